@@ -1,0 +1,2 @@
+export * from './StockRTCEngine';
+export { default } from './StockRTCEngine';
