@@ -1,0 +1,167 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { VideoGrant } from 'livekit-server-sdk';
+import type { Browser, JSHandle, Page } from 'playwright-core';
+import { Link } from './Link';
+import type { Server } from './Server';
+import type { Site } from './Site';
+import { type Build, distOf } from './builds';
+import { bundle } from './bundle';
+import type * as PageScript from './page';
+import type { Probe, ProbeSetup, SendOptions } from './page/Probe';
+import type * as Sdk from './sdk';
+import { until } from './until';
+
+declare const bed: typeof PageScript;
+declare const LivekitClient: typeof Sdk;
+
+export interface PeerOptions {
+  /** `fork` by default. */
+  build?: Build;
+  options?: Sdk.RoomOptions;
+  grants?: VideoGrant;
+  /** Turns E2EE on. The worker comes from the peer's own build unless `worker` names another. */
+  e2ee?: { key?: string; worker?: Build };
+  /** Bypasses the link, so that the relay costs nothing and faults have no effect. */
+  direct?: boolean;
+}
+
+export interface Surroundings {
+  browser: Browser;
+  site: Site;
+  server: Server;
+}
+
+/** A participant in a page of its own, behind a link of its own. */
+export class Peer {
+  /** Uncaught exceptions and unhandled rejections. */
+  readonly pageErrors: string[] = [];
+  readonly consoleLines: { level: string; text: string }[] = [];
+  private probe!: JSHandle<Probe>;
+  private closed = false;
+
+  private constructor(
+    private readonly surroundings: Surroundings,
+    readonly roomName: string,
+    readonly identity: string,
+    private readonly settings: PeerOptions,
+    readonly page: Page,
+    readonly link: Link,
+  ) {
+    page.on('pageerror', (error) => this.pageErrors.push(error.stack || String(error)));
+    page.on('console', (line) => {
+      this.consoleLines.push({ level: line.type(), text: line.text() });
+      if (process.env.PAGE_LOG) console.log(`[${identity}] ${line.text()}`);
+    });
+  }
+
+  /** A peer that is ready to connect. */
+  static async open(around: Surroundings, room: string, identity: string, options: PeerOptions) {
+    // With a media permission, Chromium gathers loopback candidates and hides none behind mDNS.
+    const page = await around.browser.newPage({ permissions: ['camera', 'microphone'] });
+    // tsx wraps named functions in __name(), also inside those that are sent to the page.
+    await page.addInitScript('globalThis.__name = (target) => target');
+    const link = await Link.open(around.server.port);
+    const peer = new Peer(around, room, identity, options, page, link);
+    await peer.load();
+    return peer;
+  }
+
+  /** Loads the page afresh, with a new room that is not yet connected. */
+  async load() {
+    const { site, server } = this.surroundings;
+    const { build = 'fork', options = {}, grants, e2ee, direct } = this.settings;
+    const built = (from: Build, file: string) =>
+      site.script(`${from}/${file}`, () => readFileSync(join(distOf(from), file)));
+
+    await this.page.goto(site.url);
+    await this.addModule(join(__dirname, 'page/index.ts'), 'bed');
+    if (!direct) {
+      await this.page.evaluate(
+        ([from, to]) => bed.rerouteCandidates(from, to),
+        [server.port, this.link.relayPort],
+      );
+    }
+    await this.page.addScriptTag({ url: built(build, 'livekit-client.umd.js') });
+    const setup: ProbeSetup = {
+      url: direct ? server.url : this.link.url,
+      token: await server.token(this.roomName, this.identity, grants),
+      options,
+      e2ee: e2ee && {
+        key: e2ee.key,
+        workerUrl: built(e2ee.worker ?? build, 'livekit-client.e2ee.worker.js'),
+      },
+    };
+    this.probe = await this.page.evaluateHandle(
+      (given) => new bed.Probe(LivekitClient, bed.wire, given as ProbeSetup),
+      setup as unknown,
+    );
+    if (e2ee) await this.run((probe) => probe.enableEncryption());
+  }
+
+  /** Bundles a module and gives the page its exports as the global `globalName`. */
+  async addModule(entry: string, globalName: string) {
+    const url = this.surroundings.site.script(`${globalName}.js`, () => bundle(entry, globalName));
+    await this.page.addScriptTag({ url });
+  }
+
+  /** Runs `script` in the page. It sees its two arguments, and no variable of the caller's. */
+  run<Result, Arg = undefined>(script: (probe: Probe, arg: Arg) => Result, arg?: Arg) {
+    return this.probe.evaluate(script as never, arg) as Promise<Awaited<Result>>;
+  }
+
+  /** Waits until `condition` is truthy in the page, and returns its value. */
+  until<Result, Arg = undefined>(
+    condition: (probe: Probe, arg: Arg) => Result,
+    arg?: Arg,
+    timeout?: number,
+  ) {
+    const what = `${this.identity} sees ${condition} ${JSON.stringify(arg) ?? ''}`;
+    return until(what, () => this.run(condition, arg), timeout);
+  }
+
+  connect() {
+    return this.run(({ connect }) => connect());
+  }
+
+  disconnect() {
+    return this.run(({ room }) => room.disconnect());
+  }
+
+  simulate(scenario: Sdk.SimulationScenario) {
+    return this.run(({ room }, name) => room.simulateScenario(name), scenario);
+  }
+
+  /** Publishes `count` numbered messages, awaiting each. */
+  send(count = 1, options: SendOptions = {}) {
+    return this.run(
+      async ({ send }, given) => {
+        for (let i = 0; i < given.count; i++) await send(given.options);
+      },
+      { count, options },
+    );
+  }
+
+  sent() {
+    return this.run(({ sent }) => sent);
+  }
+
+  received() {
+    return this.run(({ received }) => received);
+  }
+
+  /** The recorded room events, all of them or those with the given names. */
+  events(...names: string[]) {
+    return this.run(
+      ({ events }, wanted) => events.filter(({ name }) => !wanted.length || wanted.includes(name)),
+      names,
+    );
+  }
+
+  async close() {
+    if (this.closed) return;
+    this.closed = true;
+    await this.page.close();
+    this.link.close();
+  }
+}

@@ -1,0 +1,14 @@
+export { type Audit, audit } from './audit';
+export { Bed, type BedOptions, acquainted } from './Bed';
+export { type Build, distOf, root } from './builds';
+export { bundle } from './bundle';
+export { findChromium } from './findChromium';
+export { findServer } from './findServer';
+export { launchChromium } from './launchChromium';
+export { Link } from './Link';
+export { Peer, type PeerOptions } from './Peer';
+export { LOOPBACK, freePort, listen } from './ports';
+export { SetupError } from './programs';
+export { Server, type ServerOptions } from './Server';
+export { Site } from './Site';
+export { sleep, until } from './until';
