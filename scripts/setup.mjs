@@ -28,18 +28,18 @@ function matchesLockfile() {
   );
 }
 
-/** Installs the locked dependencies, unless they are all there. */
+/** Installs the locked dependencies unless they are all there, and says whether they now are. */
 export function installDependencies() {
-  if (matchesLockfile()) return;
+  if (matchesLockfile()) return true;
   console.error('Installing dependencies.');
   // No dependency needs its install script, and our own would build before the caller asks.
-  if (!npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund')) {
-    exit('Could not install the dependencies: "npm ci" failed with the error above.');
-  }
+  return npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 
 /** Installs what is missing and builds dist/. Exits with a message if it cannot. */
-export function setUp() {
-  installDependencies();
-  if (!npm('run', '--silent', 'build')) exit('"npm run build" failed with the error above.');
+export function setUp(...buildArguments) {
+  if (!installDependencies()) exit('"npm ci" failed with the error above.');
+  if (!npm('run', '--silent', 'build', '--', ...buildArguments)) {
+    exit('"npm run build" failed with the error above.');
+  }
 }

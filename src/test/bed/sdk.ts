@@ -1,2 +1,2 @@
-// The types of our build, for code that meets it as a global in a page.
-export type * from '../../../dist/src/index';
+// Our build's types, for code that meets it as a global in a page. Use `import type`.
+export * from '../../../dist/src/index';

@@ -33,7 +33,6 @@ export class Probe {
   /** Every room event but `dataReceived`. */
   readonly events: RoomEventRecord[] = [];
   /** Where a test keeps its own values from one call into the page to the next. */
-  // eslint-disable-next-line @typescript-eslint/no-explicit-any
   readonly notes: Record<string, any> = {};
 
   readonly numbered = numbered;

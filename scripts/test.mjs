@@ -1,0 +1,67 @@
+// Takes a fresh clone to a verdict. Arguments name suites, which are folders of src/test; with
+// none, it lints, type-checks and runs every suite but the slow one.
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { installDependencies, npm, root } from './setup.mjs';
+
+const DEFAULT_SUITES = ['unit', 'simulation', 'package', 'browser'];
+const BROWSERLESS_SUITES = ['unit', 'simulation', 'package'];
+
+const total = { passed: 0, failed: 0 };
+const failedSteps = [];
+
+function node(...args) {
+  return spawnSync(process.execPath, args, { cwd: root, stdio: 'inherit' }).status === 0;
+}
+
+/** A step that fails counts as one failure, unless it has counted its own. */
+function step(title, run) {
+  console.log(`\n== ${title}`);
+  const failedBefore = total.failed;
+  if (run() && total.failed === failedBefore) return true;
+  total.failed = Math.max(total.failed, failedBefore + 1);
+  failedSteps.push(title);
+  return false;
+}
+
+function runSuite(suite) {
+  const folder = mkdtempSync(join(tmpdir(), 'livekit-tally-'));
+  const tally = join(folder, 'tally.json');
+  const succeeded = node(
+    'node_modules/mocha/bin/mocha.js',
+    '--reporter=scripts/tally-reporter.cjs',
+    `--reporter-option=tally=${tally}`,
+    `src/test/${suite}`,
+  );
+  const finished = existsSync(tally);
+  if (finished) {
+    const { passes, failures } = JSON.parse(readFileSync(tally, 'utf8'));
+    total.passed += passes;
+    total.failed += failures;
+  }
+  rmSync(folder, { recursive: true });
+  return succeeded && finished;
+}
+
+function runSteps(named) {
+  const everything = named.length === 0;
+  const suites = everything ? DEFAULT_SUITES : named;
+
+  if (!step('Dependencies', installDependencies)) return;
+  if (suites.some((suite) => !BROWSERLESS_SUITES.includes(suite))) {
+    if (!step('Server and browser', () => node('--import=tsx', 'scripts/programs.ts'))) return;
+  }
+  if (everything) step('Lint', () => npm('run', '--silent', 'lint'));
+  if (!step('Type-check and build', () => npm('run', '--silent', 'build'))) return;
+  if (everything) {
+    step('Type-check the tests', () => node('node_modules/typescript/bin/tsc', '-p', 'src/test'));
+  }
+  for (const suite of suites) step(`src/test/${suite}`, () => runSuite(suite));
+}
+
+runSteps(process.argv.slice(2));
+if (failedSteps.length > 0) console.log(`\nFailed: ${failedSteps.join(', ')}`);
+console.log(`${total.passed} passed, ${total.failed} failed`);
+process.exitCode = total.failed > 0 ? 1 : 0;
