@@ -4,10 +4,11 @@ const commonjs = require('@rollup/plugin-commonjs');
 const json = require('@rollup/plugin-json');
 const { nodeResolve } = require('@rollup/plugin-node-resolve');
 const terser = require('@rollup/plugin-terser');
+const license = require('rollup-plugin-license');
 const ts = require('typescript');
 const { dependencies } = require('./package.json');
 
-/** The browsers that upstream compiles for. All of them run ES2017. */
+/** The browsers of upstream's .browserslistrc. All of them run ES2017. */
 const browsers = {
   chrome: '64',
   edge: '79',
@@ -40,7 +41,12 @@ const lowerSyntax = () =>
     configFile: false,
     compact: false,
     extensions: ['.js', '.mjs', '.ts'],
-    presets: [['@babel/preset-env', { targets: browsers, bugfixes: true }]],
+    presets: [
+      [
+        '@babel/preset-env',
+        { targets: browsers, bugfixes: true, include: ['transform-object-rest-spread'] },
+      ],
+    ],
   });
 
 const minify = () => terser({ ecma: 2017, safari10: true, compress: { passes: 2 } });
@@ -81,6 +87,9 @@ module.exports = ({ quick = false } = {}) => {
     bundle(input, `LivekitClient.${name}.worker`, `${name}.worker.mjs`, `${name}.worker.js`);
   const e2eeWorker = worker('e2ee/worker/e2ee.worker.ts', 'e2ee');
   if (quick) return [main, e2eeWorker];
+
+  // The workers bundle nothing that the main entry does not.
+  main.plugins = [...plugins, license({ thirdParty: { output: 'dist/THIRD_PARTY_LICENSES' } })];
 
   // One file per module, so that an app's bundler can drop the extensions it does not install.
   const core = {

@@ -1,0 +1,117 @@
+import { SourceMap } from 'node:module';
+import { runInNewContext } from 'node:vm';
+import { gzipSync } from 'node:zlib';
+import { parse } from 'acorn';
+import { expect } from 'chai';
+import { buildSync } from 'esbuild';
+import { type Package, missing, ours, upstream } from './packages';
+
+const UMD = 'dist/livekit-client.umd.js';
+
+/** Runs the UMD bundle as a script tag would, and returns its global. */
+function loadScript(globals = {}) {
+  const platform = {
+    AbortController,
+    DOMException,
+    TransformStream,
+    TextDecoder,
+    TextEncoder,
+    URL,
+    URLSearchParams,
+  };
+  const page = {
+    ...platform,
+    console,
+    setTimeout,
+    clearTimeout,
+    setInterval,
+    clearInterval,
+    ...globals,
+  };
+  return runInNewContext(`${ours.read(UMD)}\n;LivekitClient`, page, { displayErrors: false });
+}
+
+/** The modules of ./core that are left in an app which imports only `names`. */
+function modulesKept(from: Package, names: string) {
+  const { metafile } = buildSync({
+    stdin: {
+      contents: `export { ${names} } from './core.mjs'`,
+      resolveDir: from.path('dist/core'),
+    },
+    absWorkingDir: from.path('dist/core'),
+    bundle: true,
+    format: 'esm',
+    packages: 'external',
+    metafile: true,
+    logLevel: 'error',
+    write: false,
+  });
+  const [{ inputs }] = Object.values(metafile.outputs);
+  return Object.keys(inputs).filter((file) => inputs[file].bytesInOutput > 0);
+}
+
+describe('the bundles', function () {
+  this.timeout(60_000);
+
+  it('define the global LivekitClient', () => {
+    expect(loadScript().Room).to.be.a('function');
+  });
+
+  it("tell the server upstream's version", async () => {
+    let dialled = '';
+    function WebSocket(url: string) {
+      dialled = url;
+      throw new Error('There is no server');
+    }
+    const { Room, setLogLevel } = loadScript({ WebSocket, navigator: { userAgent: '' } });
+    setLogLevel('silent');
+    const inQueryString = true;
+    const options = { websocketTimeout: 1 };
+    await new Room().engine.client
+      .join('ws://127.0.0.1', 'token', options, undefined, inQueryString)
+      .catch(() => {});
+    expect(new URL(dialled).searchParams.get('version')).to.equal(upstream.manifest.version);
+  });
+
+  it("use no syntax after ES2017, which all of upstream's browsers run", () => {
+    const scripts = ours.distFiles().filter((file) => /\.m?js$/.test(file));
+    expect(scripts).to.include(UMD);
+    for (const file of scripts) {
+      const sourceType = file.endsWith('.mjs') ? 'module' : 'script';
+      expect(() => parse(ours.read(file), { ecmaVersion: 2017, sourceType }), file).not.to.throw();
+    }
+  });
+
+  for (const file of [UMD, 'dist/livekit-client.esm.mjs', 'dist/core/room/CoreRoom.mjs']) {
+    it(`map ${file} back to the TypeScript`, () => {
+      const text = 'already connected to room';
+      const before = ours.read(file).split(text)[0].split('\n');
+      const map = JSON.parse(ours.read(`${file}.map`));
+      const entry = new SourceMap(map).findEntry(before.length - 1, before.at(-1)!.length);
+      const { originalSource, originalLine } = entry as {
+        originalSource: string;
+        originalLine: number;
+      };
+
+      const source = ours.read('staged/src/room/CoreRoom.ts');
+      expect(map.sourcesContent[map.sources.indexOf(originalSource)]).to.equal(source);
+      expect(source.split('\n')[originalLine]).to.include(text);
+    });
+  }
+
+  it("are at most 8% larger than upstream's, gzipped", () => {
+    const size = (from: Package) => gzipSync(from.read(UMD)).length;
+    expect(size(ours)).to.be.at.most(size(upstream) * 1.08);
+  });
+
+  for (const names of ['createRoom', 'createRoom, dataStreams', 'RoomEvent']) {
+    it(`let an app that takes { ${names} } from ./core drop all that upstream drops`, () => {
+      const modules = upstream.distFiles().map((file) => file.replace('dist/core/', ''));
+      const dropped = missing(modules, modulesKept(upstream, names));
+      expect(dropped).to.include('room/rpc/extension.mjs');
+      const kept = modulesKept(ours, names);
+      expect(kept).to.include('room/events.mjs');
+      expect(kept.filter((file) => dropped.includes(file))).to.deep.equal([]);
+    });
+  }
+});
