@@ -1,0 +1,30 @@
+import type { Bed, Build } from '../src/test/bed';
+
+/** `bare` joins with upstream, then writes ready-made packets straight to the data channel. */
+export type Contender = Build | 'bare';
+
+/** Takes one sample: a number for each of the measure's rows. */
+export type Sampler = () => Promise<number[]>;
+export type Samplers = Map<Contender, Sampler>;
+
+export interface Measure {
+  /** A title for each row of the table, with its unit. */
+  rows: string[];
+  /** Takes a single sample, because more would be slow or all alike. */
+  once?: boolean;
+  prepare(bed: Bed): Promise<Samplers>;
+}
+
+export const SDKS = ['fork', 'stock'] as const;
+export const ALL = [...SDKS, 'bare'] as const;
+
+/** Makes a measure's `prepare` from the preparation of one contender. */
+export function forEachOf<Some extends Contender>(
+  contenders: readonly Some[],
+  prepare: (bed: Bed, contender: Some) => Promise<Sampler>,
+) {
+  return async (bed: Bed): Promise<Samplers> => {
+    const samplers = await Promise.all(contenders.map((contender) => prepare(bed, contender)));
+    return new Map(contenders.map((contender, index) => [contender, samplers[index]]));
+  };
+}

@@ -1,0 +1,5 @@
+// Bundled, and loaded into each page as the global `bench`.
+export { completion } from './completion';
+export * from './files';
+export * from './messages';
+export * from './visits';
