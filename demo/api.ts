@@ -1,0 +1,24 @@
+// What the page and its server say to each other.
+
+export const BUILDS = ['stock', 'fork'] as const;
+export type Build = (typeof BUILDS)[number];
+
+export const ENDS = ['sender', 'receiver'] as const;
+export type End = (typeof ENDS)[number];
+
+export const LINK_ACTIONS = ['drop-signalling', 'cut', 'restore'] as const;
+export type LinkAction = (typeof LINK_ACTIONS)[number];
+
+/** All that a participant needs to join. */
+export interface Ticket {
+  identity: string;
+  url: string;
+  token: string;
+  serverPort: number;
+  relayPort: number;
+}
+
+export type Tickets = Record<Build, Ticket>;
+
+/** One open page: a room per build, each with a sender and a receiver. */
+export type Visit = { id: string } & Record<End, Tickets>;
