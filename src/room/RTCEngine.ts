@@ -1,2 +1,354 @@
+import type { DataPacket } from '@livekit/protocol';
+import type { InternalRoomOptions } from '../options';
+import StockRTCEngine, { DataChannelKind, type EngineEventCallbacks } from './StockRTCEngine';
+import type { Bytes } from './delivery/protobuf';
+import { Link } from './delivery/types';
+import { EngineEvent } from './events';
+import { DataSession } from './reliable/DataSession';
+import type { RoomDelivery } from './reliable/RoomDelivery';
+import { ServerReceipts } from './reliable/ServerReceipts';
+import { closeBarrier, isAlive } from './reliable/barrier';
+import { resolveOptions } from './reliable/options';
+import { Timer, nextTask, now } from './reliable/time';
+
 export * from './StockRTCEngine';
-export { default } from './StockRTCEngine';
+
+/** Upstream's limit, whatever the SDP allows. */
+const MAX_PACKET_SIZE = 64_000;
+const REJOIN_BARRIER_TIMEOUT = 1000;
+/** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
+const DRAIN_FLUSH_SHARE = 0.75;
+/** How long a channel may stay closed before we change sessions. */
+const CLOSED_CHANNEL_TIMEOUT = 3000;
+/** A channel that closes again this soon is not worth reopening. */
+const MIN_REOPEN_INTERVAL = 1000;
+
+const isClosed = (channel?: RTCDataChannel): boolean => !!channel?.readyState?.startsWith('clos');
+
+/** Upstream's engine, with its reliable channel driven by the delivery rules. */
+export default class RTCEngine extends StockRTCEngine {
+  /** @internal */
+  data: DataSession;
+
+  /** What the server is doing with our session. Reliable data flows only while it is `live`. */
+  private phase: 'joining' | 'live' | 'resuming' | 'leaving' = 'joining';
+
+  private receipts?: ServerReceipts;
+
+  private reopenedAt = 0;
+
+  /** Set while a Blob is being read, so that later messages wait their turn. */
+  private reading?: Promise<void>;
+
+  private readonly closedChannelTimer = new Timer(() => this.handleClosedChannel());
+
+  constructor(
+    options: InternalRoomOptions,
+    private readonly room?: RoomDelivery,
+  ) {
+    super(options);
+    this.data = this.createSession(resolveOptions(options.dataDelivery));
+    // These run before the room's listeners, so delivery hears of a peer before the app does.
+    this.on(EngineEvent.Joined, ({ participant, otherParticipants, room: info }) =>
+      this.data.join(participant, otherParticipants, info?.sid),
+    )
+      .on(EngineEvent.ParticipantUpdate, (infos) => {
+        this.data.update(infos);
+        this.syncLink();
+      })
+      .on(EngineEvent.SignalConnected, () => this.setPhase('live'))
+      .on(EngineEvent.Resuming, () => this.setPhase('resuming'))
+      .on(EngineEvent.Restarting, () => {
+        this.setPhase('joining');
+        this.data.delivery.loseSession();
+      })
+      .on(EngineEvent.RoomMoved, ({ participant, otherParticipants, room: info }) => {
+        const { lastSequence } = this.data.delivery.sender;
+        this.data.end(true);
+        this.receipts?.stop();
+        this.data = this.createSession(this.data.options);
+        this.data.delivery.sender.restart(lastSequence);
+        this.data.join(
+          participant ?? this.latestJoinResponse?.participant,
+          otherParticipants,
+          info?.sid,
+        );
+        this.syncLink();
+      })
+      .on(EngineEvent.TransportsCreated, (publisher, subscriber) => {
+        publisher['_pc']?.addEventListener?.('connectionstatechange', this.syncLink);
+        subscriber?.['_pc']?.addEventListener?.('connectionstatechange', this.syncLink);
+        subscriber?.['_pc']?.addEventListener?.('datachannel', ({ channel }) => {
+          channel.addEventListener('open', this.syncLink);
+          channel.addEventListener('close', this.syncLink);
+          nextTask(this.syncLink);
+        });
+      });
+  }
+
+  /** @internal */
+  get maxPacketSize(): number {
+    const negotiated = this.pcManager?.getMaxPublisherMessageSize() ?? MAX_PACKET_SIZE;
+    return negotiated === 0 ? Infinity : Math.min(negotiated, MAX_PACKET_SIZE);
+  }
+
+  private get channel(): RTCDataChannel | undefined {
+    return this.dataChannels.reliable.channelHandle;
+  }
+
+  private get connection(): RTCPeerConnection | undefined {
+    return this.pcManager?.publisher?.['_pc'] ?? undefined;
+  }
+
+  /** @internal */
+  override async sendDataPacket(
+    packet: DataPacket,
+    kind: Exclude<DataChannelKind, DataChannelKind.DATA_TRACK_LOSSY>,
+  ): Promise<void> {
+    if (kind === DataChannelKind.RELIABLE) return this.data.sender.send(packet);
+    this.data.assertConnected();
+    // The server routes by the outer list, and cannot read the inner one once it is encrypted.
+    if (this.e2eeManager && packet.value.case === 'user' && !packet.destinationIdentities.length) {
+      packet.destinationIdentities = packet.value.value.destinationIdentities;
+    }
+    return super.sendDataPacket(packet, kind);
+  }
+
+  /**
+   * Upstream's filter on the wire sequence.
+   * @internal
+   */
+  isRepeat({ sequence, participantSid }: DataPacket): boolean {
+    if (!sequence || !participantSid) return false;
+    if (sequence <= (this.reliableReceivedState.get(participantSid) ?? 0)) return true;
+    this.reliableReceivedState.set(participantSid, sequence);
+    return false;
+  }
+
+  /**
+   * Gives what was published up to `drainTimeout` to arrive. Aborting `controller` ends it early.
+   * @internal
+   */
+  async drain(controller: AbortController): Promise<void> {
+    const { drainTimeout } = this.data.options;
+    const flush = new AbortController();
+    controller.signal.addEventListener('abort', () => flush.abort());
+    const timers = [
+      new Timer(() => flush.abort()).set(drainTimeout * DRAIN_FLUSH_SHARE),
+      new Timer(() => controller.abort()).set(drainTimeout),
+    ];
+    await this.data.flusher.flush(flush, true).catch(() => {});
+    this.data.delivery.sayBye();
+    await this.closeChannel(controller.signal);
+    timers.forEach((timer) => timer.clear());
+  }
+
+  /** @internal */
+  stopSending(): void {
+    this.data.delivery.sayBye();
+    this.setPhase('leaving');
+  }
+
+  override close(reason?: string): Promise<void> {
+    this.endSession();
+    return super.close(reason);
+  }
+
+  override emit<E extends keyof EngineEventCallbacks>(
+    event: E,
+    ...args: Parameters<EngineEventCallbacks[E]>
+  ): boolean {
+    if (event !== EngineEvent.Disconnected || !this.endSession()) return super.emit(event, ...args);
+    // The app sees its sends reject before it hears that the room is gone. By then `close()` has
+    // removed the listeners, and the app may have left or connected anew.
+    const listeners = this.listeners(event) as Array<(...values: typeof args) => void>;
+    nextTask(
+      () => this.room?.isCurrent(this) && listeners.forEach((listener) => listener(...args)),
+    );
+    return true;
+  }
+
+  override async cleanupPeerConnections(): Promise<void> {
+    await super.cleanupPeerConnections();
+    this.publisherConnectionPromise = undefined;
+  }
+
+  protected override handleDataMessage = async ({ data }: MessageEvent): Promise<void> => {
+    if (data instanceof ArrayBuffer && !this.reading) return this.receive(data);
+    const reading = (this.reading = Promise.resolve(this.reading)
+      .then(async () => this.receive(data instanceof ArrayBuffer ? data : await data.arrayBuffer()))
+      .catch((error) => this.log.error('unsupported data type', { data, error })));
+    await reading;
+    if (this.reading === reading) this.reading = undefined;
+  };
+
+  /** Upstream remembers a failure here for good, and every later send rejects with it. */
+  protected override async ensurePublisherConnected(kind: DataChannelKind): Promise<void> {
+    try {
+      await super.ensurePublisherConnected(kind);
+    } catch (error) {
+      this.publisherConnectionPromise = undefined;
+      throw error;
+    }
+  }
+
+  protected override createDataChannels(negotiated?: boolean): void {
+    super.createDataChannels(negotiated);
+    const { channel } = this;
+    channel?.addEventListener('open', this.syncLink);
+    channel?.addEventListener('close', this.syncLink);
+    channel?.addEventListener('bufferedamountlow', () => this.data.delivery.drained());
+    // What the channel before it still held is lost. The server drops what it already has.
+    this.syncLink();
+    this.data.delivery.resume(0);
+  }
+
+  /** Called as soon as the server has answered a resume, with 0 if it has accepted nothing. */
+  protected override async resendReliableMessagesForResume(lastMessageSeq: number): Promise<void> {
+    this.data.delivery.resume(lastMessageSeq);
+    if (this.phase === 'resuming') this.setPhase('live');
+  }
+
+  protected override async restartConnection(
+    abortSignal: AbortSignal,
+    regionUrl?: string,
+  ): Promise<void> {
+    // After a resume that the server did not answer, there is nobody to answer a barrier either.
+    if (this.phase === 'live' && this.data.delivery.hasUnaccepted) {
+      const timeout = new AbortController();
+      const timer = new Timer(() => timeout.abort()).set(REJOIN_BARRIER_TIMEOUT);
+      await this.closeChannel(timeout.signal, 'joining');
+      timer.clear();
+    }
+    return super.restartConnection(abortSignal, regionUrl);
+  }
+
+  private createSession(options: DataSession['options']): DataSession {
+    this.room?.reset();
+    let isStatusStale = false;
+    return new DataSession(this, this.room, options, this.log, {
+      send: (packet) => {
+        // Native wrappers return false where browsers throw.
+        if ((this.channel!.send as (data: Bytes) => unknown)(packet) === false) {
+          throw new Error('send() returned false');
+        }
+      },
+      bufferedAmount: () => {
+        const { channel } = this;
+        if (channel?.readyState === 'open') return channel.bufferedAmount;
+        // A local close() fires no event until it completes.
+        nextTask(this.syncLink);
+        return Infinity;
+      },
+      written: () => {
+        this.receipts?.watch();
+        if (isStatusStale) return;
+        isStatusStale = true;
+        void Promise.resolve().then(() => {
+          isStatusStale = false;
+          this.dataChannels.reliable.refreshBufferStatus();
+        });
+      },
+      barrier: () => {
+        // Servers with negotiated channels have not been tried with an in-band one.
+        if (this.dataChannels.publisherChannelsNegotiated) return;
+        this.receipts?.prove().catch((error) => this.log.debug('no receipt', { error }));
+      },
+      rejoin: () => nextTask(() => this.isReconnecting || this.reconnect()),
+    });
+  }
+
+  private get isReconnecting(): boolean {
+    return this.attemptingReconnect || this.pendingReconnect;
+  }
+
+  private endSession(): boolean {
+    this.setPhase('leaving');
+    return this.data.end();
+  }
+
+  private receive(data: ArrayBuffer): void {
+    if (!this.data.isEnded) this.data.receiver.receive(new Uint8Array(data));
+  }
+
+  private setPhase(phase: RTCEngine['phase']): void {
+    if (this.phase !== 'leaving') this.phase = phase;
+    this.syncLink();
+  }
+
+  /** Stops writing, and closes the reliable channel if that can prove what the server has. */
+  private async closeChannel(
+    signal: AbortSignal,
+    phase: RTCEngine['phase'] = 'leaving',
+  ): Promise<void> {
+    const { channel, connection } = this;
+    const { delivery } = this.data;
+    const canProve =
+      delivery.link === Link.Open && channel?.readyState === 'open' && !delivery.sender.isReplaying;
+    this.setPhase(phase);
+    if (canProve && delivery.hasUnaccepted && (await closeBarrier(channel, connection!, signal))) {
+      delivery.accept(delivery.numbering.last);
+    }
+  }
+
+  /**
+   * Tells the delivery rules whether the channel can be written, and sees to it that it can.
+   * @internal
+   */
+  readonly syncLink = (): void => {
+    const { data, channel, connection } = this;
+    const { delivery } = data;
+    const subscriber = this.subscriberPrimary ? this.pcManager?.subscriber : undefined;
+    const downlink = subscriber && this.dataChannelForKind(DataChannelKind.RELIABLE, true);
+    const isLive =
+      this.phase === 'live' &&
+      (!subscriber ||
+        (downlink?.readyState === 'open' && subscriber.getConnectionState() === 'connected'));
+    const isNeeded = delivery.speaks || data.stats.queued > 0;
+
+    let link = data.opening || (isLive && !channel && !isNeeded) ? Link.Connecting : Link.Down;
+    if (isLive && channel?.readyState === 'open' && connection?.connectionState === 'connected') {
+      link = Link.Open;
+    }
+    if (link !== delivery.link && !data.isEnded) {
+      this.receipts?.stop();
+      this.receipts = link === Link.Open ? new ServerReceipts(delivery, connection!) : undefined;
+      this.receipts?.watch();
+      if (link === Link.Open) data.opened();
+      delivery.setLink(link);
+    }
+
+    if (this.phase !== 'live' || !(isClosed(channel) || isClosed(downlink))) {
+      this.closedChannelTimer.clear();
+    } else if (!this.closedChannelTimer.isSet) {
+      this.closedChannelTimer.set(CLOSED_CHANNEL_TIMEOUT);
+    }
+    if (isLive && !channel && isNeeded) {
+      // With two peer connections, the publishing one is negotiated on demand.
+      this.ensurePublisherConnected(DataChannelKind.RELIABLE).catch((error) =>
+        this.log.debug('could not open the reliable channel', { error }),
+      );
+    } else if (
+      isLive &&
+      channel?.readyState === 'closed' &&
+      connection &&
+      this.mayReopen(connection)
+    ) {
+      this.reopenedAt = now();
+      this.createDataChannels();
+    }
+  };
+
+  private mayReopen(connection: RTCPeerConnection): boolean {
+    return (
+      isAlive(connection) &&
+      !this.dataChannels.publisherChannelsNegotiated &&
+      now() > this.reopenedAt + MIN_REOPEN_INTERVAL
+    );
+  }
+
+  private handleClosedChannel(): void {
+    if (this.isReconnecting) this.closedChannelTimer.set(CLOSED_CHANNEL_TIMEOUT);
+    else this.reconnect();
+  }
+}

@@ -1,0 +1,45 @@
+import { Fifo } from './delivery/Fifo';
+import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from './delivery/limits';
+
+export interface BufferedPacket {
+  /** Our own copy. It is never handed to a channel, which might keep or empty it. */
+  readonly body: Uint8Array;
+}
+
+/** Written packets by their consecutive numbers, counted from 1. Every operation is O(1). */
+export class DataPacketBuffer<T extends BufferedPacket> {
+  /** The number of the oldest packet, or of the next one if empty. */
+  first = 1;
+
+  /** The memory in use, with each packet's overhead. */
+  bytes = 0;
+
+  private readonly packets = new Fifo<T>();
+
+  constructor(private readonly maxBytes = MAX_RETAINED_BYTES) {}
+
+  get length(): number {
+    return this.packets.length;
+  }
+
+  hasRoomFor(body: Uint8Array): boolean {
+    return this.bytes + body.length + PACKET_OVERHEAD <= this.maxBytes;
+  }
+
+  get(n: number): T | undefined {
+    return n < this.first ? undefined : this.packets.at(n - this.first);
+  }
+
+  push(packet: T): void {
+    this.packets.push(packet);
+    this.bytes += packet.body.length + PACKET_OVERHEAD;
+  }
+
+  shift(): void {
+    const packet = this.packets.shift();
+    if (packet) {
+      this.first += 1;
+      this.bytes -= packet.body.length + PACKET_OVERHEAD;
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import { PRESUME_AFTER } from './limits';
+
+export interface TransportSample {
+  now: number;
+  /** ICE consent checks that the server has answered. Unset where the browser does not say. */
+  answers: number | undefined;
+  /** The number of the last packet written, and all bytes written up to it. */
+  n: number;
+  offset: number;
+  /** How many of the bytes written have left the channel's buffer. */
+  drainedOffset: number;
+}
+
+interface Checkpoint {
+  readonly n: number;
+  readonly offset: number;
+  drainedAt?: number;
+  /** The path must be seen alive at this time or later. */
+  provenAt?: number;
+}
+
+/** ICE notices a dead path within this time, which is all there is to go by without counters. */
+const ICE_NOTICE_TIME = 7000;
+const MAX_CHECKPOINTS = 64;
+
+/**
+ * Stands in for the receipt that the server never sends. Until the path is first seen alive after a
+ * packet left the buffer, it may have been down; SCTP's backoff then retransmits within as long
+ * again. A path seen alive after that too has carried the packet.
+ */
+export class Presumption {
+  private checkpoints: Checkpoint[] = [];
+
+  private previous?: TransportSample;
+
+  reset(): void {
+    this.checkpoints = [];
+    this.previous = undefined;
+  }
+
+  /** Takes a sample of a connected transport. Returns the number presumed accepted, or 0. */
+  observe(sample: TransportSample): number {
+    const { checkpoints, previous } = this;
+    const { now, answers, n, offset } = sample;
+    this.previous = sample;
+    let aliveAt = -Infinity;
+    if (answers === undefined) aliveAt = now - ICE_NOTICE_TIME;
+    else if (previous && answers > (previous.answers ?? Infinity)) aliveAt = previous.now;
+
+    if (n > (checkpoints[checkpoints.length - 1]?.n ?? 0) && checkpoints.length < MAX_CHECKPOINTS) {
+      checkpoints.push({ n, offset });
+    }
+    for (const checkpoint of checkpoints) {
+      if (checkpoint.offset <= sample.drainedOffset) checkpoint.drainedAt ??= now;
+      const { drainedAt } = checkpoint;
+      if (drainedAt !== undefined && aliveAt >= drainedAt) {
+        checkpoint.provenAt ??= drainedAt + Math.max(PRESUME_AFTER, 2 * (aliveAt - drainedAt));
+      }
+    }
+    let accepted = 0;
+    while (aliveAt >= (checkpoints[0]?.provenAt ?? Infinity)) accepted = checkpoints.shift()!.n;
+    return accepted;
+  }
+}

@@ -1,0 +1,214 @@
+import type { Numbering } from './Numbering';
+import { Peer } from './Peer';
+import {
+  GRACE_AFTER_LEAVE,
+  GRACE_AFTER_LOSS,
+  GRACE_FOR_LATE_DATA,
+  MAX_ABSENT_PEERS,
+  MAX_SIDS,
+  REMEMBER_ABSENT,
+  ROSTER_WAIT,
+} from './limits';
+import { type Context, Departure, type PeerInfo } from './types';
+
+export interface RosterListener {
+  /** Nothing more will come from the page that we knew under this identity. */
+  ended(peer: Peer): void;
+  forgotten(peer: Peer): void;
+}
+
+/** Who is in the room, who may come back, and from which message on each may be repaired. */
+export class Roster {
+  readonly peers = new Map<string, Peer>();
+
+  /** The identity behind each announced SID. */
+  readonly owners = new Map<string, string>();
+
+  /** When to forget each peer that the server does not list, soonest first. */
+  private readonly absent = new Map<Peer, number>();
+
+  /** When each unsettled peer counts as gone. */
+  private readonly graces = new Map<Peer, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly numbering: Numbering,
+    private readonly listener: RosterListener,
+  ) {}
+
+  get(identity: string): Peer {
+    let peer = this.peers.get(identity);
+    if (!peer) {
+      peer = new Peer(identity, this.context.host.random());
+      peer.since = this.numbering.lastBroadcast;
+      this.peers.set(identity, peer);
+      this.remember(peer);
+    }
+    return peer;
+  }
+
+  /** Whether a message written now is meant to reach this peer. */
+  isExpected(peer: Peer): boolean {
+    return peer.present || this.graces.has(peer);
+  }
+
+  expected(): Peer[] {
+    return [...this.peers.values()].filter((peer) => this.isExpected(peer));
+  }
+
+  /** Returns whether this is the first that we see of the session. */
+  announce({ identity, sid, active, mute }: PeerInfo): boolean {
+    const peer = this.get(identity);
+    const isNew = this.sight(peer, sid);
+    this.owners.delete(peer.announcedSid);
+    this.owners.set(sid, identity);
+    this.absent.delete(peer);
+    Object.assign(peer, { present: true, announcedSid: sid, active, mute });
+    if (isNew && !peer.stream) this.interrupt(peer);
+    this.review(peer, isNew);
+    return isNew;
+  }
+
+  depart(identity: string, sid: string, how: Departure): void {
+    const peer = this.get(identity);
+    const sids = [...peer.floors.keys()];
+    const position = sids.indexOf(sid);
+    const isBack = position >= 0 && sids.indexOf(peer.heardSid) > position;
+    if (how === Departure.Removed) {
+      (position < 0 ? sids : sids.slice(0, position + 1)).forEach((old) => peer.floors.delete(old));
+      peer.floor = undefined;
+    }
+    // Late news of an old session says nothing about the one that replaced it.
+    if (position >= 0 && sids.indexOf(peer.announcedSid) > position) return;
+
+    this.markAbsent(peer);
+    if (isBack) {
+      this.review(peer, true);
+    } else if (peer.stream && how !== Departure.Removed) {
+      peer.grace = how === Departure.Left ? GRACE_AFTER_LEAVE : GRACE_AFTER_LOSS;
+      this.review(peer, true);
+    } else {
+      this.end(peer);
+    }
+  }
+
+  /** Takes the list that came with our own join. Returns the peers that we expected and it lacks. */
+  replace(infos: PeerInfo[]): Peer[] {
+    const listed = new Set(infos.map((info) => info.identity));
+    const missing = this.expected().filter((peer) => !listed.has(peer.identity));
+    for (const peer of missing) {
+      this.markAbsent(peer);
+      peer.grace = peer.stream ? GRACE_AFTER_LOSS : ROSTER_WAIT;
+      this.review(peer, true);
+    }
+    infos.forEach((info) => this.announce(info));
+    return missing;
+  }
+
+  /** Notes a packet from a peer. `stream` is 0 if it had no frame. */
+  hear(identity: string, sid: string, stream: number): Peer {
+    const peer = this.get(identity);
+    const isOtherSession = sid !== peer.heardSid;
+    const isOtherPage = stream ? stream !== peer.stream : isOtherSession;
+    if (isOtherSession) this.sight(peer, sid);
+    if (isOtherPage) {
+      if (peer.stream) {
+        this.end(peer);
+        peer.since = peer.floors.get(sid) ?? peer.since;
+      } else if (isOtherSession) {
+        this.interrupt(peer);
+      }
+      if (isOtherSession) peer.grace = GRACE_AFTER_LOSS;
+      peer.stream = stream;
+    }
+    peer.heardSid = sid;
+    if (!peer.present) this.remember(peer);
+    if (isOtherSession || isOtherPage || !peer.present) this.review(peer, true);
+    return peer;
+  }
+
+  /** Extends a fork's entitlement over the earlier sessions that it names and that we saw. */
+  entitle(peer: Peer, earlierSids: string[] = []): void {
+    this.sight(peer, peer.heardSid);
+    peer.floor = Math.min(
+      peer.floor ?? Infinity,
+      ...[peer.heardSid, ...earlierSids].map((sid) => peer.floors.get(sid) ?? Infinity),
+    );
+    peer.floors.set(peer.heardSid, peer.floor);
+  }
+
+  end(peer: Peer): void {
+    this.graces.delete(peer);
+    this.listener.ended(peer);
+    Object.assign(peer, { stream: 0, hello: 0, floor: undefined, grace: GRACE_FOR_LATE_DATA });
+    this.context.host.ended(peer.identity, !peer.present);
+  }
+
+  /** We may have missed packets, and only forks can make up for that. */
+  interruptStockPeers(): void {
+    this.peers.forEach((peer) => peer.stream || this.interrupt(peer));
+  }
+
+  /** Time that we spent offline is not held against anyone. */
+  restartGraces(): void {
+    this.graces.forEach((_, peer) => this.review(peer, true));
+  }
+
+  tick(): void {
+    this.graces.forEach((until, peer) => this.context.due(until) && this.end(peer));
+    for (const [peer, until] of this.absent) {
+      if (!this.context.due(until)) break;
+      this.forget(peer);
+    }
+  }
+
+  private interrupt(peer: Peer): void {
+    if (peer.heardSid) this.context.host.ended(peer.identity, false);
+  }
+
+  private sight(peer: Peer, sid: string): boolean {
+    if (peer.floors.has(sid)) return false;
+    // Messages directed to an identity before we saw it are history too.
+    const floor = this.numbering.lastFor(peer);
+    peer.floors.set(sid, floor);
+    if (peer.floors.size > MAX_SIDS) peer.floors.delete([...peer.floors.keys()][0]);
+    if (!peer.stream) peer.since = floor;
+    peer.grace = GRACE_AFTER_LOSS;
+    return true;
+  }
+
+  /** A peer is settled when it is listed and, if a fork, has spoken in the listed session. */
+  private review(peer: Peer, restart: boolean): void {
+    if (peer.present && (!peer.stream || peer.announcedSid === peer.heardSid)) {
+      this.graces.delete(peer);
+    } else if (restart || !this.graces.has(peer)) {
+      const until = this.context.host.now() + peer.grace;
+      this.graces.set(peer, until);
+      this.context.alarm(until);
+    }
+  }
+
+  private markAbsent(peer: Peer): void {
+    peer.present = peer.active = false;
+    this.owners.delete(peer.announcedSid);
+    this.remember(peer);
+  }
+
+  /** Outlasts any repair, or a returning fork's messages would be delivered a second time. */
+  private remember(peer: Peer): void {
+    const { host, config } = this.context;
+    const until = host.now() + Math.max(REMEMBER_ABSENT, 2 * config.maxAge);
+    this.absent.delete(peer);
+    this.absent.set(peer, until);
+    this.context.alarm(until);
+    if (this.absent.size > MAX_ABSENT_PEERS) this.forget(this.absent.keys().next().value!);
+  }
+
+  private forget(peer: Peer): void {
+    if (this.graces.has(peer)) this.end(peer);
+    this.absent.delete(peer);
+    this.peers.delete(peer.identity);
+    this.numbering.ahead.delete(peer);
+    this.listener.forgotten(peer);
+  }
+}

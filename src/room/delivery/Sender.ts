@@ -1,0 +1,232 @@
+import type { History, Written } from './History';
+import type { Audience, Numbering } from './Numbering';
+import type { Roster } from './Roster';
+import type { SendQueue } from './SendQueue';
+import { ShallowWindow } from './ShallowWindow';
+import { CARRIER, type Frame, Kind, frameSize, stamp } from './frame';
+import {
+  MAX_BROADCAST_ENVELOPE,
+  MAX_BUFFERED_BYTES,
+  MAX_WIRE_SEQUENCE,
+  REFUSALS_BEFORE_REJOIN,
+  REFUSAL_RETRY,
+} from './limits';
+import { type Context, DataDeliveryErrorReason, type Message, MessageState } from './types';
+
+const NONE: readonly never[] = [];
+
+/** Writes to the channel: first writes in queue order, and the replay that none may overtake. */
+export class Sender<M extends Message> {
+  /** All bytes that the channel has taken. */
+  offset = 0;
+
+  /** A packet's wire sequence is its number less this. */
+  private base = 0;
+
+  /** The number of the next packet to replay, or 0. */
+  private replayFrom = 0;
+
+  private refusals = 0;
+
+  private retryAt = 0;
+
+  /** The message that we already changed sessions for. */
+  private rejoinedFor?: M;
+
+  private readonly window = new ShallowWindow();
+
+  constructor(
+    private readonly context: Context<M>,
+    private readonly queue: SendQueue<M>,
+    private readonly history: History<M>,
+    private readonly numbering: Numbering,
+    private readonly roster: Roster,
+    private readonly onWritten: (packet: Written<M>) => void,
+  ) {}
+
+  get lastSequence(): number {
+    return this.numbering.last - this.base;
+  }
+
+  get isReplaying(): boolean {
+    return this.replayFrom > 0;
+  }
+
+  get drainedOffset(): number {
+    return this.offset - this.context.host.bufferedAmount();
+  }
+
+  /** Makes the next wire sequence `lastSequence + 1`, with nothing to replay. */
+  restart(lastSequence: number): void {
+    this.base = this.numbering.last - lastSequence;
+    this.replayFrom = this.refusals = this.retryAt = 0;
+  }
+
+  /** `lastSequence` is the server's word and overrides a presumption. 0 adds nothing. */
+  replayAfter(lastSequence: number): void {
+    const { history, numbering } = this;
+    if (lastSequence > 0) {
+      const n = Math.min(this.base + lastSequence, numbering.last);
+      history.accepted = Math.max(n, history.packets.first - 1);
+    }
+    this.replayFrom = history.accepted + 1;
+    this.retryAt = 0;
+  }
+
+  drained(): void {
+    this.retryAt = 0;
+    this.window.drained(this.context.host.now());
+  }
+
+  /** Writes a packet that is neither numbered nor kept. Its receiver asks again if need be. */
+  writeControl(body: Uint8Array, destinations: readonly string[], frame?: Frame): boolean {
+    return !this.write(body, destinations, 0, frame);
+  }
+
+  /** Returns whether the replay is done and other packets may follow. */
+  replay(): boolean {
+    const { context, history } = this;
+    if (this.retryAt && !context.due(this.retryAt)) return false;
+    while (this.replayFrom) {
+      const n = Math.max(this.replayFrom, history.accepted + 1);
+      const packet = history.packets.get(n);
+      if (packet && this.shouldReplay(packet)) {
+        if (context.host.bufferedAmount() > MAX_BUFFERED_BYTES) return false;
+        const refusal = this.writeNumbered(packet);
+        if (refusal) {
+          this.retryLater(packet.message, refusal.cause);
+          return false;
+        }
+        if (packet.message) context.stats.replayed += 1;
+      }
+      this.replayFrom = packet ? n + 1 : 0;
+    }
+    return true;
+  }
+
+  writeQueue(): void {
+    const { context, queue, window } = this;
+    for (let message; (message = queue.peek())?.body;) {
+      const buffered = context.host.bufferedAmount();
+      if (buffered > (message.shallow ? window.size : MAX_BUFFERED_BYTES)) {
+        if (message.shallow) window.filled(context.host.now());
+        return;
+      }
+      if (this.lastSequence >= MAX_WIRE_SEQUENCE) {
+        context.host.rejoin();
+        return;
+      }
+      if (!this.history.makeRoom(message.body, this.offset - buffered)) {
+        context.host.barrier();
+        return;
+      }
+      const refusal = this.writeFirst(message, message.body);
+      if (!refusal) continue;
+      // A caller that is still waiting can decide for itself. A released one counts on us.
+      if (message.released) {
+        this.retryLater(message, refusal.cause);
+        return;
+      }
+      context.fail(message, { reason: DataDeliveryErrorReason.SendRefused, ...refusal });
+    }
+  }
+
+  /** Writes the message, or the Mark that must precede it. */
+  private writeFirst(message: M, body: Uint8Array): Refusal | undefined {
+    const { context, numbering } = this;
+    const { destinations, createdAt } = message;
+    const audience: Audience = destinations.length
+      ? [...new Set(destinations)].map((identity) => this.roster.get(identity))
+      : NONE;
+    const frame = numbering.next(audience);
+    const framed = context.speaks;
+    const isMark = framed && !!frame.tags && frameSize(frame) > MAX_BROADCAST_ENVELOPE;
+    if (isMark) frame.kind = Kind.Mark;
+    const packet = {
+      message: isMark ? undefined : message,
+      body: isMark ? CARRIER : body,
+      frame,
+      framed,
+      audience,
+      createdAt,
+      offset: 0,
+    };
+    const refusal = this.writeNumbered(packet);
+    if (refusal) return refusal;
+
+    packet.offset = this.offset;
+    numbering.commit(frame, audience);
+    this.history.add(packet);
+    if (!isMark) {
+      this.queue.remove(message);
+      message.state = MessageState.Written;
+      context.stats.sent += 1;
+      if (!message.released) {
+        message.released = true;
+        context.host.released(message);
+      }
+      context.host.written(message);
+    }
+    this.onWritten(packet);
+    return undefined;
+  }
+
+  private shouldReplay({ message, createdAt }: Written<M>): boolean {
+    const { context } = this;
+    if (!message) return true;
+    if (context.host.now() >= createdAt + context.config.maxAge) {
+      context.fail(message, { reason: DataDeliveryErrorReason.Unconfirmed });
+      return false;
+    }
+    return !message.withdrawn;
+  }
+
+  private retryLater(message: M | undefined, cause: unknown): void {
+    const { context } = this;
+    this.refusals += 1;
+    this.retryAt = context.host.now() + REFUSAL_RETRY;
+    context.alarm(this.retryAt);
+    if (this.refusals === 1) {
+      context.host.failed(undefined, { reason: DataDeliveryErrorReason.ReplayRefused, cause });
+    } else if (this.refusals >= REFUSALS_BEFORE_REJOIN) {
+      if (message?.state === MessageState.Queued && message === this.rejoinedFor) {
+        context.fail(message, { reason: DataDeliveryErrorReason.SendRefused, cause });
+        this.refusals = 0;
+      } else {
+        this.rejoinedFor = message;
+        context.host.rejoin();
+      }
+    }
+  }
+
+  private writeNumbered({
+    message,
+    body,
+    frame,
+    framed,
+    audience,
+  }: Written<M>): Refusal | undefined {
+    const destinations =
+      message?.selfAddressed || !audience.length ? NONE : audience.map((peer) => peer.identity);
+    const refusal = this.write(body, destinations, frame.n - this.base, framed ? frame : undefined);
+    if (!refusal) this.refusals = this.retryAt = 0;
+    return refusal;
+  }
+
+  private write(...fields: Parameters<typeof stamp>): Refusal | undefined {
+    const packet = stamp(...fields);
+    // Read first: a channel may detach the buffer.
+    const { length } = packet;
+    try {
+      this.context.host.send(packet);
+    } catch (cause) {
+      return { cause };
+    }
+    this.offset += length;
+    return undefined;
+  }
+}
+
+interface Refusal {
+  cause: unknown;
+}

@@ -1,0 +1,151 @@
+// The few protobuf primitives of the hot path. The reflective runtime costs more than a send.
+
+import type { NonSharedUint8Array } from '../../type-polyfills/non-shared-typed-arrays';
+
+export type Bytes = NonSharedUint8Array;
+
+export const VARINT = 0;
+export const FIXED64 = 1;
+export const DELIMITED = 2;
+export const FIXED32 = 5;
+
+const encoder = /* @__PURE__ */ new TextEncoder();
+const decoder = /* @__PURE__ */ new TextDecoder();
+
+export function varintSize(value: number): number {
+  let size = 1;
+  for (; value > 127; value = Math.floor(value / 128)) size += 1;
+  return size;
+}
+
+/** Appends to one reusable buffer: copy the result out before the next `reset()`. */
+export class Writer {
+  private buffer = new Uint8Array(256);
+
+  length = 0;
+
+  reset(): this {
+    this.length = 0;
+    return this;
+  }
+
+  varint(value: number): this {
+    this.reserve(8);
+    for (; value > 127; value = Math.floor(value / 128)) {
+      this.buffer[this.length++] = (value % 128) + 128;
+    }
+    this.buffer[this.length++] = value;
+    return this;
+  }
+
+  tag(field: number, wireType: number): this {
+    return this.varint(field * 8 + wireType);
+  }
+
+  fixed32(value: number): this {
+    this.reserve(4);
+    for (let shift = 0; shift < 32; shift += 8) this.buffer[this.length++] = value >>> shift;
+    return this;
+  }
+
+  string(field: number, text: string): this {
+    const start = this.tag(field, DELIMITED).length;
+    this.varint(text.length).reserve(text.length);
+    for (let i = 0; i < text.length; i++) {
+      const code = text.charCodeAt(i);
+      if (code > 127) {
+        const bytes = encoder.encode(text);
+        this.length = start;
+        this.varint(bytes.length).reserve(bytes.length);
+        this.buffer.set(bytes, this.length);
+        this.length += bytes.length;
+        break;
+      }
+      this.buffer[this.length++] = code;
+    }
+    return this;
+  }
+
+  /** Copies what was written into `target` and returns the offset after it. */
+  copyTo(target: Uint8Array, offset: number): number {
+    // Mostly a few dozen bytes, for which a loop beats allocating a view.
+    for (let i = 0; i < this.length; i++) target[offset++] = this.buffer[i];
+    return offset;
+  }
+
+  private reserve(size: number): void {
+    if (this.length + size > this.buffer.length) {
+      const grown = new Uint8Array(2 * (this.length + size));
+      grown.set(this.buffer);
+      this.buffer = grown;
+    }
+  }
+}
+
+/** Reads untrusted bytes. Throws rather than read past `end`. */
+export class Reader {
+  constructor(
+    readonly buffer: Uint8Array,
+    public position = 0,
+    readonly end = buffer.length,
+  ) {}
+
+  get more(): boolean {
+    return this.position < this.end;
+  }
+
+  /** Exact up to 2^53. */
+  varint(): number {
+    let value = 0;
+    for (let scale = 1; scale < 2 ** 70; scale *= 128) {
+      const byte = this.buffer[this.advance(1)];
+      value += (byte & 127) * scale;
+      if (byte < 128) return value;
+    }
+    throw new RangeError('overlong varint');
+  }
+
+  fixed32(): number {
+    const { buffer } = this;
+    const at = this.advance(4);
+    return (
+      (buffer[at] | (buffer[at + 1] << 8) | (buffer[at + 2] << 16) | (buffer[at + 3] << 24)) >>> 0
+    );
+  }
+
+  nested(): Reader {
+    return new Reader(this.buffer, this.advance(this.varint()), this.position);
+  }
+
+  bytes(): Uint8Array {
+    return this.buffer.subarray(this.advance(this.varint()), this.position);
+  }
+
+  string(): string {
+    const start = this.advance(this.varint());
+    let text = '';
+    for (let i = start; i < this.position; i++) {
+      if (this.buffer[i] > 127 || i - start > 32) {
+        return decoder.decode(this.buffer.subarray(start, this.position));
+      }
+      text += String.fromCharCode(this.buffer[i]);
+    }
+    return text;
+  }
+
+  skip(tag: number): void {
+    const wireType = tag % 8;
+    if (wireType === VARINT) this.varint();
+    else if (wireType === DELIMITED) this.advance(this.varint());
+    else if (wireType === FIXED32) this.advance(4);
+    else if (wireType === FIXED64) this.advance(8);
+    else throw new RangeError('unknown wire type');
+  }
+
+  private advance(size: number): number {
+    const start = this.position;
+    if (size > this.end - start) throw new RangeError('truncated message');
+    this.position += size;
+    return start;
+  }
+}

@@ -1,0 +1,187 @@
+import { DataPacket, EncryptedPacket } from '@livekit/protocol';
+import { asEncryptablePacket } from '../../e2ee/utils';
+import { MAX_BROADCAST_ENVELOPE } from '../delivery/limits';
+import { type Bytes, Writer, varintSize } from '../delivery/protobuf';
+import { Link, MessageState } from '../delivery/types';
+import { PublishDataError } from '../errors';
+import { DataDeliveryErrorReason } from './DataDeliveryError';
+import type { DataSession } from './DataSession';
+import { OutgoingMessage } from './OutgoingMessage';
+import { SendCall } from './SendCall';
+import { WorkerWatchdog } from './WorkerWatchdog';
+import { type SendOptions, toBytes } from './arguments';
+import { writeUserPacket } from './packets';
+import { nextTask, now } from './time';
+
+/** The server drops, in silence, what is larger than this once it has added its own fields. */
+const MAX_FORWARDED_SIZE = 65_535;
+/** The SID twice, the sequence, the kind, and the lengths that grow with them. */
+const SERVER_FIELDS_SIZE = 48;
+/** An awaited loop of sends gives the page a turn after this many sends and milliseconds. */
+const SLICE_SENDS = 16;
+const SLICE_TIME = 8;
+
+const EVERYONE: readonly string[] = [];
+const RESOLVED = /* @__PURE__ */ Promise.resolve();
+const scratch = /* @__PURE__ */ new Writer();
+
+function listSize(identities: readonly string[]): number {
+  scratch.reset();
+  for (const identity of identities) scratch.string(1, identity);
+  return scratch.length;
+}
+
+/** Turns calls into queued messages: copies, encrypts and measures them, and keeps the promises. */
+export class DataSender {
+  private readonly watchdog = new WorkerWatchdog();
+
+  private sliceStart = 0;
+
+  private sliceSends = 0;
+
+  private breather?: Promise<void>;
+
+  constructor(private readonly session: DataSession) {}
+
+  publish(data: unknown, options: SendOptions): Promise<void> {
+    const payload = toBytes(data);
+    const { session } = this;
+    session.assertConnected();
+    const { destinationIdentities, topic, signal } = options;
+    const destinations = destinationIdentities?.length ? [...destinationIdentities] : EVERYONE;
+    const plain = writeUserPacket(payload, session.identity, destinations, topic);
+    if (signal) {
+      return new SendCall(session, signal).run((call) => call.send(DataPacket.fromBinary(plain)));
+    }
+    const message = new OutgoingMessage();
+    message.destinations = destinations;
+    message.selfAddressed = true;
+    return this.enqueue(message, plain, session.engine.e2eeManager && DataPacket.fromBinary(plain));
+  }
+
+  send(packet: DataPacket, message = new OutgoingMessage()): Promise<void> {
+    this.session.assertConnected();
+    const { kind, participantIdentity, value } = packet;
+    const outer = packet.destinationIdentities;
+    message.selfAddressed = !outer.length && value.case === 'user';
+    message.destinations = [
+      ...(value.case === 'user' && !outer.length ? value.value.destinationIdentities : outer),
+    ];
+    // The outer list is added at write time, because a repair goes to the asker alone.
+    const plain = new DataPacket({ kind, participantIdentity, value }).toBinary();
+    return this.enqueue(message, plain, packet);
+  }
+
+  private enqueue(message: OutgoingMessage, plain: Uint8Array, packet?: DataPacket): Promise<void> {
+    const { session } = this;
+    const manager = session.engine.e2eeManager;
+    message.plain = plain;
+    const isUser = !packet || packet.value.case === 'user';
+    // Until the first connection is up, it is not settled whether we encrypt, or under what name.
+    const secret =
+      packet &&
+      manager &&
+      (manager.isDataChannelEncryptionEnabled || session.opening) &&
+      asEncryptablePacket(packet)?.toBinary();
+    if (secret) {
+      if (message.state === MessageState.New) session.delivery.reserve(message);
+      session.delivery.queue.charge(message, plain.length);
+      void this.encrypt(message, plain, secret as Bytes, isUser);
+    } else {
+      this.submit(message, plain, isUser);
+    }
+    if (message.error) return Promise.reject(message.error);
+    if (message.released) return this.pace();
+    return new Promise((resolve, reject) => {
+      message.settle = (error) => (error ? reject(error) : resolve());
+    });
+  }
+
+  private async encrypt(
+    message: OutgoingMessage,
+    plain: Uint8Array,
+    secret: Bytes,
+    isUser: boolean,
+  ): Promise<void> {
+    const { session } = this;
+    const manager = session.engine.e2eeManager!;
+    if (session.opening) {
+      session.engine.syncLink();
+      await session.opening?.promise;
+    }
+    if (message.state !== MessageState.Queued) return;
+    if (!manager.isDataChannelEncryptionEnabled) return this.submit(message, plain, isUser);
+    try {
+      const { payload, iv, keyIndex } = await this.watchdog.guard(() =>
+        manager.encryptData(secret),
+      );
+      const value = new EncryptedPacket({ encryptedValue: payload, iv, keyIndex });
+      const body = new DataPacket({ value: { case: 'encryptedPacket', value } }).toBinary();
+      if (message.state === MessageState.Queued) this.submit(message, body, false);
+    } catch (cause) {
+      session.delivery.withdraw(message, {
+        reason: DataDeliveryErrorReason.EncryptionFailed,
+        cause,
+      });
+    }
+  }
+
+  /** `isUser`: the body is a plain user packet, in which the server repeats what it adds. */
+  private submit(message: OutgoingMessage, body: Uint8Array, isUser: boolean): void {
+    const { session } = this;
+    const { delivery } = session;
+    const list = listSize(message.destinations);
+    // What upstream would have measured: no envelope, and no second list for a user packet.
+    const size =
+      body.length +
+      (message.selfAddressed ? 0 : list) +
+      2 +
+      varintSize(delivery.sender.lastSequence + 1);
+    const forwardedSize =
+      body.length +
+      (isUser && !message.selfAddressed ? 2 : 1) * list +
+      session.identitySize +
+      SERVER_FIELDS_SIZE +
+      (delivery.speaks ? MAX_BROADCAST_ENVELOPE : 0);
+    const limit = session.engine.maxPacketSize;
+    if (size > limit) {
+      this.refuse(message, `cannot publish data packet larger than ${limit} bytes (got ${size})`);
+    } else if (forwardedSize > MAX_FORWARDED_SIZE) {
+      this.refuse(
+        message,
+        `cannot publish data packet that grows past ${MAX_FORWARDED_SIZE} bytes with its destinations (got ${forwardedSize})`,
+      );
+    } else {
+      message.selfAddressed &&= isUser;
+      delivery.send(message, body);
+      if (delivery.link === Link.Connecting) session.engine.syncLink();
+    }
+  }
+
+  private refuse(message: OutgoingMessage, reason: string): void {
+    const { delivery, stats } = this.session;
+    delivery.withdraw(message);
+    stats.failed += 1;
+    message.reject(new PublishDataError(reason));
+    message.call?.left(message);
+  }
+
+  /** A promise that is already resolved never lets an awaiting loop leave the microtask queue. */
+  private pace(): Promise<void> {
+    if (
+      !this.breather &&
+      ++this.sliceSends >= SLICE_SENDS &&
+      now() - this.sliceStart >= SLICE_TIME
+    ) {
+      this.breather = new Promise((resolve) =>
+        nextTask(() => {
+          this.breather = undefined;
+          this.sliceStart = now();
+          this.sliceSends = 0;
+          resolve();
+        }),
+      );
+    }
+    return this.breather ?? RESOLVED;
+  }
+}

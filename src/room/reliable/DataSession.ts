@@ -1,0 +1,207 @@
+import {
+  type DataPacket,
+  DisconnectReason,
+  type ParticipantInfo,
+  ParticipantInfo_State,
+} from '@livekit/protocol';
+import type { StructuredLogger } from '../../logger';
+import type RTCEngine from '../RTCEngine';
+import { Delivery } from '../delivery/Delivery';
+import {
+  type DataStats,
+  Departure,
+  type Failure,
+  type Host,
+  type PeerInfo,
+} from '../delivery/types';
+import { UnexpectedConnectionState } from '../errors';
+import { Future } from '../utils';
+import { DataDeliveryError } from './DataDeliveryError';
+import { DataReceiver, type Incoming } from './DataReceiver';
+import { DataSender } from './DataSender';
+import { Flusher } from './Flusher';
+import type { OutgoingMessage } from './OutgoingMessage';
+import type { RoomDelivery } from './RoomDelivery';
+import { SendCall } from './SendCall';
+import type { DataDeliveryOptions } from './options';
+import { Timer, now } from './time';
+
+type Channel = Pick<Host<never, never>, 'send' | 'bufferedAmount' | 'barrier' | 'rejoin'> & {
+  written(): void;
+};
+
+const DEPARTURES: Partial<Record<DisconnectReason, Departure>> = {
+  [DisconnectReason.CLIENT_INITIATED]: Departure.Left,
+  [DisconnectReason.PARTICIPANT_REMOVED]: Departure.Removed,
+};
+
+function toPeerInfo({ identity, sid, state, permission }: ParticipantInfo): PeerInfo {
+  const active = state === ParticipantInfo_State.ACTIVE;
+  return { identity, sid, active, mute: permission?.canPublishData === false };
+}
+
+/** Reliable data from one `connect()` or room move to its end: the rules, wired to the SDK. */
+export class DataSession {
+  readonly stats: DataStats = {
+    queued: 0,
+    queuedBytes: 0,
+    retained: 0,
+    retainedBytes: 0,
+    sent: 0,
+    replayed: 0,
+    repaired: 0,
+    duplicatesDropped: 0,
+    failed: 0,
+  };
+
+  readonly delivery: Delivery<OutgoingMessage, Incoming>;
+
+  readonly sender = new DataSender(this);
+
+  readonly receiver = new DataReceiver(this);
+
+  readonly flusher = new Flusher(this);
+
+  identity = '';
+
+  /** What the server adds to a packet for our identity. */
+  identitySize = 0;
+
+  /** Set until the channel has opened for the first time. */
+  opening? = new Future<void, Error>();
+
+  isEnded = false;
+
+  private roomSid = '';
+
+  private reports: DataDeliveryError[] = [];
+
+  private readonly alarm = new Timer(() => this.delivery.tick());
+
+  constructor(
+    readonly engine: RTCEngine,
+    readonly room: RoomDelivery | undefined,
+    readonly options: Required<DataDeliveryOptions>,
+    readonly log: StructuredLogger,
+    channel: Channel,
+  ) {
+    const { receiver } = this;
+    const host: Host<OutgoingMessage, Incoming> = {
+      ...channel,
+      now,
+      random: () => crypto.getRandomValues(new Uint32Array(1))[0] || 1,
+      wake: (at) => this.isEnded || this.alarm.set(at - now()),
+      released: (message) => {
+        message.settle?.();
+        message.settle = undefined;
+      },
+      written: (message) => {
+        channel.written();
+        message.call?.written(message);
+      },
+      failed: (message, failure) => this.failed(message, failure),
+      deliver: (_, item) => receiver.deliver(item),
+      gap: (identity, count) => receiver.inOrder(identity, () => room?.gap(identity, count)),
+      ended: (identity, departed) =>
+        receiver.inOrder(identity, () => room?.ended(identity, departed)),
+    };
+    this.delivery = new Delivery(host, options, this.stats);
+  }
+
+  assertConnected(): void {
+    if (this.isEnded || this.engine.isNewlyCreated) {
+      const when = this.isEnded ? 'has been disconnected' : 'is not connected yet';
+      throw new UnexpectedConnectionState(
+        `cannot send data: the room ${when}; await connect() first`,
+      );
+    }
+  }
+
+  getStats(): DataStats {
+    const { length, bytes } = this.delivery.history.packets;
+    return { ...this.stats, retained: length, retainedBytes: bytes };
+  }
+
+  /** Those in the room, and those that a reconnect of theirs or ours may bring back. */
+  expectedIdentities(): string[] {
+    return this.delivery.roster.expected().map(({ identity }) => identity);
+  }
+
+  /** For packets whose loss the other side's timeout or error already covers. */
+  sendQuietly(packet: DataPacket): void {
+    new SendCall(this, undefined, {})
+      .send(packet)
+      .catch((error) => this.log.debug('could not send a data packet', { error }));
+  }
+
+  join(self: ParticipantInfo | undefined, others: ParticipantInfo[], roomSid = ''): void {
+    if (this.isEnded || !self) return;
+    this.identity = self.identity;
+    this.identitySize = 2 * (new TextEncoder().encode(self.identity).length + 3);
+    const peers = others.filter(({ state }) => state !== ParticipantInfo_State.DISCONNECTED);
+    this.delivery.join(self.sid, peers.map(toPeerInfo), !roomSid || roomSid !== this.roomSid);
+    this.roomSid = roomSid;
+    this.update([self]);
+  }
+
+  update(infos: ParticipantInfo[]): void {
+    const { delivery, receiver } = this;
+    for (const info of this.isEnded ? [] : infos) {
+      const identity = info.identity || delivery.roster.owners.get(info.sid);
+      const isGone = info.state === ParticipantInfo_State.DISCONNECTED;
+      if (!identity) continue;
+      if (identity === this.identity) {
+        if (isGone || !info.permission) continue;
+        delivery.permit(info.permission.canPublishData, info.permission.hidden);
+      } else if (isGone) {
+        receiver.expectNoName(info.sid);
+        delivery.depart(identity, info.sid, DEPARTURES[info.disconnectReason] ?? Departure.Lost);
+      } else {
+        delivery.announce(toPeerInfo(info));
+      }
+    }
+    receiver.releaseSoon();
+  }
+
+  opened(): void {
+    this.opening?.resolve?.();
+    this.opening = undefined;
+  }
+
+  /** Deferred, so that a listener never runs inside the delivery rules. */
+  report(error: DataDeliveryError): void {
+    if (this.reports.push(error) === 1) void Promise.resolve().then(() => this.flushReports());
+  }
+
+  /** Settles or reports everything. Returns whether any send was still under way. */
+  end(isMove = false): boolean {
+    if (this.isEnded) return false;
+    const { delivery } = this;
+    const wasBusy = this.stats.queued > 0 || this.flusher.hasCalls;
+    this.isEnded = true;
+    this.alarm.clear();
+    delivery.end();
+    if (isMove)
+      delivery.roster.expected().forEach(({ identity }) => delivery.host.ended(identity, true));
+    this.opened();
+    this.flusher.end();
+    this.receiver.end();
+    this.flushReports();
+    return wasBusy;
+  }
+
+  private failed(message: OutgoingMessage | undefined, failure: Failure): void {
+    if (!message) return this.report(new DataDeliveryError(failure.reason, failure.cause));
+    const error = message.describe(failure);
+    if (message.call) message.call.failed(message, failure, error);
+    else if (message.released) this.report(error);
+    else message.reject(error);
+    if (message.id && !message.call?.observer) this.flusher.failed(message.id, error);
+  }
+
+  private flushReports(): void {
+    const { reports } = this;
+    this.reports = [];
+    reports.forEach((error) => this.room?.failed(error));
+  }
+}

@@ -1,0 +1,42 @@
+import { onAbort } from './onAbort';
+
+/**
+ * Closes `channel` and tells whether the server answered the close. SCTP orders that answer after
+ * all data transmitted before, so it is a receipt. `close` also fires when the session dies, which
+ * shows as an error or in the state of `connection`.
+ */
+export function closeBarrier(
+  channel: RTCDataChannel,
+  connection: RTCPeerConnection,
+  signal: AbortSignal,
+): Promise<boolean> {
+  return new Promise((resolve) => {
+    channel.onerror = () => resolve(false);
+    channel.onclose = () => resolve(isAlive(connection));
+    // A channel that never opened closes without asking the server.
+    if (channel.readyState === 'connecting') channel.onopen = () => channel.close();
+    else channel.close();
+    onAbort(signal, () => resolve(false));
+  });
+}
+
+export function isAlive({ connectionState, sctp }: RTCPeerConnection): boolean {
+  return connectionState === 'connected' && (sctp?.state ?? 'connected') === 'connected';
+}
+
+/** How many ICE consent checks were answered on the path in use, if the browser says. */
+export async function countConsentAnswers(
+  connection: RTCPeerConnection,
+): Promise<number | undefined> {
+  let answers: number | undefined;
+  (await connection.getStats()).forEach((stats) => {
+    if (
+      stats.type === 'candidate-pair' &&
+      stats.nominated &&
+      stats.responsesReceived !== undefined
+    ) {
+      answers = (answers ?? 0) + stats.responsesReceived;
+    }
+  });
+  return answers;
+}

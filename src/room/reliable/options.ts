@@ -1,0 +1,66 @@
+/** How reliable data is delivered. Every field is optional. */
+export interface DataDeliveryOptions {
+  /**
+   * Hold a newcomer's reliable messages until `participant` is known, for 5 seconds at most.
+   * @default true
+   */
+  waitForSender?: boolean;
+
+  /**
+   * How many unsent bytes may have resolved promises during a reconnect. Past it, sends wait.
+   * @default 16 MiB
+   */
+  maxQueuedBytes?: number;
+
+  /**
+   * Messages older than this many milliseconds are neither sent nor repaired, but reported.
+   * @default 60000
+   */
+  maxAge?: number;
+
+  /**
+   * How many milliseconds `disconnect()` may wait for data to arrive. 0 leaves at once.
+   * @default 2000
+   */
+  drainTimeout?: number;
+
+  /**
+   * Repair losses between forks. `false` adds nothing to the wire.
+   * @default true
+   */
+  repair?: boolean;
+}
+
+export interface DataFlushOptions {
+  /** Replaces the default deadline of 15 seconds. */
+  signal?: AbortSignal;
+}
+
+/** Messages from this sender that were meant for us are gone for good. */
+export interface DataGap {
+  participantIdentity: string;
+  /** How many packets, where that is known. */
+  count?: number;
+}
+
+export function resolveOptions(options?: DataDeliveryOptions): Required<DataDeliveryOptions> {
+  const resolved = {
+    waitForSender: true,
+    maxQueuedBytes: 16 << 20,
+    maxAge: 60_000,
+    drainTimeout: 2000,
+    repair: true,
+  };
+  if (typeof (options ?? {}) !== 'object') throw new TypeError('dataDelivery must be an object');
+  for (const name of Object.keys(resolved) as Array<keyof DataDeliveryOptions>) {
+    const value = options?.[name] ?? resolved[name];
+    const type = typeof resolved[name];
+    const least = name === 'maxAge' ? 1 : 0;
+    if (typeof value !== type || (type === 'number' && !((value as number) >= least))) {
+      const range = type === 'number' ? ` of at least ${least}` : '';
+      throw new TypeError(`dataDelivery.${name} must be a ${type}${range}, got ${String(value)}`);
+    }
+    Object.assign(resolved, { [name]: value });
+  }
+  return resolved;
+}

@@ -1,0 +1,88 @@
+// User packets by hand, because the reflective codec costs more than the rest of a send.
+import { DataPacket, UserPacket } from '@livekit/protocol';
+import { FRAME_FIELD, type Frame, readFrame } from '../delivery/frame';
+import { DELIMITED, Reader, VARINT, Writer, varintSize } from '../delivery/protobuf';
+
+const enum Packet {
+  Kind = 1 * 8 + VARINT,
+  User = 2 * 8 + DELIMITED,
+  Identity = 4 * 8 + DELIMITED,
+  Destination = 5 * 8 + DELIMITED,
+  Sequence = 16 * 8 + VARINT,
+  Sid = 17 * 8 + DELIMITED,
+}
+
+const enum User {
+  Sid = 1,
+  Payload = 2,
+  Topic = 4,
+  Identity = 5,
+  Destination = 6,
+}
+
+const head = /* @__PURE__ */ new Writer();
+const tail = /* @__PURE__ */ new Writer();
+
+/** A reliable DataPacket with a UserPacket in it, byte for byte as upstream writes it. */
+export function writeUserPacket(
+  payload: Uint8Array,
+  identity: string,
+  destinations: readonly string[],
+  topic: string | undefined,
+): Uint8Array {
+  tail.reset();
+  if (topic != null) tail.string(User.Topic, topic);
+  if (identity) tail.string(User.Identity, identity);
+  for (const destination of destinations) tail.string(User.Destination, destination);
+
+  const size = payload.length;
+  head.reset().varint(Packet.User);
+  head.varint((size && 1 + varintSize(size) + size) + tail.length);
+  if (size) head.tag(User.Payload, DELIMITED).varint(size);
+
+  const packet = new Uint8Array(head.length + size + tail.length);
+  if (size) packet.set(payload, head.length);
+  head.copyTo(packet, 0);
+  tail.copyTo(packet, head.length + size);
+  return packet;
+}
+
+/** Returns nothing if it has a field that only the full codec knows. */
+function readUser(reader: Reader): UserPacket | undefined {
+  const user = new UserPacket();
+  while (reader.more) {
+    const field = (reader.varint() - DELIMITED) / 8;
+    if (field === User.Payload) user.payload = reader.bytes();
+    else if (field === User.Sid) user.participantSid = reader.string();
+    else if (field === User.Identity) user.participantIdentity = reader.string();
+    else if (field === User.Topic) user.topic = reader.string();
+    else if (field === User.Destination) user.destinationIdentities.push(reader.string());
+    else return undefined;
+  }
+  return user;
+}
+
+/** Throws if the packet is malformed. A malformed frame is left out. */
+export function readPacket(bytes: Uint8Array): { packet: DataPacket; frame?: Frame } {
+  const packet = new DataPacket();
+  let frame: Frame | undefined;
+  let isComplete = true;
+  for (const reader = new Reader(bytes); reader.more;) {
+    const tag = reader.varint();
+    if (tag === FRAME_FIELD * 8 + DELIMITED) frame = readFrame(reader.nested());
+    else if (tag === Packet.Kind) packet.kind = reader.varint();
+    else if (tag === Packet.Identity) packet.participantIdentity = reader.string();
+    else if (tag === Packet.Destination) packet.destinationIdentities.push(reader.string());
+    else if (tag === Packet.Sequence) packet.sequence = reader.varint();
+    else if (tag === Packet.Sid) packet.participantSid = reader.string();
+    else if (tag === Packet.User && !packet.value.case) {
+      const value = readUser(reader.nested());
+      if (value) packet.value = { case: 'user', value };
+      else isComplete = false;
+    } else {
+      reader.skip(tag);
+      isComplete = false;
+    }
+  }
+  return { packet: isComplete ? packet : DataPacket.fromBinary(bytes), frame };
+}

@@ -1,0 +1,62 @@
+import { Fifo } from '../delivery/Fifo';
+import CriticalTimers from '../timers';
+
+const MAX_TIMER_DELAY = 2 ** 31 - 1;
+
+let elapsed = 0;
+let lastDate = 0;
+
+/** Never runs backwards, and unlike `performance.now()` goes on while the machine sleeps. */
+export function now(): number {
+  const date = Date.now();
+  elapsed += Math.max(0, date - lastDate);
+  lastDate = date;
+  return elapsed;
+}
+
+/** One timeout, which setting again replaces. */
+export class Timer {
+  private handle?: ReturnType<typeof setTimeout>;
+
+  constructor(private readonly onTimeout: () => void) {}
+
+  get isSet(): boolean {
+    return this.handle !== undefined;
+  }
+
+  set(delay: number): this {
+    this.clear();
+    this.handle = CriticalTimers.setTimeout(
+      () => {
+        this.handle = undefined;
+        this.onTimeout();
+      },
+      Math.max(0, Math.min(delay, MAX_TIMER_DELAY)),
+    );
+    return this;
+  }
+
+  clear(): void {
+    if (this.isSet) CriticalTimers.clearTimeout(this.handle);
+    this.handle = undefined;
+  }
+}
+
+const tasks = /* @__PURE__ */ new Fifo<() => void>();
+let channel: MessageChannel | undefined;
+
+/** Runs `task` in a task of its own. Timers would be clamped, and throttled in a hidden tab. */
+export function nextTask(task: () => void): void {
+  if (typeof MessageChannel === 'undefined') {
+    CriticalTimers.setTimeout(task, 0);
+    return;
+  }
+  if (!channel) {
+    channel = new MessageChannel();
+    channel.port1.onmessage = () => tasks.shift()!();
+    // In Node, a listening port would keep the process alive.
+    (channel.port1 as { unref?(): void }).unref?.();
+  }
+  tasks.push(task);
+  channel.port2.postMessage(0);
+}
