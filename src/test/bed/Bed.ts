@@ -1,4 +1,4 @@
-import type { Browser } from 'playwright-core';
+import type { Browser, BrowserContext } from 'playwright-core';
 import { Peer, type PeerOptions, type Surroundings } from './Peer';
 import { Server, type ServerOptions } from './Server';
 import { Site } from './Site';
@@ -16,13 +16,18 @@ export class Bed implements Surroundings {
   private constructor(
     readonly server: Server,
     readonly browser: Browser,
+    /** Holds every peer's page: a context for each would triple the cost of a peer. */
+    readonly context: BrowserContext,
     readonly site: Site,
   ) {}
 
   static async start({ chromiumArgs, ...options }: BedOptions = {}) {
     const server = await Server.start(options);
     try {
-      return new Bed(server, await launchChromium(chromiumArgs), await Site.open());
+      const browser = await launchChromium(chromiumArgs);
+      // With a media permission, Chromium gathers loopback candidates and hides none behind mDNS.
+      const context = await browser.newContext({ permissions: ['camera', 'microphone'] });
+      return new Bed(server, browser, context, await Site.open());
     } catch (error) {
       await server.kill();
       throw error;

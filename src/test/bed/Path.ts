@@ -10,6 +10,7 @@ export class Path {
   bytes = 0;
 
   private inFlight: { due: number; arrive: () => void }[] = [];
+  private paused = false;
   private timer?: NodeJS.Timeout;
 
   constructor(private seed = 1) {}
@@ -21,6 +22,17 @@ export class Path {
     if (this.inFlight.length === 1) this.release();
   }
 
+  /** Holds everything back, losing nothing, until {@link resume}. */
+  pause() {
+    this.paused = true;
+  }
+
+  resume() {
+    this.paused = false;
+    clearTimeout(this.timer);
+    this.release();
+  }
+
   /** Drops what is still in flight. */
   clear() {
     clearTimeout(this.timer);
@@ -28,7 +40,7 @@ export class Path {
   }
 
   private release() {
-    while (this.inFlight.length > 0) {
+    while (!this.paused && this.inFlight.length > 0) {
       const wait = this.inFlight[0].due - performance.now();
       if (wait > 0) {
         this.timer = setTimeout(() => this.release(), wait);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { VideoGrant } from 'livekit-server-sdk';
-import type { Browser, JSHandle, Page } from 'playwright-core';
+import type { BrowserContext, JSHandle, Page } from 'playwright-core';
 import { Link } from './Link';
 import type { Server } from './Server';
 import type { Site } from './Site';
@@ -24,10 +24,14 @@ export interface PeerOptions {
   e2ee?: { key?: string; worker?: Build };
   /** Bypasses the link, so that the relay costs nothing and faults have no effect. */
   direct?: boolean;
+  /** Reconnects at a fixed pace, in place of the default back-off. */
+  retry?: ProbeSetup['retry'];
+  /** Loads the `./core` entry point, and makes the room with the `rpc` extension alone. */
+  core?: boolean;
 }
 
 export interface Surroundings {
-  browser: Browser;
+  context: BrowserContext;
   site: Site;
   server: Server;
 }
@@ -57,8 +61,7 @@ export class Peer {
 
   /** A peer that is ready to connect. */
   static async open(around: Surroundings, room: string, identity: string, options: PeerOptions) {
-    // With a media permission, Chromium gathers loopback candidates and hides none behind mDNS.
-    const page = await around.browser.newPage({ permissions: ['camera', 'microphone'] });
+    const page = await around.context.newPage();
     // tsx wraps named functions in __name(), also inside those that are sent to the page.
     await page.addInitScript('globalThis.__name = (target) => target');
     const link = await Link.open(around.server.port);
@@ -70,7 +73,7 @@ export class Peer {
   /** Loads the page afresh, with a new room that is not yet connected. */
   async load() {
     const { site, server } = this.surroundings;
-    const { build = 'fork', options = {}, grants, e2ee, direct } = this.settings;
+    const { build = 'fork', options = {}, grants, e2ee, direct, retry, core } = this.settings;
     const built = (from: Build, file: string) =>
       site.script(`${from}/${file}`, () => readFileSync(join(distOf(from), file)));
 
@@ -82,11 +85,18 @@ export class Peer {
         [server.port, this.link.relayPort],
       );
     }
-    await this.page.addScriptTag({ url: built(build, 'livekit-client.umd.js') });
+    const sdk = core
+      ? site.script(`${build}/core.js`, () =>
+          bundle(join(distOf(build), 'core/core.mjs'), 'LivekitClient'),
+        )
+      : built(build, 'livekit-client.umd.js');
+    await this.page.addScriptTag({ url: sdk });
     const setup: ProbeSetup = {
       url: direct ? server.url : this.link.url,
       token: await server.token(this.roomName, this.identity, grants),
       options,
+      retry,
+      core,
       e2ee: e2ee && {
         key: e2ee.key,
         workerUrl: built(e2ee.worker ?? build, 'livekit-client.e2ee.worker.js'),

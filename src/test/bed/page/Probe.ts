@@ -1,3 +1,4 @@
+import type * as Core from '../../../../dist/core/types/src/core';
 import type * as Sdk from '../sdk';
 import type { Wire } from './Wire';
 import {
@@ -15,6 +16,9 @@ export interface ProbeSetup {
   options: Sdk.RoomOptions;
   /** With no `key`, encryption is on but has nothing to encrypt with. */
   e2ee?: { workerUrl: string; key?: string };
+  retry?: { delay: number; attempts: number };
+  /** Whether the SDK in the page is the `./core` entry point. */
+  core?: boolean;
 }
 
 export interface SendOptions extends Sdk.DataPublishOptions {
@@ -36,6 +40,7 @@ export class Probe {
   readonly notes: Record<string, any> = {};
 
   readonly numbered = numbered;
+  readonly numberIn = numberIn;
   readonly describeFailure = describeFailure;
   private ticker?: number;
 
@@ -49,7 +54,13 @@ export class Probe {
       this.keys = new sdk.ExternalE2EEKeyProvider();
       options.encryption = { keyProvider: this.keys, worker: new Worker(setup.e2ee.workerUrl) };
     }
-    this.room = new sdk.Room(options);
+    const { retry } = setup;
+    if (retry) {
+      options.reconnectPolicy = {
+        nextRetryDelayInMs: ({ retryCount }) => (retryCount < retry.attempts ? retry.delay : null),
+      };
+    }
+    this.room = setup.core ? createCoreRoom(sdk, options) : new sdk.Room(options);
     for (const name of Object.values(sdk.RoomEvent)) {
       if (name === sdk.RoomEvent.DataReceived) continue;
       this.room.on(name as 'connected', (...args: unknown[]) => this.recordEvent(name, args));
@@ -97,6 +108,13 @@ export class Probe {
 
   stopSending = () => window.clearInterval(this.ticker);
 
+  /** Bytes that do not compress. */
+  noise = (size: number) => {
+    const bytes = new Uint8Array(size);
+    for (let at = 0; at < size; at += 65536) crypto.getRandomValues(bytes.subarray(at, at + 65536));
+    return bytes;
+  };
+
   /** Why `promise` rejects; undefined if it resolves. */
   failureOf = (promise: Promise<unknown>) => promise.then(() => undefined, describeFailure);
 
@@ -116,4 +134,9 @@ export class Probe {
       at: Date.now(),
     });
   }
+}
+
+function createCoreRoom(sdk: unknown, options: object) {
+  const { createRoom, rpc } = sdk as typeof Core;
+  return createRoom(options, [rpc]) as unknown as Sdk.Room;
 }

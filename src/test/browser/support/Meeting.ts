@@ -1,0 +1,60 @@
+import { expect } from 'chai';
+import { type Bed, Peer, type PeerOptions, type Server, acquainted } from '../../bed';
+
+export const STOCK: PeerOptions = { build: 'stock' };
+export const E2EE: PeerOptions = { e2ee: { key: 'a shared secret' } };
+export const TWO_CONNECTIONS: PeerOptions = { options: { singlePeerConnection: false } };
+/** Comes back as soon as the network does, however long it was away. */
+export const EAGER: PeerOptions = { retry: { delay: 300, attempts: 1000 } };
+
+/** The room of one scenario, and its peers. */
+export class Meeting {
+  readonly room: string;
+  private readonly peers: Peer[] = [];
+
+  constructor(
+    private readonly bed: Bed,
+    readonly server: Server,
+  ) {
+    this.room = bed.newRoom();
+  }
+
+  /** A peer that has not connected yet. */
+  open = async (identity: string, options: PeerOptions = {}) => {
+    const { context, site } = this.bed;
+    const peer = await Peer.open(
+      { context, site, server: this.server },
+      this.room,
+      identity,
+      options,
+    );
+    this.peers.push(peer);
+    return peer;
+  };
+
+  join = async (identity: string, options?: PeerOptions) => {
+    const peer = await this.open(identity, options);
+    await peer.connect();
+    return peer;
+  };
+
+  /** Connected peers who know one another, by identity. */
+  meet = async <Identity extends string>(cast: Record<Identity, PeerOptions>) => {
+    const peers = await Promise.all(
+      Object.entries<PeerOptions>(cast).map(([identity, options]) => this.open(identity, options)),
+    );
+    for (const peer of peers) await peer.connect();
+    await acquainted(...peers);
+    return Object.fromEntries(peers.map((peer) => [peer.identity, peer])) as Record<Identity, Peer>;
+  };
+
+  expectNoPageErrors() {
+    for (const { identity, pageErrors } of this.peers) {
+      expect(pageErrors, `uncaught errors in the page of ${identity}`).to.deep.equal([]);
+    }
+  }
+
+  async close() {
+    await Promise.all(this.peers.map((peer) => peer.close()));
+  }
+}
