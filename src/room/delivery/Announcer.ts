@@ -1,7 +1,7 @@
 import type { Audience, Numbering } from './Numbering';
 import type { Peer } from './Peer';
 import { Kind } from './frame';
-import { HELLO_REPEAT, MAX_TIP_INTERVAL, TIP_AFTER_IDLE } from './limits';
+import { HELLO_REPEAT, MAX_HELLO_INTERVAL, MAX_TIP_INTERVAL, TIP_AFTER_IDLE } from './limits';
 import type { Context } from './types';
 
 interface Backoff {
@@ -24,7 +24,7 @@ export class Announcer {
 
   private hellos = 0;
 
-  private repeatHelloAt = 0;
+  private readonly hello: Backoff = { at: 0, interval: Infinity };
 
   private readonly broadcastTip: Backoff = { at: 0, interval: Infinity };
 
@@ -41,8 +41,7 @@ export class Announcer {
     this.introducedAt = Math.min(this.introducedAt, now);
     this.hellos += 1;
     this.sayHello();
-    this.repeatHelloAt = now + HELLO_REPEAT;
-    this.context.alarm(this.repeatHelloAt);
+    this.postpone(this.hello, HELLO_REPEAT);
     if (this.numbering.lastBroadcast) this.postpone(this.broadcastTip);
     for (const peer of [...this.probes.keys(), ...this.numbering.ahead]) this.probeNow(peer);
   }
@@ -88,10 +87,7 @@ export class Announcer {
 
   tick(): void {
     const { context, numbering } = this;
-    if (this.repeatHelloAt && context.due(this.repeatHelloAt)) {
-      this.repeatHelloAt = 0;
-      this.sayHello();
-    }
+    if (this.hello.interval <= MAX_HELLO_INTERVAL && this.isDue(this.hello)) this.sayHello();
     if (this.broadcastTip.interval <= MAX_TIP_INTERVAL && this.isDue(this.broadcastTip)) {
       context.control(undefined, { kind: Kind.Tip, n: numbering.lastBroadcast });
     }

@@ -6,12 +6,13 @@ import { History } from './History';
 import { Inboxes } from './Inboxes';
 import { Numbering } from './Numbering';
 import type { Peer } from './Peer';
+import { Presumption } from './Presumption';
 import { Repairer } from './Repairer';
 import { Roster } from './Roster';
 import { SendQueue } from './SendQueue';
 import { Sender } from './Sender';
 import { CARRIER, type Frame, Kind } from './frame';
-import { MAX_SIDS } from './limits';
+import { MAX_SIDS, REFUSAL_RETRY } from './limits';
 import {
   type Config,
   type Context,
@@ -52,6 +53,8 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   readonly inboxes: Inboxes<P>;
 
   readonly flushes: Flushes<M>;
+
+  private readonly presumption = new Presumption();
 
   private readonly announcer: Announcer;
 
@@ -191,11 +194,21 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     if (link === was) return;
     this.link = link;
     if (was === Link.Down) {
+      this.controls.clear();
       this.roster.restartGraces();
       this.doubts.reconnected();
       this.inboxes.reconnected();
     }
-    if (link === Link.Open) this.announcer.greet();
+    const now = this.host.now();
+    if (link === Link.Open) {
+      this.presumption.recover(now);
+      this.announcer.greet();
+    } else if (was === Link.Open) {
+      // The path may have died before we noticed.
+      this.presumption.interrupt(
+        this.history.packets.get(this.history.accepted + 1)?.createdAt ?? now,
+      );
+    }
     this.tick();
   }
 
@@ -210,6 +223,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     this.setLink(Link.Down);
     this.doubtUnaccepted();
     this.sender.restart(0);
+    this.presumption.replaceTransport();
     this.roster.interruptStockPeers();
   }
 
@@ -219,6 +233,24 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       this.history.accepted = n;
       this.alarm(this.host.now());
     }
+  }
+
+  /** A look at the transport, due about once a second while `hasUnaccepted`. */
+  observe(consentAnswers: number | undefined): void {
+    const { presumption, sender } = this;
+    if (this.link !== Link.Open || sender.isReplaying || !this.hasUnaccepted)
+      return presumption.reset();
+    const { offset, drainedOffset } = sender;
+    const now = this.host.now();
+    this.accept(
+      presumption.observe({
+        now,
+        answers: consentAnswers,
+        n: this.numbering.last,
+        offset,
+        drainedOffset,
+      }),
+    );
   }
 
   /** The channel's buffer has run low. */
@@ -328,13 +360,16 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   }
 
   private writeControls(): void {
-    for (const [peer, frame] of this.controls.values()) {
+    for (const [key, [peer, frame]] of this.controls) {
       if (frame.kind === Kind.Hello || frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
         frame.sids = this.sids.slice(0, -1);
       }
-      this.sender.writeControl(CARRIER, peer ? [peer.identity] : [], frame);
+      if (!this.sender.writeControl(CARRIER, peer ? [peer.identity] : [], frame)) {
+        this.alarm(this.host.now() + REFUSAL_RETRY);
+        break;
+      }
+      this.controls.delete(key);
     }
-    this.controls.clear();
     for (const packet of this.interjections.splice(0)) this.sender.writeControl(...packet);
   }
 

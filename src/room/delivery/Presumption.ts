@@ -21,6 +21,7 @@ interface Checkpoint {
 
 /** ICE notices a dead path within this time, which is all there is to go by without counters. */
 const ICE_NOTICE_TIME = 7000;
+const MAX_BACKOFF = 60_000;
 const MAX_CHECKPOINTS = 64;
 
 /**
@@ -32,6 +33,29 @@ export class Presumption {
   private checkpoints: Checkpoint[] = [];
 
   private previous?: TransportSample;
+
+  /** When the trouble on this transport began, while it lasts. */
+  private troubleSince?: number;
+
+  /** SCTP may sit out a backoff until then, however healthy the path looks. */
+  private backoffUntil = 0;
+
+  interrupt(since: number): void {
+    this.troubleSince ??= since;
+  }
+
+  /** A new transport has no backoff to sit out. */
+  replaceTransport(): void {
+    this.troubleSince = undefined;
+    this.backoffUntil = 0;
+  }
+
+  recover(now: number): void {
+    const backoff = Math.min(MAX_BACKOFF, now - (this.troubleSince ?? now));
+    this.backoffUntil = Math.max(this.backoffUntil, now + backoff);
+    this.troubleSince = undefined;
+    this.reset();
+  }
 
   reset(): void {
     this.checkpoints = [];
@@ -54,7 +78,10 @@ export class Presumption {
       if (checkpoint.offset <= sample.drainedOffset) checkpoint.drainedAt ??= now;
       const { drainedAt } = checkpoint;
       if (drainedAt !== undefined && aliveAt >= drainedAt) {
-        checkpoint.provenAt ??= drainedAt + Math.max(PRESUME_AFTER, 2 * (aliveAt - drainedAt));
+        checkpoint.provenAt ??= Math.max(
+          Math.max(drainedAt, this.backoffUntil) + PRESUME_AFTER,
+          2 * aliveAt - drainedAt,
+        );
       }
     }
     let accepted = 0;

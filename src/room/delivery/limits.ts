@@ -40,6 +40,7 @@ export const MAX_SIDS = 8;
 export const MAX_BROADCAST_ENVELOPE = 32;
 export const MAX_TAGS = 4096;
 export const HELLO_REPEAT = 2000;
+export const MAX_HELLO_INTERVAL = 6000;
 /** How long after our first Hello a silent peer may still turn out to be a fork. */
 export const INTRODUCTION_TIME = 500;
 /** Silence before the first tip. Each later wait is three times the one before. */

@@ -45,6 +45,20 @@ export interface DataStats {
   failed: number;
 }
 
+export function emptyStats(): DataStats {
+  return {
+    queued: 0,
+    queuedBytes: 0,
+    retained: 0,
+    retainedBytes: 0,
+    sent: 0,
+    replayed: 0,
+    repaired: 0,
+    duplicatesDropped: 0,
+    failed: 0,
+  };
+}
+
 export const enum MessageState {
   New,
   Queued,

@@ -13,6 +13,7 @@ import {
   type Failure,
   type Host,
   type PeerInfo,
+  emptyStats,
 } from '../delivery/types';
 import { UnexpectedConnectionState } from '../errors';
 import { Future } from '../utils';
@@ -42,17 +43,7 @@ function toPeerInfo({ identity, sid, state, permission }: ParticipantInfo): Peer
 
 /** Reliable data from one `connect()` or room move to its end: the rules, wired to the SDK. */
 export class DataSession {
-  readonly stats: DataStats = {
-    queued: 0,
-    queuedBytes: 0,
-    retained: 0,
-    retainedBytes: 0,
-    sent: 0,
-    replayed: 0,
-    repaired: 0,
-    duplicatesDropped: 0,
-    failed: 0,
-  };
+  readonly stats: DataStats = emptyStats();
 
   readonly delivery: Delivery<OutgoingMessage, Incoming>;
 

@@ -1,4 +1,3 @@
-import { Presumption } from '../delivery/Presumption';
 import { Link } from '../delivery/types';
 import { sleep } from '../utils';
 import type { DataSession } from './DataSession';
@@ -16,8 +15,6 @@ const SCRATCH_LABEL = '_flush';
  */
 export class ServerReceipts {
   private readonly stopped = new AbortController();
-
-  private readonly presumption = new Presumption();
 
   private readonly sampler = new Timer(() => this.sample().catch(() => {}));
 
@@ -71,19 +68,9 @@ export class ServerReceipts {
   }
 
   private async sample(): Promise<void> {
-    const { delivery, connection, presumption } = this;
-    if (!delivery.hasUnaccepted) return presumption.reset();
-    this.sampler.set(SAMPLE_INTERVAL);
+    const { delivery, connection } = this;
+    if (delivery.hasUnaccepted) this.sampler.set(SAMPLE_INTERVAL);
     const answers = await countConsentAnswers(connection);
-    if (!this.isCurrent || !isAlive(connection)) return presumption.reset();
-    const { offset, drainedOffset } = delivery.sender;
-    const sample = {
-      now: delivery.host.now(),
-      answers,
-      n: delivery.numbering.last,
-      offset,
-      drainedOffset,
-    };
-    delivery.accept(presumption.observe(sample));
+    if (!this.stopped.signal.aborted && isAlive(connection)) delivery.observe(answers);
   }
 }

@@ -1,0 +1,191 @@
+import { BinaryWriter, ScalarType, WireType, proto3 } from '@bufbuild/protobuf';
+import { DataPacket, UserPacket } from '@livekit/protocol';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { CARRIER, FRAME_FIELD, Kind, frameSize, readFrame, stamp } from '../../room/delivery/frame';
+import { MAX_SIDS, MAX_TAGS } from '../../room/delivery/limits';
+import { Reader } from '../../room/delivery/protobuf';
+import { readPacket, writeUserPacket } from '../../room/reliable/packets';
+
+const RUNS = { numRuns: 2000, seed: 1 };
+const { UINT32, UINT64, FIXED32, STRING } = ScalarType;
+
+/** The schema of docs/wire-format.md, for the reference implementation. */
+const ReferenceFrame = proto3.makeMessageType<any>(
+  'Frame',
+  (
+    [
+      ['version', UINT32],
+      ['kind', UINT32],
+      ['stream', FIXED32],
+      ['n', UINT64],
+      ['skip', UINT64],
+      ['run', UINT64],
+      ['to', FIXED32],
+      ['key', FIXED32],
+      ['from', UINT64],
+      ['lost', UINT64],
+      ['until', UINT64],
+      ['tags', FIXED32, true],
+      ['sids', STRING, true],
+    ] as const
+  ).map(([name, T, repeated], i) => ({ no: i + 1, name, kind: 'scalar' as const, T, repeated })),
+);
+const reference = (fields: object) => new ReferenceFrame({ version: 1, ...fields }).toBinary();
+const decode = (bytes: Uint8Array) => readFrame(new Reader(bytes));
+
+const text = fc.oneof(
+  fc.string({ maxLength: 200 }),
+  fc.string({ unit: 'grapheme' }),
+  fc.constant('\ufeffbom'),
+);
+const uint32 = fc.integer({ min: 1, max: 2 ** 32 - 1 });
+const count = fc.oneof(fc.integer({ min: 1, max: 300 }), fc.integer({ min: 1, max: 2 ** 52 }));
+const frames = fc
+  .record(
+    {
+      kind: fc.nat(Kind.Bye),
+      stream: uint32,
+      n: count,
+      skip: count,
+      run: count,
+      to: uint32,
+      key: uint32,
+      from: count,
+      lost: count,
+      until: count,
+      tags: fc.array(uint32, { minLength: 1, maxLength: 50 }),
+      sids: fc.array(fc.string({ maxLength: 20 }), { minLength: 1, maxLength: MAX_SIDS }),
+    },
+    { requiredKeys: ['kind', 'stream', 'n'], noNullPrototype: true },
+  )
+  .filter(({ n, skip = 0 }) => skip < n);
+const users = fc.record({
+  payload: fc.uint8Array({ maxLength: 300, size: 'max' }),
+  participantIdentity: text,
+  destinationIdentities: fc.array(text, { maxLength: 4 }),
+  topic: fc.option(text, { nil: undefined }),
+});
+
+describe('the hand-written codec', () => {
+  it('writes a user packet byte for byte as @bufbuild/protobuf does', () => {
+    fc.assert(
+      fc.property(users, (user) => {
+        const { payload, participantIdentity, destinationIdentities, topic } = user;
+        const expected = new DataPacket({ value: { case: 'user', value: new UserPacket(user) } });
+        expect(writeUserPacket(payload, participantIdentity, destinationIdentities, topic)).to.eql(
+          expected.toBinary(),
+        );
+      }),
+      RUNS,
+    );
+  });
+
+  it('reads a packet as @bufbuild/protobuf does', () => {
+    const packets = fc.record({
+      kind: fc.nat(1),
+      participantIdentity: text,
+      participantSid: text,
+      destinationIdentities: fc.array(text, { maxLength: 3 }),
+      sequence: uint32,
+      value: fc.oneof(
+        fc
+          .tuple(users, text, fc.option(text, { nil: undefined }))
+          .map(([user, participantSid, id]) => ({
+            case: 'user' as const,
+            value: { ...user, participantSid, id },
+          })),
+        text.map((digit) => ({ case: 'sipDtmf' as const, value: { digit } })),
+      ),
+    });
+    fc.assert(
+      fc.property(packets, (fields) => {
+        const bytes = new DataPacket(fields).toBinary();
+        expect(readPacket(bytes).packet).to.eql(DataPacket.fromBinary(bytes));
+      }),
+      RUNS,
+    );
+  });
+
+  it('stamps destinations, sequence and frame so that @bufbuild/protobuf reads them', () => {
+    fc.assert(
+      fc.property(frames, fc.array(fc.string()), uint32, (frame, destinations, sequence) => {
+        const bytes = stamp(CARRIER, destinations, sequence, frame);
+        const packet = DataPacket.fromBinary(bytes);
+        const [unknown] = proto3.bin.listUnknownFields(packet);
+        expect(packet).to.deep.include({ destinationIdentities: destinations, sequence });
+        expect(packet.value.case).to.equal('streamTrailer');
+        expect(unknown.no).to.equal(FRAME_FIELD);
+        expect(new Reader(unknown.data).bytes()).to.eql(reference(frame));
+        expect(readPacket(bytes).frame).to.eql(frame);
+        expect(bytes.length - stamp(CARRIER, destinations, sequence, undefined).length).to.equal(
+          frameSize(frame),
+        );
+      }),
+      RUNS,
+    );
+  });
+
+  it('keeps an untagged envelope within 32 bytes for the first 2^35 packets', () => {
+    const n = 2 ** 35 - 1;
+    expect(
+      frameSize({ kind: Kind.Data, stream: 2 ** 32 - 1, n, skip: n - 1, run: n }),
+    ).to.be.at.most(32);
+  });
+
+  it('skips unknown fields of a frame', () => {
+    const extra = new BinaryWriter()
+      .tag(40, WireType.LengthDelimited)
+      .string('later')
+      .tag(41, WireType.Bit64)
+      .fixed64(7);
+    const bytes = Uint8Array.of(...extra.finish(), ...reference({ stream: 1, n: 2 }));
+    expect(decode(bytes)).to.eql({ kind: Kind.Data, stream: 1, n: 2 });
+  });
+
+  for (const [flaw, fields] of Object.entries({
+    'another version': { version: 2 },
+    'no version': { version: 0 },
+    'an unknown kind': { kind: Kind.Bye + 1 },
+    'no stream': { stream: 0 },
+    'a skip past the start': { skip: 5 },
+    'a number past 2^53': { n: 2n ** 60n },
+    'too many tags': { tags: new Array(MAX_TAGS + 1).fill(1) },
+    'too many SIDs': { sids: new Array(MAX_SIDS + 1).fill('PA_a') },
+    'an overlong SID': { sids: ['x'.repeat(65)] },
+  })) {
+    it(`ignores a frame with ${flaw}`, () => {
+      expect(decode(reference({ stream: 1, n: 5 }))).to.not.equal(undefined);
+      expect(decode(reference({ stream: 1, n: 5, ...fields }))).to.equal(undefined);
+    });
+  }
+
+  it('never throws on a damaged frame, and lets through only safe numbers', () => {
+    const damaged = fc
+      .tuple(frames, fc.array(fc.tuple(fc.nat(), fc.nat(255))), fc.nat(3))
+      .map(([frame, flips, cut]) => {
+        const bytes = reference(frame);
+        flips.forEach(([at, value]) => (bytes[at % bytes.length] = value));
+        return bytes.subarray(0, bytes.length - cut);
+      });
+    fc.assert(
+      fc.property(fc.oneof(damaged, fc.uint8Array()), (bytes) => {
+        const { tags = [], sids: _, ...numbers } = decode(bytes) ?? {};
+        expect(
+          [...Object.values(numbers), ...tags].every((value) => Number.isSafeInteger(value)),
+        ).to.equal(true);
+      }),
+      { ...RUNS, numRuns: 10_000 },
+    );
+  });
+
+  it('still delivers a packet whose frame is malformed', () => {
+    const junk = new BinaryWriter()
+      .tag(FRAME_FIELD, WireType.LengthDelimited)
+      .bytes(Uint8Array.of(255, 255));
+    const user = writeUserPacket(Uint8Array.of(7), 'alice', [], undefined);
+    const { packet, frame } = readPacket(Uint8Array.of(...user, ...junk.finish()));
+    expect(frame).to.equal(undefined);
+    expect((packet.value.value as UserPacket).payload).to.eql(Uint8Array.of(7));
+  });
+});

@@ -1,0 +1,122 @@
+import { DataPacket } from '@livekit/protocol';
+import { expect } from 'chai';
+import { type FakeChannel, joinedRoom, rejection, useFakeTime } from './fakeEngine';
+
+/** The packets that a stock receiver acts on, by kind. A trailer with a reason is an abort. */
+function kinds({ packets }: FakeChannel) {
+  return packets.flatMap(({ value }) => {
+    if (value.case !== 'streamTrailer') return [value.case];
+    return value.value.streamId ? [value.value.reason ? 'abort' : 'trailer'] : [];
+  });
+}
+
+describe('outgoing streams', () => {
+  const time = useFakeTime();
+
+  it('keep their place among other sends, and their bytes', async () => {
+    const { room, channel, publish } = joinedRoom();
+    const bytes = Uint8Array.of(1);
+    const sent = room.localParticipant.sendBytes(bytes);
+    bytes[0] = 2;
+    await Promise.all([sent, publish(3)]);
+    expect(kinds(channel)).to.eql(['streamHeader', 'user']);
+    expect(channel.packets.at(-2)!.value.value).to.deep.include({
+      inlineContent: Uint8Array.of(1),
+    });
+  });
+
+  it('are reported once when packets may be lost, and ended for the receiver', async () => {
+    const { room, engine, join, failures } = joinedRoom();
+    const writer = await room.localParticipant.streamText({ topic: 'notes' });
+    await writer.write('one');
+    engine.emit('resuming');
+    await writer.write('two');
+    await writer.close();
+    engine.emit('restarting');
+    const channel = join();
+    await time.pass(10);
+    expect(failures).to.have.length(1);
+    expect(failures[0]).to.include({
+      streamId: writer.info.id,
+      topic: 'notes',
+      safeToResend: false,
+    });
+    expect([...new Set(kinds(channel))]).to.eql(['abort']);
+  });
+
+  it('never end with a trailer after a chunk has expired', async () => {
+    const { room, engine, channel, failures } = joinedRoom({ dataDelivery: { maxAge: 1000 } });
+    const writer = await room.localParticipant.streamText();
+    engine.emit('resuming');
+    await writer.write('too old');
+    await time.pass(600);
+    await writer.close();
+    await time.pass(600);
+    await engine.resendReliableMessagesForResume(1);
+    expect(kinds(channel)).to.eql(['streamHeader', 'abort']);
+    expect(failures.map(({ reasonName }) => reasonName)).to.eql(['Expired']);
+  });
+
+  it('reject with the abort, and tell the receiver, when their signal fires midway', async () => {
+    const { room, channel, failures } = joinedRoom();
+    const controller = new AbortController();
+    const file = new File([new Uint8Array(100_000)], 'f');
+    const sent = room.localParticipant.sendFile(file, { signal: controller.signal });
+    channel.bufferedAmount = 500_000;
+    controller.abort();
+    expect(await rejection(sent)).to.include({ reasonName: 'Aborted' });
+    channel.drain();
+    expect(kinds(channel)).to.eql(['streamHeader', 'abort']);
+    expect(failures).to.eql([]);
+  });
+
+  it('do not block the queue when they fail before their first packet', async () => {
+    const { room, channel, publish } = joinedRoom();
+    const attributes = { big: 'x'.repeat(20_000) };
+    const [error] = await Promise.all([
+      rejection(room.localParticipant.streamText({ attributes })),
+      time.pass(1).then(() => publish(1)),
+    ]);
+    expect(error.reasonName).to.equal('HeaderTooLarge');
+    expect(channel.written).to.eql([[1, 1]]);
+  });
+});
+
+describe('incoming streams from a stock sender', () => {
+  const time = useFakeTime();
+
+  function halfReceived() {
+    const { room, engine } = joinedRoom();
+    const read = new Promise((resolve) =>
+      room.registerTextStreamHandler('t', (reader) => resolve(reader.readAll())),
+    );
+    const header = {
+      streamId: 's',
+      topic: 't',
+      totalLength: 10n,
+      contentHeader: { case: 'textHeader' as const, value: {} },
+    };
+    const packet = new DataPacket({
+      participantIdentity: 'bob',
+      participantSid: 'PA_bob',
+      value: { case: 'streamHeader', value: header },
+    });
+    void engine.handleDataMessage({ data: packet.toBinary().buffer });
+    return { engine, failure: rejection(read) };
+  }
+
+  it('error when the sender comes back in a new session', async () => {
+    const { engine, failure } = halfReceived();
+    engine.emit('participantUpdate', [
+      { identity: 'bob', sid: 'PA_bob2', state: 2, tracks: [], dataTracks: [], attributes: {} },
+    ]);
+    await time.pass(1);
+    expect((await failure).reasonName).to.equal('AbnormalEnd');
+  });
+
+  it('error when the rest of a declared size never comes', async () => {
+    const { failure } = halfReceived();
+    await time.pass(70_000);
+    expect((await failure).reasonName).to.equal('Incomplete');
+  });
+});
