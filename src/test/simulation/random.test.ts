@@ -1,0 +1,14 @@
+import fc from 'fast-check';
+import { harshSchedules, survivableSchedules } from './schedule';
+
+const RUNS = { numRuns: 2000, seed: 20261225 };
+
+describe('random schedules', () => {
+  it('lose nothing between forks across resumes, rejoins, restarts and drops', () => {
+    fc.assert(survivableSchedules, RUNS);
+  });
+
+  it('deliver or report everything in mixed rooms with outages, refusals and departures', () => {
+    fc.assert(harshSchedules, RUNS);
+  });
+});
