@@ -9,7 +9,7 @@ import type { RoomDelivery } from './reliable/RoomDelivery';
 import { ServerReceipts } from './reliable/ServerReceipts';
 import { closeBarrier, isAlive } from './reliable/barrier';
 import { resolveOptions } from './reliable/options';
-import { Timer, nextTask, now } from './reliable/time';
+import { Timer, nextTask, now, withDeadline } from './reliable/time';
 
 export * from './StockRTCEngine';
 
@@ -32,6 +32,9 @@ export default class RTCEngine extends StockRTCEngine {
 
   /** What the server is doing with our session. Reliable data flows only while it is `live`. */
   private phase: 'joining' | 'live' | 'resuming' | 'leaving' = 'joining';
+
+  /** Ends a drain or a barrier that is no longer of use. */
+  private readonly left = new AbortController();
 
   private receipts?: ServerReceipts;
 
@@ -92,6 +95,14 @@ export default class RTCEngine extends StockRTCEngine {
     return negotiated === 0 ? Infinity : Math.min(negotiated, MAX_PACKET_SIZE);
   }
 
+  /** @internal */
+  get needsDrain(): boolean {
+    const { options, delivery, flusher } = this.data;
+    return (
+      this.phase !== 'leaving' && options.drainTimeout > 0 && (!delivery.isIdle || flusher.hasCalls)
+    );
+  }
+
   private get channel(): RTCDataChannel | undefined {
     return this.dataChannels.reliable.channelHandle;
   }
@@ -126,27 +137,26 @@ export default class RTCEngine extends StockRTCEngine {
   }
 
   /**
-   * Gives what was published up to `drainTimeout` to arrive. Aborting `controller` ends it early.
+   * Gives what was published up to `drainTimeout` to arrive, and stops sending.
    * @internal
    */
-  async drain(controller: AbortController): Promise<void> {
+  async drain(): Promise<void> {
     const { drainTimeout } = this.data.options;
-    const flush = new AbortController();
-    controller.signal.addEventListener('abort', () => flush.abort());
-    const timers = [
-      new Timer(() => flush.abort()).set(drainTimeout * DRAIN_FLUSH_SHARE),
-      new Timer(() => controller.abort()).set(drainTimeout),
-    ];
-    await this.data.flusher.flush(flush, true).catch(() => {});
-    this.data.delivery.sayBye();
-    await this.closeChannel(controller.signal);
-    timers.forEach((timer) => timer.clear());
+    const { signal } = this.left;
+    await withDeadline(drainTimeout, signal, async (deadline) => {
+      await withDeadline(drainTimeout * DRAIN_FLUSH_SHARE, signal, (flushDeadline) =>
+        this.data.flusher.flush({ signal: flushDeadline }, true).catch(() => {}),
+      );
+      this.data.delivery.sayBye();
+      await this.closeChannel(deadline, 'leaving');
+    });
   }
 
   /** @internal */
   stopSending(): void {
     this.data.delivery.sayBye();
     this.setPhase('leaving');
+    this.left.abort();
   }
 
   override close(reason?: string): Promise<void> {
@@ -199,8 +209,8 @@ export default class RTCEngine extends StockRTCEngine {
     channel?.addEventListener('close', this.syncLink);
     channel?.addEventListener('bufferedamountlow', () => this.data.delivery.drained());
     // What the channel before it still held is lost. The server drops what it already has.
-    this.syncLink();
     this.data.delivery.resume(0);
+    this.syncLink();
   }
 
   /** Called as soon as the server has answered a resume, with 0 if it has accepted nothing. */
@@ -215,10 +225,9 @@ export default class RTCEngine extends StockRTCEngine {
   ): Promise<void> {
     // After a resume that the server did not answer, there is nobody to answer a barrier either.
     if (this.phase === 'live' && this.data.delivery.hasUnaccepted) {
-      const timeout = new AbortController();
-      const timer = new Timer(() => timeout.abort()).set(REJOIN_BARRIER_TIMEOUT);
-      await this.closeChannel(timeout.signal, 'joining');
-      timer.clear();
+      await withDeadline(REJOIN_BARRIER_TIMEOUT, this.left.signal, (deadline) =>
+        this.closeChannel(deadline, 'joining'),
+      );
     }
     return super.restartConnection(abortSignal, regionUrl);
   }
@@ -264,6 +273,7 @@ export default class RTCEngine extends StockRTCEngine {
 
   private endSession(): boolean {
     this.setPhase('leaving');
+    this.left.abort();
     return this.data.end();
   }
 
@@ -277,10 +287,7 @@ export default class RTCEngine extends StockRTCEngine {
   }
 
   /** Stops writing, and closes the reliable channel if that can prove what the server has. */
-  private async closeChannel(
-    signal: AbortSignal,
-    phase: RTCEngine['phase'] = 'leaving',
-  ): Promise<void> {
+  private async closeChannel(signal: AbortSignal, phase: RTCEngine['phase']): Promise<void> {
     const { channel, connection } = this;
     const { delivery } = this.data;
     const canProve =
@@ -306,7 +313,9 @@ export default class RTCEngine extends StockRTCEngine {
         (downlink?.readyState === 'open' && subscriber.getConnectionState() === 'connected'));
     const isNeeded = delivery.speaks || data.stats.queued > 0;
 
-    let link = data.opening || (isLive && !channel && !isNeeded) ? Link.Connecting : Link.Down;
+    const isReconnect =
+      !data.opening && this.phase !== 'leaving' && (!isLive || channel || isNeeded);
+    let link = isReconnect ? Link.Down : Link.Waiting;
     if (isLive && channel?.readyState === 'open' && connection?.connectionState === 'connected') {
       link = Link.Open;
     }

@@ -34,7 +34,7 @@ import {
 export class Delivery<M extends Message, P> implements Context<M, P> {
   readonly stream: number;
 
-  link = Link.Connecting;
+  link = Link.Waiting;
 
   permitted = true;
 
@@ -277,6 +277,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     } else if (frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
       if (frame.to) this.receiveStatus(peer, frame);
     } else {
+      if (frame.n) peer.hasSent = true;
       this.inboxes.receive(peer, frame, packet, size);
       if (frame.kind === Kind.Bye) {
         peer.floors.clear();
@@ -330,6 +331,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   control(peer: Peer | undefined, fields: Omit<Frame, 'stream'>): void {
     if (!this.speaks || this.link === Link.Down) return;
+    if (fields.kind === Kind.Probe) this.roster.probed(peer!);
     const frame = { ...fields, stream: this.stream, to: peer?.stream };
     this.controls.set(`${frame.kind}${peer?.identity ?? ''}`, [peer, frame]);
   }
@@ -356,7 +358,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       if (this.repairer.asks.size && this.speaks) this.repairer.serve();
       if (!this.absentees.holdsQueue()) return sender.writeQueue();
     }
-    if (this.link !== Link.Connecting) this.queue.release();
+    if (this.link !== Link.Waiting) this.queue.release();
   }
 
   private writeControls(): void {

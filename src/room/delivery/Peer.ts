@@ -21,6 +21,12 @@ export class Peer {
   /** The number of its latest Hello. */
   hello = 0;
 
+  /** Whether it has sent us messages, so that it answers our Hello. */
+  hasSent = false;
+
+  /** Whether we have probed it since we last heard it. */
+  isProbed = false;
+
   /** How long it may stay unsettled before it counts as gone. */
   grace = GRACE_AFTER_LOSS;
 

@@ -122,9 +122,15 @@ export class Roster {
       peer.stream = stream;
     }
     peer.heardSid = sid;
+    peer.isProbed = false;
     if (!peer.present) this.remember(peer);
     if (isOtherSession || isOtherPage || !peer.present) this.review(peer, true);
     return peer;
+  }
+
+  probed(peer: Peer): void {
+    peer.isProbed = true;
+    if (peer.present) this.review(peer, false);
   }
 
   /** Extends a fork's entitlement over the earlier sessions that it names and that we saw. */
@@ -140,7 +146,13 @@ export class Roster {
   end(peer: Peer): void {
     this.graces.delete(peer);
     this.listener.ended(peer);
-    Object.assign(peer, { stream: 0, hello: 0, floor: undefined, grace: GRACE_FOR_LATE_DATA });
+    Object.assign(peer, {
+      stream: 0,
+      hello: 0,
+      hasSent: false,
+      floor: undefined,
+      grace: GRACE_FOR_LATE_DATA,
+    });
     this.context.host.ended(peer.identity, !peer.present);
   }
 
@@ -177,9 +189,13 @@ export class Roster {
     return true;
   }
 
-  /** A peer is settled when it is listed and, if a fork, has spoken in the listed session. */
+  /**
+   * A peer is settled when it is listed, unless it was a fork and the listed session is silent
+   * although it has reason to speak: then another page may hold its identity.
+   */
   private review(peer: Peer, restart: boolean): void {
-    if (peer.present && (!peer.stream || peer.announcedSid === peer.heardSid)) {
+    const owesWord = peer.stream && (peer.hasSent || peer.isProbed);
+    if (peer.present && (!owesWord || peer.announcedSid === peer.heardSid)) {
       this.graces.delete(peer);
     } else if (restart || !this.graces.has(peer)) {
       const until = this.context.host.now() + peer.grace;

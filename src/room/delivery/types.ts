@@ -126,10 +126,10 @@ export const enum Departure {
 }
 
 export const enum Link {
-  /** The session is up or starting, and its channel has yet to open. */
-  Connecting,
+  /** The channel has yet to open, or we are leaving. Callers wait. */
+  Waiting,
   Open,
-  /** A reconnect is under way. */
+  /** A reconnect is under way. Callers go on, and their messages are queued. */
   Down,
 }
 

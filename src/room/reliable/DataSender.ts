@@ -154,7 +154,7 @@ export class DataSender {
     } else {
       message.selfAddressed &&= isUser;
       delivery.send(message, body);
-      if (delivery.link === Link.Connecting) session.engine.syncLink();
+      if (delivery.link === Link.Waiting) session.engine.syncLink();
     }
   }
 
@@ -163,7 +163,7 @@ export class DataSender {
     delivery.withdraw(message);
     stats.failed += 1;
     message.reject(new PublishDataError(reason));
-    message.call?.left(message);
+    message.call?.discard(message);
   }
 
   /** A promise that is already resolved never lets an awaiting loop leave the microtask queue. */

@@ -36,6 +36,13 @@ const DEPARTURES: Partial<Record<DisconnectReason, Departure>> = {
   [DisconnectReason.PARTICIPANT_REMOVED]: Departure.Removed,
 };
 
+/** Upstream constructs a room where there is no `crypto`, as on some servers and native shells. */
+function random(): number {
+  const strong =
+    typeof crypto === 'undefined' ? 0 : crypto.getRandomValues?.(new Uint32Array(1))[0];
+  return strong || 1 + Math.floor(Math.random() * 0xffffffff);
+}
+
 function toPeerInfo({ identity, sid, state, permission }: ParticipantInfo): PeerInfo {
   const active = state === ParticipantInfo_State.ACTIVE;
   return { identity, sid, active, mute: permission?.canPublishData === false };
@@ -80,7 +87,7 @@ export class DataSession {
     const host: Host<OutgoingMessage, Incoming> = {
       ...channel,
       now,
-      random: () => crypto.getRandomValues(new Uint32Array(1))[0] || 1,
+      random,
       wake: (at) => this.isEnded || this.alarm.set(at - now()),
       released: (message) => {
         message.settle?.();
@@ -147,7 +154,7 @@ export class DataSession {
       } else if (isGone) {
         receiver.expectNoName(info.sid);
         delivery.depart(identity, info.sid, DEPARTURES[info.disconnectReason] ?? Departure.Lost);
-      } else {
+      } else if (!this.room?.addressee(identity)?.isOlderSession(info)) {
         delivery.announce(toPeerInfo(info));
       }
     }
@@ -172,7 +179,8 @@ export class DataSession {
     this.isEnded = true;
     this.alarm.clear();
     delivery.end();
-    if (isMove)
+    // When the room lives on, its streams and calls must not wait for the peers that it leaves.
+    if (isMove || !this.room?.isCurrent(this.engine))
       delivery.roster.expected().forEach(({ identity }) => delivery.host.ended(identity, true));
     this.opened();
     this.flusher.end();

@@ -7,7 +7,7 @@ import type { RoomDelivery } from './RoomDelivery';
 import { Timer, now } from './time';
 
 /** A stream that has declared its size and gets nothing for this long has lost its end. */
-const STALL_TIMEOUT = 60_000;
+const STALL_TIMEOUT = 30_000;
 const STALL_CHECK_INTERVAL = 5000;
 
 interface OpenStream {

@@ -27,10 +27,6 @@ export class RoomDelivery {
 
   private lastFailureAt = 0;
 
-  private drain?: AbortController;
-
-  private isUnloading = false;
-
   constructor(private readonly room: CoreRoom) {}
 
   /** After `disconnect()` the room has no engine, but its participant keeps the last one. */
@@ -92,7 +88,6 @@ export class RoomDelivery {
   /** Nothing carries into the next `connect()`. */
   reset(): void {
     this.departed.clear();
-    this.isUnloading = false;
   }
 
   failed(error: DataDeliveryError): void {
@@ -123,29 +118,22 @@ export class RoomDelivery {
 
   /** The page is going away, and will not wait for a drain. */
   unload(): void {
-    this.isUnloading = true;
-    this.drain?.abort();
+    if (this.room.state !== 'disconnected') this.session.engine.stopSending();
   }
 
   /** The first step of `disconnect()`. Returns a promise only if there is something to wait for. */
   leave(stopTracks: boolean): Promise<void> | undefined {
     const { room, session } = this;
-    const isUnloading =
-      this.isUnloading ||
-      UNLOAD_EVENTS.includes((globalThis as { event?: Event }).event?.type ?? '');
-    if (
-      isUnloading ||
-      room.state === 'connecting' ||
-      session.isEnded ||
-      !session.options.drainTimeout ||
-      (session.delivery.isIdle && !session.flusher.hasCalls)
-    ) {
+    // The engine of a room that never connected is kept for its first connect().
+    if (room.state === 'disconnected') return undefined;
+    // The app may call disconnect() from an unload handler of its own.
+    const isUnloading = UNLOAD_EVENTS.includes((globalThis as { event?: Event }).event?.type ?? '');
+    if (isUnloading || room.state === 'connecting' || !session.engine.needsDrain) {
       session.engine.stopSending();
       return undefined;
     }
     if (stopTracks) room.localParticipant.trackPublications.forEach(({ track }) => track?.stop());
-    this.drain = new AbortController();
-    return session.engine.drain(this.drain);
+    return session.engine.drain();
   }
 
   private isExpected(identity: string): boolean {

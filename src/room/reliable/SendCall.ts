@@ -81,7 +81,7 @@ export class SendCall {
     message.shallow =
       packet.value.case === 'streamChunk' || !!(this.signal ?? this.observer?.written);
     if (this.stoppedBy) {
-      this.left(message);
+      this.discard(message);
       message.plain = packet.toBinary();
       message.destinations = message.transfer.destinations;
       message.reject(this.error ?? message.describe(this.stoppedBy));
@@ -106,10 +106,10 @@ export class SendCall {
     this.observer?.written?.();
   }
 
-  /** The message is no longer queued. */
-  left(message: OutgoingMessage): void {
-    this.queued.delete(message);
-    if (!this.isRunning && !this.queued.size) this.unwatch?.();
+  /** Takes a message out of the queue without reporting it. */
+  discard(message: OutgoingMessage): void {
+    this.session.delivery.withdraw(message);
+    this.left(message);
   }
 
   failed(message: OutgoingMessage, failure: Failure, error: DataDeliveryError): void {
@@ -149,10 +149,16 @@ export class SendCall {
       throw error;
     } finally {
       this.isRunning = false;
+      if (this.place) this.discard(this.place);
       if (!this.queued.size) this.unwatch?.();
     }
     if (this.error) throw this.error;
     return result;
+  }
+
+  private left(message: OutgoingMessage): void {
+    this.queued.delete(message);
+    if (!this.isRunning && !this.queued.size) this.unwatch?.();
   }
 
   private newMessage(): OutgoingMessage {

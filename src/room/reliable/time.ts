@@ -1,5 +1,6 @@
 import { Fifo } from '../delivery/Fifo';
 import CriticalTimers from '../timers';
+import { onAbort } from './onAbort';
 
 const MAX_TIMER_DELAY = 2 ** 31 - 1;
 
@@ -39,6 +40,23 @@ export class Timer {
   clear(): void {
     if (this.isSet) CriticalTimers.clearTimeout(this.handle);
     this.handle = undefined;
+  }
+}
+
+/** Runs `work` with a signal that aborts after `delay`, or when `signal` does. */
+export async function withDeadline(
+  delay: number,
+  signal: AbortSignal,
+  work: (deadline: AbortSignal) => Promise<unknown>,
+): Promise<void> {
+  const deadline = new AbortController();
+  const timer = new Timer(() => deadline.abort()).set(delay);
+  const unwatch = onAbort(signal, () => deadline.abort());
+  try {
+    await work(deadline.signal);
+  } finally {
+    timer.clear();
+    unwatch();
   }
 }
 

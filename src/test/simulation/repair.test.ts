@@ -152,6 +152,30 @@ describe('repair between forks', () => {
     expect(log(bob, 'alice')).to.eql([0, 1]);
   });
 
+  it('still knows a silent fork long after missing its Hello', () => {
+    world.clock.run(10_000);
+    world.drop(alice, 10_000);
+    bob.rejoin(false);
+    world.clock.run(60_000);
+    alice.publish();
+    const flush = alice.flush();
+    world.clock.run(500);
+    expect(flush.result!.confirmed).to.have.members(['bob', 'carol']);
+  });
+
+  it('stops taking an identity for a fork once a silent stock page holds it', () => {
+    bob.goOffline(100);
+    bob.leave();
+    world.gather({ bob: 'stock' });
+    alice.publish();
+    alice.flush();
+    world.clock.run(30_000);
+    alice.publish();
+    const flush = alice.flush();
+    world.clock.run(500);
+    expect(flush.result).to.eql({ confirmed: ['carol'], unconfirmed: ['bob'] });
+  });
+
   it('names the forks that confirmed a flush, without waiting for a stock peer', () => {
     world.gather({ stock: 'stock' });
     missing(() => alice.publish());

@@ -75,7 +75,11 @@ function schedules(isHarsh: boolean): fc.Arbitrary<Schedule> {
   const seat = fc.nat(SEATS - 1);
   const step = fc.record({
     action: fc.constantFrom(...SENDS, ...SENDS, ...Object.keys(isHarsh ? ACTIONS : SURVIVABLE)),
-    wait: fc.oneof(fc.nat(30), fc.nat(isHarsh ? 8000 : 800)),
+    wait: fc.oneof(
+      { arbitrary: fc.nat(30), weight: 10 },
+      { arbitrary: fc.nat(isHarsh ? 8000 : 800), weight: 10 },
+      fc.constant(70_000),
+    ),
     who: seat,
     amount: fc.nat(100).map((percent) => percent / 100),
     targets: fc.array(seat, { maxLength: SEATS }),

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import sinon from 'sinon';
-import { joinedRoom, rejection, useFakeTime } from './fakeEngine';
+import { Room, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 describe('RTCEngine', () => {
   const time = useFakeTime();
@@ -197,6 +197,27 @@ describe('RTCEngine', () => {
     await publish(1);
     await time.pass(60_000);
     expect(channel.packets.map((packet) => packet.toBinary().length)).to.eql([15]);
+  });
+
+  it('still sends after a disconnect() that came before the first connect()', async () => {
+    const room = new Room();
+    await room.disconnect();
+    const { channel, publish } = joinedRoom({}, room);
+    void publish(1);
+    expect(channel.written).to.eql([[1, 1]]);
+  });
+
+  it('does not let an RPC whose signal is already aborted block the queue', async () => {
+    const { room, channel, publish } = joinedRoom();
+    const call = {
+      destinationIdentity: 'bob',
+      method: 'm',
+      payload: '',
+      signal: AbortSignal.abort(),
+    };
+    expect(await rejection(room.localParticipant.performRpc(call))).to.include({ code: 1505 });
+    void publish(1);
+    expect(channel.written).to.eql([[1, 1]]);
   });
 
   it('names the option that is wrong', () => {

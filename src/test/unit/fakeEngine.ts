@@ -39,9 +39,10 @@ export class FakeChannel extends EventTarget {
   }
 }
 
+export { Room };
+
 /** A real room and engine from the staged tree, joined over fake channels with a stock `bob`. */
-export function joinedRoom(options = {}) {
-  const room = new Room(options);
+export function joinedRoom(options = {}, room = new Room(options)) {
   const engine = room.engine as any;
   const failures: any[] = [];
   room.on('dataDeliveryFailed', (error) => failures.push(error));
