@@ -1,0 +1,56 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { until } from '../../bed';
+
+interface Report {
+  event: 'connected' | 'reconnected' | 'data' | 'stream';
+  text?: string;
+  from?: string;
+}
+
+/**
+ * A participant in a process of its own, whose last two arguments are a URL and a token. It
+ * publishes "hello" the moment it connects, and answers the RPC method "echo". It takes one command
+ * a line on stdin and leaves when that ends. It prints a JSON {@link Report} a line; all else that
+ * it prints is its SDK's warnings and errors.
+ */
+export class ForeignClient {
+  readonly reports: Report[] = [];
+  readonly log: string[] = [];
+  private readonly child: ChildProcessWithoutNullStreams;
+  private readonly closed: Promise<unknown>;
+
+  constructor([program, ...args]: string[]) {
+    this.child = spawn(program, args);
+    this.closed = once(this.child, 'close');
+    for (const output of [this.child.stdout, this.child.stderr]) {
+      createInterface(output).on('line', (line) => {
+        if (line.startsWith('{"event"')) this.reports.push(JSON.parse(line));
+        else this.log.push(line);
+      });
+    }
+  }
+
+  command(name: 'publish' | 'stream' | 'rejoin', text = '') {
+    this.child.stdin.write(`${name} ${text}\n`);
+  }
+
+  /** Waits for a report of `event`, with this `text` if one is given. */
+  reported(event: Report['event'], text?: string) {
+    const matches = (report: Report) => report.event === event && (!text || report.text === text);
+    return until(
+      `the client reports ${event} ${text ?? ''}`,
+      () => {
+        if (this.child.exitCode !== null) throw new Error(`It exited:\n${this.log.join('\n')}`);
+        return this.reports.find(matches);
+      },
+      60_000,
+    );
+  }
+
+  async leave() {
+    this.child.stdin.end();
+    await this.closed;
+  }
+}

@@ -1,0 +1,38 @@
+// Finds, installs or builds what the other clients need.
+import { join } from 'node:path';
+import { SetupError, root } from '../../bed';
+import { findBySetting, findOnPath, install } from '../../bed/programs';
+
+export const goParticipant = join(root, 'node_modules/.cache/go-participant');
+
+export function buildGoParticipant() {
+  const build = ['build', '-C', join(__dirname, 'go'), '-buildvcs=false', '-o', goParticipant];
+  if (!install('go', build, { CGO_ENABLED: '0' })) {
+    throw new SetupError('Could not build the Go participant. It needs Go 1.26 on PATH.');
+  }
+}
+
+export function installNodeClients() {
+  const quietly = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
+  if (!install('npm', ['ci', '--prefix', join(__dirname, 'node'), ...quietly])) {
+    throw new SetupError('Could not install @livekit/rtc-node and puppeteer-core.');
+  }
+}
+
+/** The path of a program. As root on Debian, its package is installed if it is missing. */
+function findOrInstall(debianPackage: string, ...names: string[]) {
+  if (!findOnPath(...names) && findOnPath('apt-get') && process.getuid?.() === 0) {
+    install('apt-get', ['update', '-qq']);
+    install('apt-get', ['install', '-y', '-qq', '--no-install-recommends', debianPackage], {
+      DEBIAN_FRONTEND: 'noninteractive',
+    });
+  }
+  const path = findOnPath(...names);
+  if (!path) throw new SetupError(`Found no ${names[0]} on PATH. Install ${debianPackage}.`);
+  return path;
+}
+
+export const findIp = () => findOrInstall('iproute2', 'ip');
+
+export const findFirefox = () =>
+  findBySetting('FIREFOX') ?? findOrInstall('firefox-esr', 'firefox', 'firefox-esr');
