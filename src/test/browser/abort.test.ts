@@ -13,6 +13,8 @@ import {
   textsAt,
 } from './support/traffic';
 
+const SEND_FAILED = 1505;
+
 describe('An abort signal', () => {
   for (const when of ['before the call', 'while the message waits'] as const) {
     scenario(
@@ -42,11 +44,10 @@ describe('An abort signal', () => {
         await sendLast(alice, bob);
 
         expect(data).to.include({ reasonName: 'Aborted', safeToResend: true, n: 999 });
-        expect([text?.reasonName, file?.reasonName, rpc?.name]).to.deep.equal([
-          'Aborted',
-          'Aborted',
-          'RpcError',
-        ]);
+        expect([text?.reasonName, file?.reasonName, rpc?.cause?.reasonName]).to.deep.equal(
+          Array(3).fill('Aborted'),
+        );
+        expect(rpc?.code).to.equal(SEND_FAILED);
         expect(await numbersAt(bob)).to.deep.equal(range(0, 101));
         expect(await textsAt(bob, 0)).to.deep.equal([]);
         expect(await bob.run(({ notes }) => notes.bytesRead)).to.equal(undefined);

@@ -106,6 +106,7 @@ describe('Disconnecting', () => {
           bob: STOCK,
         });
         await stall(alice);
+        expect((await alice.sent())[99].state).to.equal('pending');
 
         await alice.disconnect();
 

@@ -32,6 +32,8 @@ describe('With E2EE', () => {
         await sendLast(alice, bob);
 
         expect(failure).to.include({ reasonName: 'EncryptionFailed', safeToResend: true, n: 0 });
+        // Upstream's worker throws instead of answering, and nothing outside it can catch that.
+        if (worker === 'stock') expect(alice.pageErrors.shift()).to.include('No key set');
         expect(await numbersAt(bob)).to.deep.equal([1]);
       },
     );

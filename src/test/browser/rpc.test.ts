@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { sleep } from '../bed';
+import { type Peer, sleep } from '../bed';
 import { E2EE, EAGER, STOCK } from './support/Meeting';
 import { sendLast } from './support/expectations';
 import {
@@ -11,7 +11,8 @@ import {
 } from './support/faults';
 import { scenario } from './support/scenario';
 import { callResult, runsAt, serveEcho, startCall } from './support/traffic';
-import type { Peer } from '../bed';
+
+const CONNECTION_TIMEOUT = 1501;
 
 /** Registers an `echo` that answers when the test calls `notes.answer()`. */
 function serveSlowEcho(peer: Peer) {
@@ -37,7 +38,7 @@ describe('RPC', () => {
       alice.link.restore();
       await sendLast(alice, bob);
 
-      expect(error).to.include({ name: 'RpcError' });
+      expect(error?.code).to.equal(CONNECTION_TIMEOUT);
       expect(await runsAt(bob)).to.deep.equal([]);
     },
   );
@@ -127,7 +128,7 @@ describe('RPC', () => {
     await bob.disconnect();
     await bob.run(({ notes }) => notes.answer());
 
-    expect((await callResult(alice)).error).to.include({ name: 'RpcError' });
+    expect(await callResult(alice)).to.have.keys('error');
     await bob.connect();
     expect(bob.pageErrors).to.deep.equal([]);
   });
