@@ -8,6 +8,7 @@ export function bundle(entry: string, globalName: string) {
     footer: { js: `globalThis.${globalName} = ${globalName};` },
     bundle: true,
     write: false,
+    logLevel: 'silent',
     target: 'es2022',
   });
   return outputFiles[0].text;
