@@ -3,10 +3,9 @@ const { babel } = require('@rollup/plugin-babel');
 const commonjs = require('@rollup/plugin-commonjs');
 const json = require('@rollup/plugin-json');
 const { nodeResolve } = require('@rollup/plugin-node-resolve');
-const terser = require('@rollup/plugin-terser');
 const license = require('rollup-plugin-license');
-const ts = require('typescript');
 const { dependencies } = require('./package.json');
+const { minify, stripTypes, trimSdp } = require('./scripts/rollup-plugins.cjs');
 
 /** The browsers of upstream's .browserslistrc. All of them run ES2017. */
 const browsers = {
@@ -19,27 +18,13 @@ const browsers = {
   samsung: '9.2',
 };
 
-/** Strips types file by file; checking them is tsc's job, which runs alongside. */
-function typescript() {
-  const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
-  const { options } = ts.convertCompilerOptionsFromJson(config.compilerOptions, '.');
-  const compilerOptions = { ...options, sourceMap: true };
-  return {
-    name: 'typescript',
-    transform(source, fileName) {
-      if (!fileName.endsWith('.ts')) return null;
-      const output = ts.transpileModule(source, { fileName, compilerOptions });
-      return { code: output.outputText, map: output.sourceMapText };
-    },
-  };
-}
-
 const lowerSyntax = () =>
   babel({
     babelHelpers: 'bundled',
     babelrc: false,
     configFile: false,
     compact: false,
+    assumptions: { noDocumentAll: true, setSpreadProperties: true },
     extensions: ['.js', '.mjs', '.ts'],
     presets: [
       [
@@ -48,8 +33,6 @@ const lowerSyntax = () =>
       ],
     ],
   });
-
-const minify = () => terser({ ecma: 2017, safari10: true, compress: { passes: 2 } });
 
 function onwarn(warning) {
   if (warning.code === 'CIRCULAR_DEPENDENCY' || warning.id?.includes('node_modules')) return;
@@ -60,7 +43,8 @@ function onwarn(warning) {
 module.exports = ({ quick = false } = {}) => {
   const plugins = [
     nodeResolve({ browser: true, preferBuiltins: false, extensions: ['.mjs', '.js', '.ts'] }),
-    typescript(),
+    stripTypes(),
+    trimSdp(),
     commonjs(),
     json(),
     !quick && lowerSyntax(),
@@ -75,6 +59,7 @@ module.exports = ({ quick = false } = {}) => {
         file: `dist/livekit-client.${scriptFile}`,
         format: 'umd',
         name,
+        generatedCode: { preset: 'es2015', symbols: false },
         sourcemap: true,
         plugins: [!quick && minify()],
       },

@@ -99,6 +99,14 @@ describe('the bundles', function () {
     });
   }
 
+  it('keep every function of the sdp package that they call', () => {
+    const code = ours.read('dist/livekit-client.esm.mjs');
+    const names = (pattern: RegExp) => [...code.matchAll(pattern)].map(([, name]) => name);
+    const called = names(/\bSDPUtils(?:\$\d)?\.(\w+)\(/g);
+    expect(called).to.include('parseMLine');
+    expect(missing(called, names(/\bSDPUtils(?:\$\d)?\.(\w+) = /g))).to.deep.equal([]);
+  });
+
   it("are at most 8% larger than upstream's, gzipped", () => {
     const size = (from: Package) => gzipSync(from.read(UMD)).length;
     expect(size(ours)).to.be.at.most(size(upstream) * 1.08);
@@ -111,7 +119,9 @@ describe('the bundles', function () {
       expect(dropped).to.include('room/rpc/extension.mjs');
       const kept = modulesKept(ours, names);
       expect(kept).to.include('room/events.mjs');
-      expect(kept.filter((file) => dropped.includes(file))).to.deep.equal([]);
+      // One error class, with which the core reports a message that it cannot decrypt.
+      const extra = missing(kept, ['e2ee/errors.mjs']).filter((file) => dropped.includes(file));
+      expect(extra).to.deep.equal([]);
     });
   }
 });

@@ -34,8 +34,7 @@ describe('the published files', () => {
   });
 
   it("include every file of upstream's dist/", () => {
-    // Babel's helpers, which only upstream's own modules import.
-    const wanted = upstream.distFiles().filter((file) => !file.includes('/_virtual/'));
+    const wanted = upstream.distFiles();
     expect(wanted).to.include('dist/livekit-client.umd.js');
     expect(missing(wanted, packed)).to.deep.equal([]);
   });
