@@ -33,23 +33,20 @@ async function expectReportsBeforeDisconnected(peer: Peer) {
 }
 
 describe('Disconnecting', () => {
-  for (const [count, size] of [
-    [1, 16],
-    [200, 1000],
+  for (const { what, count, delay, options } of [
+    { what: 'a goodbye', count: 1, delay: 100, options: {} },
+    { what: 'a burst', count: 200, delay: 20, options: PATIENT },
   ]) {
     scenario(
-      `all of ${count} sent just before disconnect() arrive over a 20 ms delay`,
+      `${what} sent just before disconnect() arrives over a ${delay} ms delay`,
       async ({ meet }) => {
-        const { alice, bob } = await meet({ alice: count > 1 ? PATIENT : {}, bob: STOCK });
-        alice.link.shape({ delay: 20 });
+        const { alice, bob } = await meet({ alice: options, bob: STOCK });
+        alice.link.shape({ delay });
 
-        await alice.run(
-          async ({ send, room }, given) => {
-            for (let i = 0; i < given.count; i++) await send({ size: given.size });
-            await room.disconnect();
-          },
-          { count, size },
-        );
+        await alice.run(async ({ send, room }, messages) => {
+          for (let i = 0; i < messages; i++) await send({ size: 1000 });
+          await room.disconnect();
+        }, count);
 
         await arrival(bob, alice, count - 1);
         expect(await numbersAt(bob)).to.deep.equal(range(0, count));

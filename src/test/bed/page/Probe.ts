@@ -103,7 +103,12 @@ export class Probe {
   };
 
   startSending = (perSecond: number, options?: SendOptions) => {
-    this.ticker = window.setInterval(() => this.send(options), 1000 / perSecond);
+    const interval = 1000 / perSecond;
+    let due = performance.now();
+    this.ticker = window.setInterval(() => {
+      // A busy machine skips ticks; the rate holds all the same.
+      for (const now = performance.now(); due <= now; due += interval) this.send(options);
+    }, interval);
   };
 
   stopSending = () => window.clearInterval(this.ticker);
