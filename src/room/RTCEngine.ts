@@ -234,7 +234,6 @@ export default class RTCEngine extends StockRTCEngine {
 
   private createSession(options: DataSession['options']): DataSession {
     this.room?.reset();
-    let isStatusStale = false;
     return new DataSession(this, this.room, options, this.log, {
       send: (packet) => {
         // Native wrappers return false where browsers throw.
@@ -251,12 +250,11 @@ export default class RTCEngine extends StockRTCEngine {
       },
       written: () => {
         this.receipts?.watch();
-        if (isStatusStale) return;
-        isStatusStale = true;
-        void Promise.resolve().then(() => {
-          isStatusStale = false;
-          this.dataChannels.reliable.refreshBufferStatus();
-        });
+        const { reliable } = this.dataChannels;
+        if (reliable['bufferStatusLow'] && this.channel!.bufferedAmount > reliable.lowWaterMark) {
+          // Later, because the app's listener must not run inside the delivery rules.
+          void Promise.resolve().then(() => reliable.refreshBufferStatus());
+        }
       },
       barrier: () => {
         // Servers with negotiated channels have not been tried with an in-band one.

@@ -20,6 +20,43 @@ const enum User {
   Destination = 6,
 }
 
+const SLAB_SIZE = 32 * 1024;
+const MAX_SLAB_SHARE = 1024;
+const NO_BYTES = /* @__PURE__ */ new Uint8Array();
+
+let slab = /* @__PURE__ */ new ArrayBuffer(0);
+let slabUsed = 0;
+
+/** A buffer of its own costs more than a small packet's whole send. Neighbours die together. */
+function allocate(size: number): Uint8Array {
+  if (size > MAX_SLAB_SHARE) return new Uint8Array(size);
+  if (slabUsed + size > slab.byteLength) {
+    slab = new ArrayBuffer(SLAB_SIZE);
+    slabUsed = 0;
+  }
+  slabUsed += size;
+  return new Uint8Array(slab, slabUsed - size, size);
+}
+
+// The constructors find these defaults by reflection.
+function newDataPacket(): DataPacket {
+  const packet: DataPacket = Object.create(DataPacket.prototype);
+  packet.kind = packet.sequence = 0;
+  packet.participantIdentity = packet.participantSid = '';
+  packet.destinationIdentities = [];
+  packet.value = { case: undefined };
+  return packet;
+}
+
+function newUserPacket(): UserPacket {
+  const user: UserPacket = Object.create(UserPacket.prototype);
+  user.participantIdentity = user.participantSid = '';
+  user.payload = user.nonce = NO_BYTES;
+  user.destinationIdentities = [];
+  user.destinationSids = [];
+  return user;
+}
+
 const head = /* @__PURE__ */ new Writer();
 const tail = /* @__PURE__ */ new Writer();
 
@@ -40,7 +77,7 @@ export function writeUserPacket(
   head.varint((size && 1 + varintSize(size) + size) + tail.length);
   if (size) head.tag(User.Payload, DELIMITED).varint(size);
 
-  const packet = new Uint8Array(head.length + size + tail.length);
+  const packet = allocate(head.length + size + tail.length);
   if (size) packet.set(payload, head.length);
   head.copyTo(packet, 0);
   tail.copyTo(packet, head.length + size);
@@ -49,7 +86,7 @@ export function writeUserPacket(
 
 /** Returns nothing if it has a field that only the full codec knows. */
 function readUser(reader: Reader): UserPacket | undefined {
-  const user = new UserPacket();
+  const user = newUserPacket();
   while (reader.more) {
     const field = (reader.varint() - DELIMITED) / 8;
     if (field === User.Payload) user.payload = reader.bytes();
@@ -59,12 +96,14 @@ function readUser(reader: Reader): UserPacket | undefined {
     else if (field === User.Destination) user.destinationIdentities.push(reader.string());
     else return undefined;
   }
+  // The app may transfer a payload's buffer, so it cannot be a shared one.
+  if (user.payload === NO_BYTES) user.payload = new Uint8Array();
   return user;
 }
 
 /** Throws if the packet is malformed. A malformed frame is left out. */
 export function readPacket(bytes: Uint8Array): { packet: DataPacket; frame?: Frame } {
-  const packet = new DataPacket();
+  const packet = newDataPacket();
   let frame: Frame | undefined;
   let isComplete = true;
   for (const reader = new Reader(bytes); reader.more;) {
