@@ -7,7 +7,7 @@ import { measures } from './measures';
 import { type Row, figure, table } from './table';
 
 const USAGE = `Usage: npm run bench -- [--rounds <n>] [${[...measures.keys()].join(' | ')}]...`;
-const DEFAULT_ROUNDS = 5;
+const DEFAULT_ROUNDS = 3;
 /** A lost message would otherwise be waited for without end. */
 const DEADLINE_MS = 10 * 60_000;
 
