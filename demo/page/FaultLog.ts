@@ -1,8 +1,12 @@
-import { type Message, tally } from './Ledger';
+import { LATE_MS, type Message, tally } from './Ledger';
 import type { Trial } from './Trial';
 import { find, setText } from './dom';
 
-function summarize(messages: Message[]) {
+function summarize(sent: Message[]) {
+  // Every message waits for an instant, which would make the verdict flicker.
+  const messages = sent.filter(
+    ({ outcome, sentAt }) => outcome !== 'waiting' || performance.now() - sentAt > LATE_MS,
+  );
   const { lost, unnamed, reported, waiting } = tally(messages);
   const troubles = Object.entries({
     'silently lost': lost,
@@ -15,8 +19,8 @@ function summarize(messages: Message[]) {
   const slowest = messages.reduce((longest, { delay = 0 }) => Math.max(longest, delay), 0);
   const took = slowest < 1000 ? `${Math.round(slowest)} ms` : `${(slowest / 1000).toFixed(1)} s`;
   return {
-    verdict: troubles.join(', ') || `All ${messages.length} arrived`,
-    detail: slowest > 0 && lost === 0 ? `slowest ${took}` : '',
+    verdict: troubles.join(', ') || (messages.length > 0 ? `All ${messages.length} arrived` : '…'),
+    detail: slowest > 0 && lost + waiting === 0 ? `slowest ${took}` : '',
     harmed: lost + unnamed > 0,
   };
 }
