@@ -4,9 +4,9 @@ import { find, setText } from './dom';
 
 function summarize(sent: Message[]) {
   // Every message waits for an instant, which would make the verdict flicker.
-  const messages = sent.filter(
-    ({ outcome, sentAt }) => outcome !== 'waiting' || performance.now() - sentAt > LATE_MS,
-  );
+  const isWaiting = ({ outcome }: Message) => outcome === 'waiting';
+  const stalled = performance.now() - (sent.find(isWaiting)?.sentAt ?? Infinity) > LATE_MS;
+  const messages = stalled ? sent : sent.filter((message) => !isWaiting(message));
   const { lost, unnamed, reported, waiting } = tally(messages);
   const troubles = Object.entries({
     'silently lost': lost,

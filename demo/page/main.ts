@@ -8,6 +8,8 @@ import { openVisit } from './controls';
 import { find, setText } from './dom';
 
 const MESSAGES_PER_SECOND = 5;
+/** The timeline moves slowly, and drawing shares a thread with the participants. */
+const FRAME_MS = 40;
 const TEXT_UPDATE_MS = 250;
 
 const trials = BUILDS.map((build) => new Trial(build));
@@ -26,7 +28,7 @@ function setPaused(paused: boolean) {
 
 function draw() {
   panels.forEach((panel) => panel.draw(log.times, pausedAt ?? performance.now()));
-  requestAnimationFrame(draw);
+  setTimeout(() => requestAnimationFrame(draw), FRAME_MS);
 }
 
 function updateText({ outage }: Faults) {
