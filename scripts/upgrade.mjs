@@ -44,7 +44,7 @@ function recordChange(version) {
 }
 
 function listMentions(version) {
-  const exempt = [':!CHANGELOG.md', ':!package-lock.json'];
+  const exempt = [':!CHANGELOG.md', ':!*package-lock.json'];
   const args = ['grep', '--line-number', '--fixed-strings', version, '--', ...exempt];
   const { stdout } = spawnSync('git', args, { encoding: 'utf8' });
   if (stdout) console.log(`\nThese lines still name ${version}:\n${stdout}`);
