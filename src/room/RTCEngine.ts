@@ -168,13 +168,12 @@ export default class RTCEngine extends StockRTCEngine {
     event: E,
     ...args: Parameters<EngineEventCallbacks[E]>
   ): boolean {
-    if (event !== EngineEvent.Disconnected || !this.endSession()) return super.emit(event, ...args);
-    // The app sees its sends reject before it hears that the room is gone. By then `close()` has
-    // removed the listeners, and the app may have left or connected anew.
+    if (event !== EngineEvent.Disconnected || !this.endSession() || !this.room) {
+      return super.emit(event, ...args);
+    }
+    // Taken now, because `close()` is about to remove them.
     const listeners = this.listeners(event) as Array<(...values: typeof args) => void>;
-    nextTask(
-      () => this.room?.isCurrent(this) && listeners.forEach((listener) => listener(...args)),
-    );
+    this.room.disconnectSoon(() => listeners.forEach((listener) => listener(...args)));
     return true;
   }
 

@@ -46,7 +46,7 @@ export class Doubts<M extends Message> {
     const deadline = context.host.now() + GRACE_AFTER_LOSS;
     const doubt = { message: message!, n, size, witnesses, cleared: 0, deadline };
     if (!context.speaks || !witnesses.length || this.bytes + size > MAX_RETAINED_BYTES) {
-      this.report(doubt);
+      this.report(doubt, true);
     } else if (!this.settle(doubt, false)) {
       this.doubts.push(doubt);
       this.bytes += size;
@@ -80,7 +80,7 @@ export class Doubts<M extends Message> {
       const verdict = this.verdict(doubt, doubt.witnesses[doubt.cleared]);
       if (verdict === undefined && !isFinal) return false;
       if (!verdict) {
-        this.report(doubt);
+        this.report(doubt, isFinal);
         break;
       }
     }
@@ -91,11 +91,12 @@ export class Doubts<M extends Message> {
     return (!message.destinations.length && n <= witness.since) || witness.has(n - 1, n);
   }
 
-  private report(doubt: Doubt<M>): void {
+  /** Forks that still have time are not named: repair or a gap of their own will reach them. */
+  private report(doubt: Doubt<M>, isFinal: boolean): void {
     this.context.fail(doubt.message, {
       reason: DataDeliveryErrorReason.Unconfirmed,
       identities: doubt.witnesses
-        .filter((witness) => !this.verdict(doubt, witness))
+        .filter((witness) => !(this.verdict(doubt, witness) ?? !isFinal))
         .map(({ peer }) => peer.identity),
     });
   }

@@ -63,8 +63,8 @@ export class Roster {
     this.owners.delete(peer.announcedSid);
     this.owners.set(sid, identity);
     this.absent.delete(peer);
+    if ((isNew && !peer.stream) || (mute && !peer.mute)) this.interrupt(peer);
     Object.assign(peer, { present: true, announcedSid: sid, active, mute });
-    if (isNew && !peer.stream) this.interrupt(peer);
     this.review(peer, isNew);
     return isNew;
   }

@@ -11,10 +11,10 @@ import type { Bytes } from '../delivery/protobuf';
 import { EngineEvent } from '../events';
 import type { DataSession } from './DataSession';
 import { WorkerWatchdog } from './WorkerWatchdog';
-import { readPacket } from './packets';
+import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, readPacket } from './packets';
 import { Timer, nextTask, now } from './time';
 
-const RPC_TOPICS = ['lk.rpc_request', 'lk.rpc_response'];
+const RPC_TOPICS = [RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC];
 /** The room announces a participant at several moments, not all of which the engine sees. */
 const RECHECK_INTERVAL = 50;
 const MAX_REMEMBERED = 1000;
@@ -25,6 +25,12 @@ export interface Incoming extends GateItem {
   packet?: DataPacket;
   encryptionType?: Encryption_Type;
   tell?(): void;
+}
+
+/** Whether an agent sent it in another's name, so that its SID is not that of its identity. */
+function isOnBehalf({ value: content }: DataPacket): boolean {
+  const part = content.case === 'streamHeader' ? content.value.contentHeader.value : content.value;
+  return !!(part as { generated?: boolean } | undefined)?.generated;
 }
 
 function remember(set: Set<string>, value: string): void {
@@ -81,7 +87,8 @@ export class DataReceiver {
     const item: Incoming = { identity, sid, size: bytes.length, hold: Hold.InLine, packet };
     if (packet.kind === DataPacket_Kind.RELIABLE) {
       this.arriving = item;
-      session.delivery.receive(identity, sid, frame, item, item.size);
+      const ownSid = !frame && isOnBehalf(packet) ? '' : sid;
+      session.delivery.receive(identity, ownSid, frame, item, item.size);
       const { ready } = this;
       this.arriving = this.ready = undefined;
       if (ready) this.dispatch(ready);
@@ -126,11 +133,12 @@ export class DataReceiver {
     });
   }
 
-  /** Delivers all that is held, without waiting for names. */
+  /** Delivers all that is held, without waiting for names or for decryption. */
   end(): void {
     this.recheck.clear();
     for (let item; (item = this.gate.take(true));) {
-      if (item.hold !== Hold.Pending) this.dispatch(item);
+      if (item.hold === Hold.Pending) this.session.room?.gap(item.identity, 1);
+      else this.dispatch(item);
     }
   }
 

@@ -31,6 +31,9 @@ type Channel = Pick<Host<never, never>, 'send' | 'bufferedAmount' | 'barrier' | 
   written(): void;
 };
 
+const FIRST_INSIST_DELAY = 250;
+const MAX_INSIST_DELAY = 8000;
+
 const DEPARTURES: Partial<Record<DisconnectReason, Departure>> = {
   [DisconnectReason.CLIENT_INITIATED]: Departure.Left,
   [DisconnectReason.PARTICIPANT_REMOVED]: Departure.Removed,
@@ -125,11 +128,18 @@ export class DataSession {
     return this.delivery.roster.expected().map(({ identity }) => identity);
   }
 
-  /** For packets whose loss the other side's timeout or error already covers. */
-  sendQuietly(packet: DataPacket): void {
-    new SendCall(this, undefined, {})
+  /** For packets of our own, whose failure is not the app's concern. */
+  sendQuietly(packet: DataPacket, failed?: () => void): void {
+    new SendCall(this, undefined, { failed })
       .send(packet)
       .catch((error) => this.log.debug('could not send a data packet', { error }));
+  }
+
+  /** For the trailer of a broken stream, which may fail for the same reason that the stream did. */
+  insist(packet: DataPacket, delay = FIRST_INSIST_DELAY): void {
+    if (this.isEnded) return;
+    const retry = new Timer(() => this.insist(packet, Math.min(2 * delay, MAX_INSIST_DELAY)));
+    this.sendQuietly(packet, () => this.isEnded || retry.set(delay));
   }
 
   join(self: ParticipantInfo | undefined, others: ParticipantInfo[], roomSid = ''): void {
@@ -148,13 +158,16 @@ export class DataSession {
       const identity = info.identity || delivery.roster.owners.get(info.sid);
       const isGone = info.state === ParticipantInfo_State.DISCONNECTED;
       if (!identity) continue;
+      if (isGone) receiver.expectNoName(info.sid);
+      // Late news of an older session matters only if it ends one that we knew.
+      const isRelevant = isGone && delivery.roster.peers.get(identity)?.floors.has(info.sid);
+      if (!isRelevant && this.room?.addressee(identity)?.isOlderSession(info)) continue;
       if (identity === this.identity) {
         if (isGone || !info.permission) continue;
         delivery.permit(info.permission.canPublishData, info.permission.hidden);
       } else if (isGone) {
-        receiver.expectNoName(info.sid);
         delivery.depart(identity, info.sid, DEPARTURES[info.disconnectReason] ?? Departure.Lost);
-      } else if (!this.room?.addressee(identity)?.isOlderSession(info)) {
+      } else {
         delivery.announce(toPeerInfo(info));
       }
     }

@@ -4,6 +4,7 @@ import { type Failure, Message } from '../delivery/types';
 import { UnexpectedConnectionState } from '../errors';
 import { DataDeliveryError, DataDeliveryErrorReason } from './DataDeliveryError';
 import type { SendCall, Transfer } from './SendCall';
+import { RPC_RESPONSE_TOPIC } from './packets';
 
 /** A message with its caller's promise, and what it takes to describe it in an error. */
 export class OutgoingMessage extends Message {
@@ -38,6 +39,8 @@ export class OutgoingMessage extends Message {
       error.topic = content.value.topic;
     } else if (content?.case === 'chatMessage') {
       error.chatMessageId = content.value.id;
+    } else if (content?.case === 'rpcResponse') {
+      error.topic = RPC_RESPONSE_TOPIC;
     } else if (content?.case === 'sipDtmf') {
       error.dtmf = { code: content.value.code, digit: content.value.digit };
     }

@@ -6,7 +6,7 @@ import { RoomEvent } from '../events';
 import type RemoteParticipant from '../participant/RemoteParticipant';
 import type { DataDeliveryError } from './DataDeliveryError';
 import type { DataSession } from './DataSession';
-import { now } from './time';
+import { nextTask, now } from './time';
 
 /** Failures this close together are one incident. */
 const INCIDENT_GAP = 2000;
@@ -25,7 +25,12 @@ export class RoomDelivery {
   /** A rejoin empties the room's own roster, and data can trail the news of a departure. */
   private readonly departed = new Map<string, RemoteParticipant>();
 
+  /** Set during a drain, when a rejoin must not start capturing again. */
+  isLeaving = false;
+
   private lastFailureAt = 0;
+
+  private pendingDisconnect?: () => void;
 
   constructor(private readonly room: CoreRoom) {}
 
@@ -88,6 +93,7 @@ export class RoomDelivery {
   /** Nothing carries into the next `connect()`. */
   reset(): void {
     this.departed.clear();
+    this.isLeaving = false;
   }
 
   failed(error: DataDeliveryError): void {
@@ -116,6 +122,21 @@ export class RoomDelivery {
     if (hasDeparted) this.onDeparted?.(identity);
   }
 
+  /** Lets the app see its sends reject before `disconnect` tells it that the room is gone. */
+  disconnectSoon(disconnect: () => void): void {
+    this.pendingDisconnect = disconnect;
+    // A connect() that the server has ended must be stopped before it tries another region.
+    if (this.room.state === 'connecting') this.finishDisconnect();
+    else nextTask(() => this.finishDisconnect());
+  }
+
+  /** Also runs when the app answers a rejection with `connect()` or `disconnect()`. */
+  finishDisconnect(): void {
+    const disconnect = this.pendingDisconnect;
+    this.pendingDisconnect = undefined;
+    disconnect?.();
+  }
+
   /** The page is going away, and will not wait for a drain. */
   unload(): void {
     if (this.room.state !== 'disconnected') this.session.engine.stopSending();
@@ -123,6 +144,7 @@ export class RoomDelivery {
 
   /** The first step of `disconnect()`. Returns a promise only if there is something to wait for. */
   leave(stopTracks: boolean): Promise<void> | undefined {
+    this.finishDisconnect();
     const { room, session } = this;
     // The engine of a room that never connected is kept for its first connect().
     if (room.state === 'disconnected') return undefined;
@@ -133,6 +155,7 @@ export class RoomDelivery {
       return undefined;
     }
     if (stopTracks) room.localParticipant.trackPublications.forEach(({ track }) => track?.stop());
+    this.isLeaving = true;
     return session.engine.drain();
   }
 

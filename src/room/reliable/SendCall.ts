@@ -221,7 +221,7 @@ export class SendCall {
     transfer.isBroken = true;
     if (transfer.isChunked && transfer.isStarted) {
       // Later, because we may be inside the delivery rules here.
-      void Promise.resolve().then(() => this.session.sendQuietly(abortTrailer(transfer, true)));
+      void Promise.resolve().then(() => this.session.insist(abortTrailer(transfer, true)));
     }
   }
 }

@@ -10,14 +10,15 @@ export function closeBarrier(
   connection: RTCPeerConnection,
   signal: AbortSignal,
 ): Promise<boolean> {
-  return new Promise((resolve) => {
+  let unwatch: (() => void) | undefined;
+  return new Promise<boolean>((resolve) => {
     channel.onerror = () => resolve(false);
     channel.onclose = () => resolve(isAlive(connection));
     // A channel that never opened closes without asking the server.
     if (channel.readyState === 'connecting') channel.onopen = () => channel.close();
     else channel.close();
-    onAbort(signal, () => resolve(false));
-  });
+    unwatch = onAbort(signal, () => resolve(false));
+  }).finally(() => unwatch?.());
 }
 
 export function isAlive({ connectionState, sctp }: RTCPeerConnection): boolean {

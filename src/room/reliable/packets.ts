@@ -3,6 +3,10 @@ import { DataPacket, UserPacket } from '@livekit/protocol';
 import { FRAME_FIELD, type Frame, readFrame } from '../delivery/frame';
 import { DELIMITED, Reader, VARINT, Writer, varintSize } from '../delivery/protobuf';
 
+// Not imported from the RPC extension, which a room from `./core` must be able to leave out.
+export const RPC_REQUEST_TOPIC = 'lk.rpc_request';
+export const RPC_RESPONSE_TOPIC = 'lk.rpc_response';
+
 const enum Packet {
   Kind = 1 * 8 + VARINT,
   User = 2 * 8 + DELIMITED,

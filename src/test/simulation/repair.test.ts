@@ -147,7 +147,7 @@ describe('repair between forks', () => {
     expect(toAll.failures.map(({ reason }) => reason)).to.eql([
       DataDeliveryErrorReason.Unconfirmed,
     ]);
-    expect(toAll.failures[0].identities).to.include('stock');
+    expect(toAll.failures[0].identities).to.eql(['stock']);
     expect(toForks.failures).to.eql([]);
     expect(log(bob, 'alice')).to.eql([0, 1]);
   });

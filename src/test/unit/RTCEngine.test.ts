@@ -1,3 +1,4 @@
+import { DisconnectReason, JoinResponse } from '@livekit/protocol';
 import { expect } from 'chai';
 import sinon from 'sinon';
 import { Room, joinedRoom, rejection, useFakeTime } from './fakeEngine';
@@ -218,6 +219,31 @@ describe('RTCEngine', () => {
     expect(await rejection(room.localParticipant.performRpc(call))).to.include({ code: 1505 });
     void publish(1);
     expect(channel.written).to.eql([[1, 1]]);
+  });
+
+  it("keeps the server's reason when the app answers a rejection with disconnect()", async () => {
+    const { room, engine, channel, publish } = joinedRoom();
+    const disconnected = sinon.spy();
+    room.on('disconnected', disconnected);
+    channel.bufferedAmount = 2 << 20;
+    publish(1).catch(() => room.disconnect());
+    engine.emit('disconnected', DisconnectReason.PARTICIPANT_REMOVED);
+    await time.pass(10);
+    expect(disconnected.args).to.eql([[DisconnectReason.PARTICIPANT_REMOVED]]);
+  });
+
+  it('does not publish tracks again when a rejoin completes during the drain', async () => {
+    const { room, engine, publish } = joinedRoom();
+    const republish = sinon.stub(room.localParticipant, 'republishAllTracks').resolves();
+    engine.emit('restarting');
+    await publish(1);
+    void room.disconnect();
+    await time.pass(1);
+    const response = new JoinResponse({ participant: { identity: 'alice', sid: 'PA_again' } });
+    engine.emit('signalRestarted', response, new AbortController().signal);
+    await time.pass(1);
+    expect(room.localParticipant.sid).to.equal('PA_again');
+    expect(republish.called).to.equal(false);
   });
 
   it('names the option that is wrong', () => {

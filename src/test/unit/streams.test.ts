@@ -1,5 +1,7 @@
-import { DataPacket } from '@livekit/protocol';
+import { DataPacket, ParticipantInfo, ParticipantInfo_State } from '@livekit/protocol';
 import { expect } from 'chai';
+import sinon from 'sinon';
+import { Kind } from '../../room/delivery/frame';
 import { type FakeChannel, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 /** The packets that a stock receiver acts on, by kind. A trailer with a reason is an abort. */
@@ -70,6 +72,31 @@ describe('outgoing streams', () => {
     expect(failures).to.eql([]);
   });
 
+  it('are ended for the receiver even if the first try at that fails too', async () => {
+    const { room, channel } = joinedRoom();
+    const writer = await room.localParticipant.streamText();
+    const send = sinon.stub(channel, 'send').returns(false);
+    expect((await rejection(writer.write('refused'))).reasonName).to.equal('SendRefused');
+    await time.pass(500);
+    send.restore();
+    await time.pass(10_000);
+    expect(kinds(channel)).to.eql(['streamHeader', 'abort']);
+  });
+
+  it('go on for a fork when a stock receiver may have lost a part', async () => {
+    const { room, engine, join } = joinedRoom();
+    const hello = { kind: Kind.Hello, stream: 7, n: 1 };
+    engine.data.delivery.receive('carol', 'PA_carol', hello, {}, 0);
+    const writer = await room.localParticipant.streamText();
+    engine.emit('restarting');
+    const channel = join();
+    await writer.write('more');
+    await writer.close();
+    expect(kinds(channel)).to.eql(['abort', 'streamChunk', 'trailer']);
+    const abort = channel.packets.find(({ value }) => (value.value as any).reason)!;
+    expect(abort.destinationIdentities).to.eql(['bob']);
+  });
+
   it('do not block the queue when they fail before their first packet', async () => {
     const { room, channel, publish } = joinedRoom();
     const attributes = { big: 'x'.repeat(20_000) };
@@ -112,6 +139,32 @@ describe('incoming streams from a stock sender', () => {
     ]);
     await time.pass(1);
     expect((await failure).reasonName).to.equal('AbnormalEnd');
+  });
+
+  it('error when the sender loses its permission', async () => {
+    const { engine, failure } = halfReceived();
+    const permission = { canPublishData: false };
+    engine.emit('participantUpdate', [
+      new ParticipantInfo({ identity: 'bob', sid: 'PA_bob', permission }),
+    ]);
+    await time.pass(1);
+    expect((await failure).reasonName).to.equal('AbnormalEnd');
+  });
+
+  it("outlast an agent's message in the sender's name, and late news of an older session", async () => {
+    const { engine, failure } = halfReceived();
+    const value = { case: 'chatMessage' as const, value: { generated: true } };
+    const onBehalf = new DataPacket({
+      participantIdentity: 'bob',
+      participantSid: 'PA_agent',
+      value,
+    });
+    void engine.handleDataMessage({ data: onBehalf.toBinary().buffer });
+    const update = (info) =>
+      engine.emit('participantUpdate', [new ParticipantInfo({ identity: 'bob', ...info })]);
+    update({ sid: 'PA_bob', joinedAt: 20n });
+    update({ sid: 'PA_older', joinedAt: 10n, state: ParticipantInfo_State.DISCONNECTED });
+    expect(await Promise.race([failure, time.pass(10_000).then(() => 'open')])).to.equal('open');
   });
 
   it('error when the rest of a declared size never comes', async () => {
