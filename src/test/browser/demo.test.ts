@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { expect } from 'chai';
 import type { Browser, Page } from 'playwright-core';
-import { launchChromium, root, until } from '../bed';
+import { launchChromium, root, sleep, until } from '../bed';
 
 describe('the demo', () => {
   let demo: ChildProcess;
@@ -56,13 +56,13 @@ describe('the demo', () => {
     after(() => browser.close());
 
     it("shows a newcomer's first words with no sender on upstream only", async () => {
-      // The server announces joins every 3 s, so now and then upstream is lucky.
+      // The server announces joins every 3 s, so upstream can be lucky, but not every second.
       await until('upstream shows a message with no sender', async () => {
         await button('Add a newcomer').click();
-        await until('the newcomers have come', () => page.frames().length === 7);
-        await until('the newcomers have left', () => page.frames().length === 5);
+        await sleep(1000);
         return count('stock', 'unnamed');
       });
+      await until('the newcomers have left', () => page.frames().length === 5);
       expect(await count('fork', 'unnamed')).to.equal(0);
       await latestVerdict('fork', /^All \d+ arrived/);
     });
