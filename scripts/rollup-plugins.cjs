@@ -2,18 +2,27 @@ const { readFileSync } = require('node:fs');
 const swc = require('@swc/core');
 const ts = require('typescript');
 
-/** Strips types file by file; checking them is tsc's job, which runs alongside. */
+/** Strips types and inlines const enums. Checking is tsc's job, which runs alongside. */
 function stripTypes() {
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
-  const { options } = ts.convertCompilerOptionsFromJson(config.compilerOptions, '.');
+  const { options, fileNames } = ts.parseJsonConfigFileContent(config, ts.sys, process.cwd());
   // Babel lowers the rest, into less code than TypeScript would.
-  const compilerOptions = { ...options, sourceMap: true, target: ts.ScriptTarget.ES2020 };
+  const target = ts.ScriptTarget.ES2020;
+  const program = ts.createProgram(fileNames, {
+    ...options,
+    target,
+    noEmit: false,
+    sourceMap: true,
+  });
   return {
     name: 'strip-types',
-    transform(source, fileName) {
+    transform(_, fileName) {
       if (!fileName.endsWith('.ts')) return null;
-      const output = ts.transpileModule(source, { fileName, compilerOptions });
-      return { code: output.outputText, map: output.sourceMapText };
+      const output = {};
+      program.emit(program.getSourceFile(fileName), (name, text) => {
+        output[name.endsWith('.map') ? 'map' : 'code'] = text;
+      });
+      return output;
     },
   };
 }

@@ -62,7 +62,9 @@ const misfits = readdirSync(join(root, 'patches'))
   .sort()
   .flatMap(applyPatch);
 if (misfits.length > 0) {
-  console.error(`These patches do not fit livekit-client ${version}:\n${misfits.join('\n')}`);
+  console.error(
+    `These patches do not fit livekit-client ${version}:\n${[...new Set(misfits)].join('\n')}`,
+  );
   process.exit(1);
 }
 

@@ -3,8 +3,10 @@ import type { Audience, Numbering } from './Numbering';
 import type { Roster } from './Roster';
 import type { SendQueue } from './SendQueue';
 import { ShallowWindow } from './ShallowWindow';
+import { Slab } from './Slab';
 import { CARRIER, type Frame, Kind, frameSize, stamp } from './frame';
 import {
+  BURST_BYTES,
   MAX_BROADCAST_ENVELOPE,
   MAX_BUFFERED_BYTES,
   MAX_WIRE_SEQUENCE,
@@ -34,6 +36,8 @@ export class Sender<M extends Message> {
   private rejoinedFor?: M;
 
   private readonly window = new ShallowWindow();
+
+  private readonly slab = new Slab();
 
   constructor(
     private readonly context: Context<M>,
@@ -120,7 +124,7 @@ export class Sender<M extends Message> {
         context.host.barrier();
         return;
       }
-      const refusal = this.writeFirst(message, message.body);
+      const refusal = this.writeFirst(message, message.body, buffered > BURST_BYTES);
       if (!refusal) continue;
       // A caller that is still waiting can decide for itself. A released one counts on us.
       if (message.released) {
@@ -132,7 +136,7 @@ export class Sender<M extends Message> {
   }
 
   /** Writes the message, or the Mark that must precede it. */
-  private writeFirst(message: M, body: Uint8Array): Refusal | undefined {
+  private writeFirst(message: M, body: Uint8Array, isBurst: boolean): Refusal | undefined {
     const { context, numbering } = this;
     const { destinations, createdAt } = message;
     const audience: Audience = destinations.length
@@ -151,7 +155,7 @@ export class Sender<M extends Message> {
       createdAt,
       offset: 0,
     };
-    const refusal = this.writeNumbered(packet);
+    const refusal = this.writeNumbered(packet, isBurst ? this.slab : undefined);
     if (refusal) return refusal;
 
     packet.offset = this.offset;
@@ -199,16 +203,19 @@ export class Sender<M extends Message> {
     }
   }
 
-  private writeNumbered({
-    message,
-    body,
-    frame,
-    framed,
-    audience,
-  }: Written<M>): Refusal | undefined {
+  private writeNumbered(
+    { message, body, frame, framed, audience }: Written<M>,
+    slab?: Slab,
+  ): Refusal | undefined {
     const destinations =
       message?.selfAddressed || !audience.length ? NONE : audience.map((peer) => peer.identity);
-    const refusal = this.write(body, destinations, frame.n - this.base, framed ? frame : undefined);
+    const refusal = this.write(
+      body,
+      destinations,
+      frame.n - this.base,
+      framed ? frame : undefined,
+      slab,
+    );
     if (!refusal) this.refusals = this.retryAt = 0;
     return refusal;
   }

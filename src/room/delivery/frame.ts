@@ -1,4 +1,5 @@
 // What forks add to a DataPacket. docs/wire-format.md is the specification.
+import type { Slab } from './Slab';
 import { MAX_SIDS, MAX_TAGS } from './limits';
 import {
   type Bytes,
@@ -100,12 +101,13 @@ export function frameSize(frame: Frame): number {
   return varintSize(FRAME_FIELD * 8) + varintSize(inner.length) + inner.length;
 }
 
-/** Appends the fields that are known only at write time. The result is always a fresh buffer. */
+/** Appends the fields that are known only at write time. The result is always fresh memory. */
 export function stamp(
   body: Uint8Array,
   destinations: readonly string[],
   sequence: number,
   frame: Frame | undefined,
+  slab?: Slab,
 ): Bytes {
   outer.reset();
   inner.reset();
@@ -115,7 +117,8 @@ export function stamp(
     writeFrame(frame);
     outer.tag(FRAME_FIELD, DELIMITED).varint(inner.length);
   }
-  const packet = new Uint8Array(body.length + outer.length + inner.length);
+  const size = body.length + outer.length + inner.length;
+  const packet = slab ? slab.cut(size) : new Uint8Array(size);
   packet.set(body);
   inner.copyTo(packet, outer.copyTo(packet, body.length));
   return packet;

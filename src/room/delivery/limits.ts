@@ -14,6 +14,8 @@ export const PACKET_OVERHEAD = 400;
 export const MAX_BYTES_IN_FLIGHT = 2 * MiB;
 /** Upstream's high-water mark for the reliable channel. */
 export const MAX_BUFFERED_BYTES = MiB;
+/** A buffer this full means a burst, in which packets share their memory with their neighbours. */
+export const BURST_BYTES = 32 * KiB;
 export const MIN_SHALLOW_BYTES = 96 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
 export const SHALLOW_DRAIN_TIME = 40;

@@ -1,5 +1,6 @@
 // User packets by hand, because the reflective codec costs more than the rest of a send.
 import { DataPacket, UserPacket } from '@livekit/protocol';
+import { Slab } from '../delivery/Slab';
 import { FRAME_FIELD, type Frame, readFrame } from '../delivery/frame';
 import { DELIMITED, Reader, VARINT, Writer, varintSize } from '../delivery/protobuf';
 
@@ -24,23 +25,8 @@ const enum User {
   Destination = 6,
 }
 
-const SLAB_SIZE = 32 * 1024;
-const MAX_SLAB_SHARE = 1024;
 const NO_BYTES = /* @__PURE__ */ new Uint8Array();
-
-let slab = /* @__PURE__ */ new ArrayBuffer(0);
-let slabUsed = 0;
-
-/** A buffer of its own costs more than a small packet's whole send. Neighbours die together. */
-function allocate(size: number): Uint8Array {
-  if (size > MAX_SLAB_SHARE) return new Uint8Array(size);
-  if (slabUsed + size > slab.byteLength) {
-    slab = new ArrayBuffer(SLAB_SIZE);
-    slabUsed = 0;
-  }
-  slabUsed += size;
-  return new Uint8Array(slab, slabUsed - size, size);
-}
+const slab = /* @__PURE__ */ new Slab();
 
 // The constructors find these defaults by reflection.
 function newDataPacket(): DataPacket {
@@ -81,7 +67,7 @@ export function writeUserPacket(
   head.varint((size && 1 + varintSize(size) + size) + tail.length);
   if (size) head.tag(User.Payload, DELIMITED).varint(size);
 
-  const packet = allocate(head.length + size + tail.length);
+  const packet = slab.cut(head.length + size + tail.length);
   if (size) packet.set(payload, head.length);
   head.copyTo(packet, 0);
   tail.copyTo(packet, head.length + size);

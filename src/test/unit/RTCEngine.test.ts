@@ -56,6 +56,14 @@ describe('RTCEngine', () => {
     ]);
   });
 
+  it('keeps a burst intact on a channel that detaches its buffers', async () => {
+    const { engine, channel, publish } = joinedRoom();
+    channel.bufferedAmount = 500_000;
+    await Promise.all([publish(1), publish(2)]);
+    await engine.resendReliableMessagesForResume(0);
+    expect(channel.written.map(([, byte]) => byte)).to.eql([1, 2, 1, 2]);
+  });
+
   it('resolves a send during a resume, and writes it behind the replay', async () => {
     const { engine, channel, publish } = joinedRoom();
     await Promise.all([publish(1), publish(2)]);
