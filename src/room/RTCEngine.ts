@@ -38,7 +38,7 @@ export default class RTCEngine extends StockRTCEngine {
 
   private receipts?: ServerReceipts;
 
-  private reopenedAt = 0;
+  private reopenedAt = -Infinity;
 
   /** Set while a Blob is being read, so that later messages wait their turn. */
   private reading?: Promise<void>;

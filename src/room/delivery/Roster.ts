@@ -118,8 +118,13 @@ export class Roster {
       } else if (isOtherSession) {
         this.interrupt(peer);
       }
-      if (isOtherSession) peer.grace = GRACE_AFTER_LOSS;
       peer.stream = stream;
+    }
+    if (isOtherSession) {
+      // Its announcement may be 3 s away, and the queue may be waiting for it.
+      peer.active = true;
+      peer.grace = GRACE_AFTER_LOSS;
+      this.context.alarm(this.context.host.now());
     }
     peer.heardSid = sid;
     peer.isProbed = false;

@@ -16,9 +16,9 @@ export const MAX_BYTES_IN_FLIGHT = 2 * MiB;
 export const MAX_BUFFERED_BYTES = MiB;
 /** A buffer this full means a burst, in which packets share their memory with their neighbours. */
 export const BURST_BYTES = 32 * KiB;
-export const MIN_SHALLOW_BYTES = 96 * KiB;
+export const MIN_SHALLOW_BYTES = 128 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
-export const SHALLOW_DRAIN_TIME = 40;
+export const SHALLOW_DRAIN_TIME = 80;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;
 
 export const REFUSAL_RETRY = 250;

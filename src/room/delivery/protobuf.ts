@@ -12,6 +12,10 @@ export const FIXED32 = 5;
 const encoder = /* @__PURE__ */ new TextEncoder();
 const decoder = /* @__PURE__ */ new TextDecoder();
 
+/** Each packet repeats its sender's identity and SID. A string seen before needs no decoding or hashing. */
+const RECENT_STRINGS = 64;
+const recentStrings: string[] = [];
+
 export function varintSize(value: number): number {
   let size = 1;
   for (; value > 127; value = Math.floor(value / 128)) size += 1;
@@ -122,15 +126,21 @@ export class Reader {
   }
 
   string(): string {
-    const start = this.advance(this.varint());
-    let text = '';
-    for (let i = start; i < this.position; i++) {
-      if (this.buffer[i] > 127 || i - start > 32) {
-        return decoder.decode(this.buffer.subarray(start, this.position));
-      }
-      text += String.fromCharCode(this.buffer[i]);
-    }
-    return text;
+    const { buffer } = this;
+    const size = this.varint();
+    const start = this.advance(size);
+    if (!size) return '';
+    const slot = (size + buffer[start + size - 1]) % RECENT_STRINGS;
+    const recent = recentStrings[slot] ?? '';
+    let same = 0;
+    while (
+      same < size &&
+      buffer[start + same] === recent.charCodeAt(same) &&
+      buffer[start + same] < 128
+    )
+      same += 1;
+    if (same === size && recent.length === size) return recent;
+    return (recentStrings[slot] = decoder.decode(buffer.subarray(start, this.position)));
   }
 
   skip(tag: number): void {

@@ -61,7 +61,7 @@ export class DataReceiver {
 
   private ready?: Incoming;
 
-  private lossyErrorAt = 0;
+  private lossyErrorAt = -Infinity;
 
   constructor(private readonly session: DataSession) {}
 

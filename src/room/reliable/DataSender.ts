@@ -17,7 +17,7 @@ import { nextTask, now } from './time';
 const MAX_FORWARDED_SIZE = 65_535;
 /** The SID twice, the sequence, the kind, and the lengths that grow with them. */
 const SERVER_FIELDS_SIZE = 48;
-/** An awaited loop of sends gives the page a turn after this many sends and milliseconds. */
+/** An awaited loop of sends gives the page a turn every few sends, once this many milliseconds have passed. */
 const SLICE_SENDS = 16;
 const SLICE_TIME = 8;
 
@@ -37,7 +37,7 @@ export class DataSender {
 
   private sliceStart = 0;
 
-  private sliceSends = 0;
+  private sends = 0;
 
   private breather?: Promise<void>;
 
@@ -170,14 +170,13 @@ export class DataSender {
   private pace(): Promise<void> {
     if (
       !this.breather &&
-      ++this.sliceSends >= SLICE_SENDS &&
+      ++this.sends % SLICE_SENDS === 0 &&
       now() - this.sliceStart >= SLICE_TIME
     ) {
       this.breather = new Promise((resolve) =>
         nextTask(() => {
           this.breather = undefined;
           this.sliceStart = now();
-          this.sliceSends = 0;
           resolve();
         }),
       );

@@ -28,7 +28,7 @@ export class RoomDelivery {
   /** Set during a drain, when a rejoin must not start capturing again. */
   isLeaving = false;
 
-  private lastFailureAt = 0;
+  private lastFailureAt = -Infinity;
 
   private pendingDisconnect?: () => void;
 

@@ -5,9 +5,12 @@ import { onAbort } from './onAbort';
 const MAX_TIMER_DELAY = 2 ** 31 - 1;
 
 let elapsed = 0;
-let lastDate = 0;
+let lastDate = Infinity;
 
-/** Never runs backwards, and unlike `performance.now()` goes on while the machine sleeps. */
+/**
+ * Never runs backwards, and unlike `performance.now()` goes on while the machine sleeps. It starts
+ * at 0, because small integers are stored without an allocation.
+ */
 export function now(): number {
   const date = Date.now();
   elapsed += Math.max(0, date - lastDate);
