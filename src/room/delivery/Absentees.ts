@@ -38,7 +38,7 @@ export class Absentees<M extends Message> {
   /** Whether the queue must wait for them. */
   holdsQueue(): boolean {
     if (this.holdUntil === undefined) return false;
-    this.holdUntil ||= this.context.host.now() + ROSTER_WAIT;
+    this.holdUntil ||= this.context.now() + ROSTER_WAIT;
     const isAway = ({ peer }: Witness): boolean => !peer.active;
     if (this.isNewRoom && this.witnesses.some(isAway) && !this.context.due(this.holdUntil)) {
       return true;

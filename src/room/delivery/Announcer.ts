@@ -37,7 +37,7 @@ export class Announcer {
 
   /** The channel has opened, and anything may have been missed on either side. */
   greet(): void {
-    const now = this.context.host.now();
+    const now = this.context.now();
     this.introducedAt = Math.min(this.introducedAt, now);
     this.hellos += 1;
     this.sayHello();
@@ -132,7 +132,7 @@ export class Announcer {
 
   private postpone(backoff: Backoff, interval = TIP_AFTER_IDLE): void {
     backoff.interval = interval;
-    backoff.at = this.context.host.now() + interval;
+    backoff.at = this.context.now() + interval;
     this.context.alarm(backoff.at);
   }
 

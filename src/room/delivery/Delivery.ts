@@ -74,6 +74,9 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   private wakeAt = Infinity;
 
+  /** The clock is read once for all the steps of a send. */
+  private sendTime?: number;
+
   constructor(
     readonly host: Host<M, P>,
     readonly config: Config,
@@ -123,10 +126,12 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   /** Queues a message, if it has no place yet, and gives it its body. */
   send(message: M, body: Uint8Array): void {
+    this.sendTime = this.host.now();
     if (message.state === MessageState.New) this.reserve(message);
     this.queue.charge(message, body.length - message.size);
     if (message.state === MessageState.Queued) message.body = body;
     this.pump();
+    this.sendTime = undefined;
   }
 
   /** Takes a place in the queue for a message whose body is not ready. */
@@ -140,13 +145,13 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     if (message.state !== MessageState.Queued) return;
     if (failure) this.fail(message, failure);
     else this.close(message);
-    this.alarm(this.host.now());
+    this.alarm(this.now());
   }
 
   /** Has a stock packet written ahead of the queue, once and without a number. */
   interject(body: Uint8Array, destinations: string[]): void {
     this.interjections.push([body, destinations]);
-    this.alarm(this.host.now());
+    this.alarm(this.now());
   }
 
   flush(request: FlushRequest): void {
@@ -199,7 +204,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       this.doubts.reconnected();
       this.inboxes.reconnected();
     }
-    const now = this.host.now();
+    const now = this.now();
     if (link === Link.Open) {
       this.presumption.recover(now);
       this.announcer.greet();
@@ -231,7 +236,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   accept(n: number): void {
     if (n > this.history.accepted) {
       this.history.accepted = n;
-      this.alarm(this.host.now());
+      this.alarm(this.now());
     }
   }
 
@@ -241,7 +246,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     if (this.link !== Link.Open || sender.isReplaying || !this.hasUnaccepted)
       return presumption.reset();
     const { offset, drainedOffset } = sender;
-    const now = this.host.now();
+    const now = this.now();
     this.accept(
       presumption.observe({
         now,
@@ -319,12 +324,16 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     this.pump();
   }
 
+  now(): number {
+    return this.sendTime ?? this.host.now();
+  }
+
   alarm(at: number): void {
     if (at < this.wakeAt) this.host.wake((this.wakeAt = at));
   }
 
   due(at: number): boolean {
-    if (this.host.now() >= at) return true;
+    if (this.now() >= at) return true;
     this.alarm(at);
     return false;
   }
@@ -367,7 +376,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
         frame.sids = this.sids.slice(0, -1);
       }
       if (!this.sender.writeControl(CARRIER, peer ? [peer.identity] : [], frame)) {
-        this.alarm(this.host.now() + REFUSAL_RETRY);
+        this.alarm(this.now() + REFUSAL_RETRY);
         break;
       }
       this.controls.delete(key);
@@ -407,6 +416,6 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   }
 
   private reviewSoon(): void {
-    if (this.flushes.pending.size || !this.doubts.isEmpty) this.alarm(this.host.now());
+    if (this.flushes.pending.size || !this.doubts.isEmpty) this.alarm(this.now());
   }
 }

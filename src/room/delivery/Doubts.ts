@@ -43,20 +43,20 @@ export class Doubts<M extends Message> {
   add({ message, frame: { n }, body }: Written<M>, witnesses: readonly Witness[]): void {
     const { context } = this;
     const size = body.length + PACKET_OVERHEAD;
-    const deadline = context.host.now() + GRACE_AFTER_LOSS;
+    const deadline = context.now() + GRACE_AFTER_LOSS;
     const doubt = { message: message!, n, size, witnesses, cleared: 0, deadline };
     if (!context.speaks || !witnesses.length || this.bytes + size > MAX_RETAINED_BYTES) {
       this.report(doubt, true);
     } else if (!this.settle(doubt, false)) {
       this.doubts.push(doubt);
       this.bytes += size;
-      context.alarm(context.host.now());
+      context.alarm(context.now());
     }
   }
 
   /** Time that we spent offline is not held against the addressees. */
   reconnected(): void {
-    const deadline = this.context.host.now() + GRACE_AFTER_LOSS;
+    const deadline = this.context.now() + GRACE_AFTER_LOSS;
     this.doubts.forEach((doubt) => (doubt.deadline = deadline));
   }
 

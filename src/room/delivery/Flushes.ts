@@ -59,7 +59,7 @@ export class Flushes<M extends Message> {
       const written = (flush.written ??= this.begin());
       const isAccepted = request.isDrain || this.history.accepted >= written.n;
       if (!isAccepted && context.due(written.barrierAt)) {
-        written.barrierAt = context.host.now() + BARRIER_RETRY;
+        written.barrierAt = context.now() + BARRIER_RETRY;
         context.alarm(written.barrierAt);
         context.host.barrier();
       }
@@ -82,7 +82,7 @@ export class Flushes<M extends Message> {
 
   private begin(): NonNullable<Flush['written']> {
     const { numbering, roster } = this;
-    const now = this.context.host.now();
+    const now = this.context.now();
     const addressees: Addressee[] = [];
     for (const peer of roster.peers.values()) {
       const last = numbering.lastFor(peer);

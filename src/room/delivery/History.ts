@@ -11,6 +11,8 @@ export interface Written<M> extends BufferedPacket {
   readonly frame: Frame;
   /** Whether `frame` went out with it. If not, forks took it as a stock packet. */
   readonly framed: boolean;
+  /** Without a wire sequence the server would not drop a second copy, so it is never replayed. */
+  readonly sequenced: boolean;
   readonly audience: Audience;
   readonly createdAt: number;
   /** All bytes written to the channel up to and including it. */
@@ -78,7 +80,7 @@ export class History<M extends Message> {
     let packet: Written<M> | undefined;
     while ((packet = packets.get(this.expired + 1))) {
       const deadline = packet.createdAt + context.config.maxAge;
-      if (context.speaks && context.host.now() < deadline) {
+      if (context.speaks && context.now() < deadline) {
         context.alarm(deadline + EXPIRY_SLACK);
         break;
       }

@@ -167,7 +167,7 @@ export class Inbox<P> {
     } else if (!ask || (ask.batchEnd > ask.have && this.have >= ask.batchEnd)) {
       this.sendAsk(ASK_RETRY, this.deadline());
     } else if (progressed) {
-      ask.retryAt = context.host.now() + ask.wait;
+      ask.retryAt = context.now() + ask.wait;
       ask.giveUpAt = this.deadline();
     }
     if (this.toConfirm && this.have >= this.toConfirm) {
@@ -177,7 +177,7 @@ export class Inbox<P> {
   }
 
   private sendAsk(wait: number, giveUpAt: number): void {
-    const retryAt = this.context.host.now() + wait;
+    const retryAt = this.context.now() + wait;
     this.ask = { have: this.have, batchEnd: 0, retryAt, wait, giveUpAt };
     this.context.alarm(Math.min(retryAt, giveUpAt));
     this.report(Kind.Ask, this.missing);
@@ -189,7 +189,7 @@ export class Inbox<P> {
   }
 
   private deadline(): number {
-    return this.context.host.now() + Math.max(MIN_REPAIR_WAIT, this.context.config.maxAge);
+    return this.context.now() + Math.max(MIN_REPAIR_WAIT, this.context.config.maxAge);
   }
 
   private previous(frame: Frame): number {

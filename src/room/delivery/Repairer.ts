@@ -31,7 +31,7 @@ export class Repairer<M extends Message> {
 
   /** Whether a fork was still catching up a moment ago. */
   get isBusy(): boolean {
-    return this.asks.size > 0 || this.context.host.now() < this.askedAt + MAX_ASK_RETRY;
+    return this.asks.size > 0 || this.context.now() < this.askedAt + MAX_ASK_RETRY;
   }
 
   serve(): void {
@@ -48,7 +48,7 @@ export class Repairer<M extends Message> {
 
   private answer(peer: Peer, floor: number, asked: number): void {
     const { context, history, sender } = this;
-    const now = context.host.now();
+    const now = context.now();
     const have = Math.max(peer.acked, floor);
     if (have < peer.batchEnd) {
       if (now - peer.batchAt < MIN_REPEAT_REPAIR_INTERVAL) return;

@@ -1,4 +1,4 @@
-import type { Numbering } from './Numbering';
+import type { Audience, Numbering } from './Numbering';
 import { Peer } from './Peer';
 import {
   GRACE_AFTER_LEAVE,
@@ -30,6 +30,9 @@ export class Roster {
   /** When each unsettled peer counts as gone. */
   private readonly graces = new Map<Peer, number>();
 
+  /** Whether all that we expect are forks. Unset when that may have changed. */
+  private hasOnlyForks?: boolean;
+
   constructor(
     private readonly context: Context,
     private readonly numbering: Numbering,
@@ -54,6 +57,12 @@ export class Roster {
 
   expected(): Peer[] {
     return [...this.peers.values()].filter((peer) => this.isExpected(peer));
+  }
+
+  areForks(audience: Audience): boolean {
+    const areAll = (peers: Audience): boolean =>
+      peers.length > 0 && peers.every((peer) => peer.stream);
+    return audience.length ? areAll(audience) : (this.hasOnlyForks ??= areAll(this.expected()));
   }
 
   /** Returns whether this is the first that we see of the session. */
@@ -124,7 +133,7 @@ export class Roster {
       // Its announcement may be 3 s away, and the queue may be waiting for it.
       peer.active = true;
       peer.grace = GRACE_AFTER_LOSS;
-      this.context.alarm(this.context.host.now());
+      this.context.alarm(this.context.now());
     }
     peer.heardSid = sid;
     peer.isProbed = false;
@@ -149,6 +158,7 @@ export class Roster {
   }
 
   end(peer: Peer): void {
+    this.hasOnlyForks = undefined;
     this.graces.delete(peer);
     this.listener.ended(peer);
     Object.assign(peer, {
@@ -199,11 +209,12 @@ export class Roster {
    * although it has reason to speak: then another page may hold its identity.
    */
   private review(peer: Peer, restart: boolean): void {
+    this.hasOnlyForks = undefined;
     const owesWord = peer.stream && (peer.hasSent || peer.isProbed);
     if (peer.present && (!owesWord || peer.announcedSid === peer.heardSid)) {
       this.graces.delete(peer);
     } else if (restart || !this.graces.has(peer)) {
-      const until = this.context.host.now() + peer.grace;
+      const until = this.context.now() + peer.grace;
       this.graces.set(peer, until);
       this.context.alarm(until);
     }

@@ -18,13 +18,13 @@ export class SendQueue<M extends Message> {
 
   /** Takes a place for a message, whose body may follow later. */
   push(message: M): void {
-    const { host, stats, config } = this.context;
+    const { stats, config } = this.context;
     if (this.messages.length >= MAX_QUEUED_MESSAGES) {
       this.context.fail(message, { reason: DataDeliveryErrorReason.QueueFull });
       return;
     }
     message.id = ++this.lastId;
-    message.createdAt = host.now();
+    message.createdAt = this.context.now();
     message.state = MessageState.Queued;
     this.messages.push(message);
     stats.queued += 1;

@@ -1,3 +1,4 @@
+import { FloodMeter } from './FloodMeter';
 import type { History, Written } from './History';
 import type { Audience, Numbering } from './Numbering';
 import type { Roster } from './Roster';
@@ -6,13 +7,13 @@ import { ShallowWindow } from './ShallowWindow';
 import { Slab } from './Slab';
 import { CARRIER, type Frame, Kind, frameSize, stamp } from './frame';
 import {
-  BURST_BYTES,
   MAX_BROADCAST_ENVELOPE,
   MAX_BUFFERED_BYTES,
   MAX_WIRE_SEQUENCE,
   REFUSALS_BEFORE_REJOIN,
   REFUSAL_RETRY,
 } from './limits';
+import type { Bytes } from './protobuf';
 import { type Context, DataDeliveryErrorReason, type Message, MessageState } from './types';
 
 const NONE: readonly never[] = [];
@@ -36,6 +37,8 @@ export class Sender<M extends Message> {
   private rejoinedFor?: M;
 
   private readonly window = new ShallowWindow();
+
+  private readonly flood = new FloodMeter();
 
   private readonly slab = new Slab();
 
@@ -79,12 +82,12 @@ export class Sender<M extends Message> {
 
   drained(): void {
     this.retryAt = 0;
-    this.window.drained(this.context.host.now());
+    this.window.drained(this.context.now());
   }
 
   /** Writes a packet that is neither numbered nor kept. Its receiver asks again if need be. */
   writeControl(body: Uint8Array, destinations: readonly string[], frame?: Frame): boolean {
-    return !this.write(body, destinations, 0, frame);
+    return !this.write(stamp(body, destinations, 0, frame));
   }
 
   /** Returns whether the replay is done and other packets may follow. */
@@ -94,7 +97,7 @@ export class Sender<M extends Message> {
     while (this.replayFrom) {
       const n = Math.max(this.replayFrom, history.accepted + 1);
       const packet = history.packets.get(n);
-      if (packet && this.shouldReplay(packet)) {
+      if (packet?.sequenced && this.shouldReplay(packet)) {
         if (context.host.bufferedAmount() > MAX_BUFFERED_BYTES) return false;
         const refusal = this.writeNumbered(packet);
         if (refusal) {
@@ -113,7 +116,7 @@ export class Sender<M extends Message> {
     for (let message; (message = queue.peek())?.body;) {
       const buffered = context.host.bufferedAmount();
       if (buffered > (message.shallow ? window.size : MAX_BUFFERED_BYTES)) {
-        if (message.shallow) window.filled(context.host.now());
+        if (message.shallow) window.filled(context.now());
         return;
       }
       if (this.lastSequence >= MAX_WIRE_SEQUENCE) {
@@ -124,7 +127,7 @@ export class Sender<M extends Message> {
         context.host.barrier();
         return;
       }
-      const refusal = this.writeFirst(message, message.body, buffered > BURST_BYTES);
+      const refusal = this.writeFirst(message, message.body);
       if (!refusal) continue;
       // A caller that is still waiting can decide for itself. A released one counts on us.
       if (message.released) {
@@ -136,7 +139,7 @@ export class Sender<M extends Message> {
   }
 
   /** Writes the message, or the Mark that must precede it. */
-  private writeFirst(message: M, body: Uint8Array, isBurst: boolean): Refusal | undefined {
+  private writeFirst(message: M, body: Uint8Array): Refusal | undefined {
     const { context, numbering } = this;
     const { destinations, createdAt } = message;
     const audience: Audience = destinations.length
@@ -146,16 +149,20 @@ export class Sender<M extends Message> {
     const framed = context.speaks;
     const isMark = framed && !!frame.tags && frameSize(frame) > MAX_BROADCAST_ENVELOPE;
     if (isMark) frame.kind = Kind.Mark;
+    const isFlood = this.flood.isFlood(createdAt);
+    // The server pays for each sequence, and between forks repair does all that replay would.
+    const sequenced = !(isFlood && framed && this.roster.areForks(audience));
     const packet = {
       message: isMark ? undefined : message,
       body: isMark ? CARRIER : body,
       frame,
       framed,
+      sequenced,
       audience,
       createdAt,
       offset: 0,
     };
-    const refusal = this.writeNumbered(packet, isBurst ? this.slab : undefined);
+    const refusal = this.writeNumbered(packet, isFlood ? this.slab : undefined);
     if (refusal) return refusal;
 
     packet.offset = this.offset;
@@ -178,7 +185,7 @@ export class Sender<M extends Message> {
   private shouldReplay({ message, createdAt }: Written<M>): boolean {
     const { context } = this;
     if (!message) return true;
-    if (context.host.now() >= createdAt + context.config.maxAge) {
+    if (context.now() >= createdAt + context.config.maxAge) {
       context.fail(message, { reason: DataDeliveryErrorReason.Unconfirmed });
       return false;
     }
@@ -188,7 +195,7 @@ export class Sender<M extends Message> {
   private retryLater(message: M | undefined, cause: unknown): void {
     const { context } = this;
     this.refusals += 1;
-    this.retryAt = context.host.now() + REFUSAL_RETRY;
+    this.retryAt = context.now() + REFUSAL_RETRY;
     context.alarm(this.retryAt);
     if (this.refusals === 1) {
       context.host.failed(undefined, { reason: DataDeliveryErrorReason.ReplayRefused, cause });
@@ -204,24 +211,25 @@ export class Sender<M extends Message> {
   }
 
   private writeNumbered(
-    { message, body, frame, framed, audience }: Written<M>,
+    { message, body, frame, framed, sequenced, audience }: Written<M>,
     slab?: Slab,
   ): Refusal | undefined {
     const destinations =
       message?.selfAddressed || !audience.length ? NONE : audience.map((peer) => peer.identity);
     const refusal = this.write(
-      body,
-      destinations,
-      frame.n - this.base,
-      framed ? frame : undefined,
-      slab,
+      stamp(
+        body,
+        destinations,
+        sequenced ? frame.n - this.base : 0,
+        framed ? frame : undefined,
+        slab,
+      ),
     );
     if (!refusal) this.refusals = this.retryAt = 0;
     return refusal;
   }
 
-  private write(...fields: Parameters<typeof stamp>): Refusal | undefined {
-    const packet = stamp(...fields);
+  private write(packet: Bytes): Refusal | undefined {
     // Read first: a channel may detach the buffer.
     const { length } = packet;
     try {

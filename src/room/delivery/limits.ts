@@ -14,12 +14,13 @@ export const PACKET_OVERHEAD = 400;
 export const MAX_BYTES_IN_FLIGHT = 2 * MiB;
 /** Upstream's high-water mark for the reliable channel. */
 export const MAX_BUFFERED_BYTES = MiB;
-/** A buffer this full means a burst, in which packets share their memory with their neighbours. */
-export const BURST_BYTES = 32 * KiB;
 export const MIN_SHALLOW_BYTES = 128 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
 export const SHALLOW_DRAIN_TIME = 80;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;
+
+/** Past this many packets a second, the server's join cache is of little use and costs the most. */
+export const FLOOD_RATE = 1000;
 
 export const REFUSAL_RETRY = 250;
 export const REFUSALS_BEFORE_REJOIN = 8;

@@ -176,6 +176,7 @@ export interface Context<M extends Message = Message, P = unknown> {
   permitted: boolean;
   /** Whether peers can hear our frames: repair is on, and we are permitted and not hidden. */
   speaks: boolean;
+  now(): number;
   /** Makes sure of a `tick()` no later than `at`. */
   alarm(at: number): void;
   /** Whether `at` has come. If not, sets the alarm for it. */

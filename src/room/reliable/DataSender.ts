@@ -15,6 +15,8 @@ import { nextTask, now } from './time';
 
 /** The server drops, in silence, what is larger than this once it has added its own fields. */
 const MAX_FORWARDED_SIZE = 65_535;
+/** No SDP allows less, and asking the browser for its limit is not free. */
+const ALWAYS_FITS = 1024;
 /** The SID twice, the sequence, the kind, and the lengths that grow with them. */
 const SERVER_FIELDS_SIZE = 48;
 /** An awaited loop of sends gives the page a turn every few sends, once this many milliseconds have passed. */
@@ -143,7 +145,7 @@ export class DataSender {
       session.identitySize +
       SERVER_FIELDS_SIZE +
       (delivery.speaks ? MAX_BROADCAST_ENVELOPE : 0);
-    const limit = session.engine.maxPacketSize;
+    const limit = size > ALWAYS_FITS ? session.engine.maxPacketSize : ALWAYS_FITS;
     if (size > limit) {
       this.refuse(message, `cannot publish data packet larger than ${limit} bytes (got ${size})`);
     } else if (forwardedSize > MAX_FORWARDED_SIZE) {

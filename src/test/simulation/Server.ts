@@ -115,8 +115,8 @@ export class Server {
     if (packet.sequence) {
       if (packet.sequence <= from.mark) return;
       from.mark = packet.sequence;
-      if (packet.id !== undefined) this.acceptedIn.set(packet.id, this.roomId);
     }
+    if (packet.id !== undefined && !packet.frame?.to) this.acceptedIn.set(packet.id, this.roomId);
     const stamped = { ...packet, identity: from.page.identity, sid: from.sid };
     const receivers = packet.destinations.length
       ? [...new Set(packet.destinations)].map((identity) => this.sessions.get(identity))

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { frameSize } from '../../room/delivery/frame';
-import { MAX_RETAINED_BYTES } from '../../room/delivery/limits';
+import { FLOOD_RATE, MAX_RETAINED_BYTES } from '../../room/delivery/limits';
 import { DataDeliveryErrorReason, Departure } from '../../room/delivery/types';
 import type { Page } from './Page';
 import { World, log } from './World';
@@ -174,6 +174,31 @@ describe('repair between forks', () => {
     const flush = alice.flush();
     world.clock.run(500);
     expect(flush.result).to.eql({ confirmed: ['carol'], unconfirmed: ['bob'] });
+  });
+
+  it('spares the server the sequence in a flood among forks, and still loses nothing', () => {
+    for (let i = 0; i < 3000; i++) alice.publish();
+    world.clock.run(alice.latency);
+    expect(alice.session!.mark).to.equal(FLOOD_RATE);
+    alice.reopenChannel();
+    world.clock.run(100);
+    for (let i = 0; i < 3000; i++) alice.publish();
+    alice.rejoin(false);
+    world.clock.run(5000);
+    expect(alice.sent.flatMap(({ failures }) => failures)).to.eql([]);
+    expect(log(bob, 'alice')).to.eql(alice.sent.map(({ serial }) => serial));
+  });
+
+  it('keeps the sequence in a flood that a stock peer receives', () => {
+    const [stock] = world.gather({ stock: 'stock' });
+    for (let i = 0; i < 3000; i++) alice.publish();
+    world.clock.run(alice.latency);
+    alice.reopenChannel();
+    world.clock.run(5000);
+    expect(alice.session!.mark).to.equal(3000);
+    expect(log(stock, 'alice').slice(-1500)).to.eql(
+      alice.sent.slice(-1500).map(({ serial }) => serial),
+    );
   });
 
   it('names the forks that confirmed a flush, without waiting for a stock peer', () => {

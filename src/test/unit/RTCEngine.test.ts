@@ -1,6 +1,7 @@
 import { DisconnectReason, JoinResponse } from '@livekit/protocol';
 import { expect } from 'chai';
 import sinon from 'sinon';
+import { FLOOD_RATE } from '../../room/delivery/limits';
 import { Room, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 describe('RTCEngine', () => {
@@ -56,12 +57,12 @@ describe('RTCEngine', () => {
     ]);
   });
 
-  it('keeps a burst intact on a channel that detaches its buffers', async () => {
+  it('keeps a flood intact on a channel that detaches its buffers', async () => {
     const { engine, channel, publish } = joinedRoom();
-    channel.bufferedAmount = 500_000;
-    await Promise.all([publish(1), publish(2)]);
+    const bytes = Array.from({ length: FLOOD_RATE + 100 }, (_, i) => i % 256);
+    bytes.forEach((byte) => void publish(byte));
     await engine.resendReliableMessagesForResume(0);
-    expect(channel.written.map(([, byte]) => byte)).to.eql([1, 2, 1, 2]);
+    expect(channel.written.map(([, byte]) => byte)).to.eql([...bytes, ...bytes]);
   });
 
   it('resolves a send during a resume, and writes it behind the replay', async () => {
