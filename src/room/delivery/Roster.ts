@@ -155,6 +155,7 @@ export class Roster {
       ...[peer.heardSid, ...earlierSids].map((sid) => peer.floors.get(sid) ?? Infinity),
     );
     peer.floors.set(peer.heardSid, peer.floor);
+    peer.since = Math.min(peer.since, peer.floor);
   }
 
   end(peer: Peer): void {

@@ -111,9 +111,9 @@ export class DataSession {
 
   assertConnected(): void {
     if (this.isEnded || this.engine.isNewlyCreated) {
-      const when = this.isEnded ? 'has been disconnected' : 'is not connected yet';
+      const when = this.isEnded ? 'since it was disconnected' : 'yet';
       throw new UnexpectedConnectionState(
-        `cannot send data: the room ${when}; await connect() first`,
+        `cannot send data: the room is not connected ${when}; await connect() first`,
       );
     }
   }

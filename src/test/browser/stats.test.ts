@@ -31,6 +31,12 @@ describe('getDataStats', () => {
       expect(offline).to.include({ queued: 3, sent: 2, retained: 2 });
       expect(offline.queuedBytes).to.be.within(300, 600);
       expect(offline.retainedBytes).to.be.within(200, 2000);
+      // The uplink stays down until the server has answered, or SCTP might get there first.
+      await alice.run(({ room, notes }) => {
+        room.engine.once('signalResumed', () => (notes.isAnswered = true));
+      });
+      alice.link.signal.refusing = false;
+      await alice.until(({ notes }) => notes.isAnswered);
     });
     await arrival(bob, alice, 4);
 

@@ -1,0 +1,58 @@
+import type { PageKind } from './Page';
+import { play } from './schedule';
+
+type Step = [wait: number, who: number, action: string, amount?: number];
+
+function replay(kinds: PageKind[], steps: Step[]) {
+  play({
+    seed: 0,
+    isHarsh: true,
+    maxAge: 60_000,
+    maxQueuedBytes: 16 << 20,
+    kinds,
+    steps: steps.map(([wait, who, action, amount = 0]) => ({
+      wait,
+      who,
+      action,
+      amount,
+      targets: [],
+    })),
+  });
+}
+
+describe('schedules that once broke the promise', () => {
+  it('a session lost after a resume, while SCTP still sits out its backoff', () => {
+    replay(
+      ['stock', 'fork', 'fork'],
+      [
+        [0, 2, 'outage', 0.13],
+        [0, 2, 'broadcast'],
+        [15_332, 2, 'rejoinAbruptly'],
+      ],
+    );
+  });
+
+  it('a receiver back after every tip, whose first Hellos are refused', () => {
+    replay(
+      ['fork', 'fork', 'fork', 'fork'],
+      [
+        [0, 1, 'outage', 0.66],
+        [0, 1, 'refuse', 0.37],
+        [0, 0, 'broadcast'],
+      ],
+    );
+  });
+
+  it('a flush after a fork came back too late for repair', () => {
+    replay(
+      ['fork', 'fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.82],
+        [0, 1, 'broadcast'],
+        [0, 0, 'rejoin', 0.79],
+        [70_000, 1, 'broadcast'],
+        [0, 1, 'flush'],
+      ],
+    );
+  });
+});
