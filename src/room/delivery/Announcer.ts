@@ -121,7 +121,7 @@ export class Announcer {
 
   private tip(peer: Peer, kind: Kind): void {
     // A peer that cannot speak never names its sessions.
-    const floor = peer.stream ? peer.floor : peer.since;
+    const floor = peer.stream ? peer.floor : peer.floors.get(peer.announcedSid);
     this.context.control(peer, {
       kind,
       n: this.numbering.lastFor(peer),

@@ -86,7 +86,10 @@ export class Inbox<P> {
   /** Stops waiting: reports the holes and delivers what lies between them. */
   giveUp(): void {
     // With nothing but a tip to go by, a newcomer has no reason to think it missed anything.
-    this.skip(this.missing, this.anchored || this.held.length > 0);
+    const isGap = this.anchored || this.held.length > 0;
+    // If it can ask, it stays where it is, in case the sender comes back.
+    if (!isGap && this.context.speaks) this.missing = this.have;
+    this.skip(this.missing, isGap);
     this.anchored ||= this.have > 0;
     this.ask = undefined;
   }

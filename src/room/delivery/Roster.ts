@@ -200,7 +200,8 @@ export class Roster {
     const floor = this.numbering.lastFor(peer);
     peer.floors.set(sid, floor);
     if (peer.floors.size > MAX_SIDS) peer.floors.delete([...peer.floors.keys()][0]);
-    if (!peer.stream) peer.since = floor;
+    // Without a departure, a new SID may be the same page, which still wants the earlier ones.
+    if (!this.isExpected(peer)) peer.since = floor;
     peer.grace = GRACE_AFTER_LOSS;
     return true;
   }

@@ -15,7 +15,7 @@ export class ShallowWindow {
 
   drained(now: number): void {
     if (this.filledAt === undefined) return;
-    const scale = Math.min(2, SHALLOW_DRAIN_TIME / (now - this.filledAt));
+    const scale = Math.min(4, SHALLOW_DRAIN_TIME / (now - this.filledAt));
     this.size = Math.max(MIN_SHALLOW_BYTES, Math.min(MAX_BUFFERED_BYTES, this.size * scale));
     this.filledAt = undefined;
   }

@@ -16,7 +16,7 @@ export const MAX_BYTES_IN_FLIGHT = 2 * MiB;
 export const MAX_BUFFERED_BYTES = MiB;
 export const MIN_SHALLOW_BYTES = 128 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
-export const SHALLOW_DRAIN_TIME = 80;
+export const SHALLOW_DRAIN_TIME = 100;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;
 
 /** Past this many packets a second, the server's join cache is of little use and costs the most. */

@@ -43,6 +43,34 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('a lost session, after a stock addressee was announced under a new SID', () => {
+    replay(
+      ['fork', 'mute'],
+      [
+        [0, 0, 'broadcast'],
+        [0, 0, 'blip', 0.88],
+        [2976, 1, 'rejoinAbruptly'],
+        [1, 0, 'broadcast'],
+        [2023, 0, 'crash'],
+        [0, 0, 'broadcast'],
+      ],
+    );
+  });
+
+  it('a sender known only by a tip, which comes back after it was given up on', () => {
+    replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.25],
+        [1978, 1, 'reload'],
+        [5750, 0, 'broadcast'],
+        [7246, 1, 'broadcast'],
+        [5100, 1, 'outage', 0.64],
+        [94, 0, 'loseSignal'],
+      ],
+    );
+  });
+
   it('a flush after a fork came back too late for repair', () => {
     replay(
       ['fork', 'fork', 'fork'],
