@@ -289,7 +289,11 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
         this.roster.end(peer);
       }
     }
-    if (isStranger) this.reviewSoon();
+    if (isStranger) {
+      // What was directed to it while we took it for a stock peer has had no tip.
+      if (peer.lastDirected) this.announcer.probe(peer);
+      this.reviewSoon();
+    }
     if (this.controls.size || this.repairer.asks.size) this.pump();
   }
 

@@ -15,7 +15,7 @@ function replay(kinds: PageKind[], steps: Step[]) {
       who,
       action,
       amount,
-      targets: [],
+      targets: [0],
     })),
   });
 }
@@ -67,6 +67,20 @@ describe('schedules that once broke the promise', () => {
         [7246, 1, 'broadcast'],
         [5100, 1, 'outage', 0.64],
         [94, 0, 'loseSignal'],
+      ],
+    );
+  });
+
+  it('a lost last message, directed to a fork whose every Hello was lost', () => {
+    replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.25],
+        [1978, 1, 'reload'],
+        [5750, 0, 'broadcast'],
+        [7246, 1, 'direct'],
+        [5100, 1, 'outage', 0.29],
+        [0, 0, 'broadcast'],
       ],
     );
   });
