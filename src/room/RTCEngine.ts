@@ -287,8 +287,7 @@ export default class RTCEngine extends StockRTCEngine {
   private async closeChannel(signal: AbortSignal, phase: RTCEngine['phase']): Promise<void> {
     const { channel, connection } = this;
     const { delivery } = this.data;
-    const canProve =
-      delivery.link === Link.Open && channel?.readyState === 'open' && !delivery.sender.isReplaying;
+    const canProve = delivery.isCaughtUp && channel?.readyState === 'open';
     this.setPhase(phase);
     if (canProve && delivery.hasUnaccepted && (await closeBarrier(channel, connection!, signal))) {
       delivery.accept(delivery.numbering.last);

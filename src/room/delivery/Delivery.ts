@@ -1,5 +1,6 @@
 import { Absentees } from './Absentees';
 import { Announcer } from './Announcer';
+import { Controls } from './Controls';
 import { Doubts } from './Doubts';
 import { type FlushRequest, Flushes } from './Flushes';
 import { History } from './History';
@@ -11,8 +12,7 @@ import { Repairer } from './Repairer';
 import { Roster } from './Roster';
 import { SendQueue } from './SendQueue';
 import { Sender } from './Sender';
-import { CARRIER, type Frame, Kind } from './frame';
-import { MAX_SIDS, REFUSAL_RETRY } from './limits';
+import { type Frame, Kind } from './frame';
 import {
   type Config,
   type Context,
@@ -64,13 +64,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   private readonly absentees: Absentees<M>;
 
-  /** Unsent control packets, by kind and addressee. */
-  private readonly controls = new Map<string, [Peer | undefined, Frame]>();
-
-  private readonly interjections: Array<[Uint8Array, string[]]> = [];
-
-  /** Our SIDs in this stream, the current one last. */
-  private sids: string[] = [];
+  private readonly controls: Controls<M>;
 
   private wakeAt = Infinity;
 
@@ -108,6 +102,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       if (!this.speaks) history.prune();
       if (this.flushes.pending.size) this.reviewSoon();
     });
+    this.controls = new Controls(this, this.sender);
     this.repairer = new Repairer(this, this.sender, history, numbering);
     this.flushes = new Flushes(this, queue, history, numbering, roster, announcer, doubts);
   }
@@ -115,6 +110,11 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   /** Whether the server may still lack something that was written. */
   get hasUnaccepted(): boolean {
     return this.history.accepted < this.numbering.last;
+  }
+
+  /** Whether all that was written is in the open channel or past it, so that a receipt covers it. */
+  get isCaughtUp(): boolean {
+    return this.link === Link.Open && !this.sender.isReplaying;
   }
 
   /** Whether leaving now could lose nothing. */
@@ -150,7 +150,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   /** Has a stock packet written ahead of the queue, once and without a number. */
   interject(body: Uint8Array, destinations: string[]): void {
-    this.interjections.push([body, destinations]);
+    this.controls.interject(body, destinations);
     this.alarm(this.now());
   }
 
@@ -163,8 +163,8 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   join(sid: string, peers: PeerInfo[], isNewRoom: boolean): void {
     const expected = this.roster.expected();
     const missing = this.roster.replace(peers);
-    if (this.sids.length) this.absentees.expect(isNewRoom ? expected : missing, isNewRoom);
-    this.sids = [...this.sids.slice(-MAX_SIDS), sid];
+    if (this.controls.sids.length) this.absentees.expect(isNewRoom ? expected : missing, isNewRoom);
+    this.controls.joined(sid);
   }
 
   permit(permitted: boolean, hidden: boolean): void {
@@ -199,7 +199,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
     if (link === was) return;
     this.link = link;
     if (was === Link.Down) {
-      this.controls.clear();
+      this.controls.dropFrames();
       this.roster.restartGraces();
       this.doubts.reconnected();
       this.inboxes.reconnected();
@@ -243,8 +243,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   /** A look at the transport, due about once a second while `hasUnaccepted`. */
   observe(consentAnswers: number | undefined): void {
     const { presumption, sender } = this;
-    if (this.link !== Link.Open || sender.isReplaying || !this.hasUnaccepted)
-      return presumption.reset();
+    if (!this.isCaughtUp || !this.hasUnaccepted) return presumption.reset();
     const { offset, drainedOffset } = sender;
     const now = this.now();
     this.accept(
@@ -266,8 +265,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   /** Takes a reliable packet with the identity and SID that the server stamped on it. */
   receive(identity: string, sid: string, frame: Frame | undefined, packet: P, size: number): void {
-    // An agent can put another's identity on a packet, but not another's SID.
-    const isOwn = identity && sid && (this.roster.owners.get(sid) ?? identity) === identity;
+    const isOwn = this.roster.isOwnSid(identity, sid);
     if (!frame || !isOwn || !this.config.repair) {
       if (isOwn) this.roster.hear(identity, sid, 0);
       if (!frame || (frame.kind === Kind.Data && !frame.to)) this.host.deliver(identity, packet);
@@ -294,7 +292,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       if (peer.lastDirected) this.announcer.probe(peer);
       this.reviewSoon();
     }
-    if (this.controls.size || this.repairer.asks.size) this.pump();
+    if (!this.controls.isEmpty || this.repairer.asks.size) this.pump();
   }
 
   /** Tells the forks not to wait for us. */
@@ -345,8 +343,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   control(peer: Peer | undefined, fields: Omit<Frame, 'stream'>): void {
     if (!this.speaks || this.link === Link.Down) return;
     if (fields.kind === Kind.Probe) this.roster.probed(peer!);
-    const frame = { ...fields, stream: this.stream, to: peer?.stream };
-    this.controls.set(`${frame.kind}${peer?.identity ?? ''}`, [peer, frame]);
+    this.controls.add(peer, fields);
   }
 
   fail(message: M, failure: Failure): void {
@@ -367,25 +364,11 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   private pump(): void {
     const { sender } = this;
     if (this.link === Link.Open && sender.replay()) {
-      if (this.controls.size || this.interjections.length) this.writeControls();
+      if (!this.controls.isEmpty) this.controls.write();
       if (this.repairer.asks.size && this.speaks) this.repairer.serve();
       if (!this.absentees.holdsQueue()) return sender.writeQueue();
     }
     if (this.link !== Link.Waiting) this.queue.release();
-  }
-
-  private writeControls(): void {
-    for (const [key, [peer, frame]] of this.controls) {
-      if (frame.kind === Kind.Hello || frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
-        frame.sids = this.sids.slice(0, -1);
-      }
-      if (!this.sender.writeControl(CARRIER, peer ? [peer.identity] : [], frame)) {
-        this.alarm(this.now() + REFUSAL_RETRY);
-        break;
-      }
-      this.controls.delete(key);
-    }
-    for (const packet of this.interjections.splice(0)) this.sender.writeControl(...packet);
   }
 
   private receiveHello(peer: Peer, { n, sids }: Frame): void {

@@ -80,7 +80,7 @@ export class Repairer<M extends Message> {
     peer.batchAt = now;
     if (batch.length) this.askedAt = now;
     peer.batchEnd = batch.length ? batch[batch.length - 1].frame.n : n;
-    sender.writeControl(CARRIER, destinations, {
+    sender.writeOnce(CARRIER, destinations, {
       kind: Kind.Answer,
       stream,
       to,
@@ -94,7 +94,7 @@ export class Repairer<M extends Message> {
     for (const { message, body, frame, framed } of batch) {
       // What must not be delivered again still needs its place filled.
       const isData = !!message && !message.withdrawn && framed;
-      const sent = sender.writeControl(isData ? body : CARRIER, destinations, {
+      const sent = sender.writeOnce(isData ? body : CARRIER, destinations, {
         kind: isData ? Kind.Data : Kind.Mark,
         stream,
         to,

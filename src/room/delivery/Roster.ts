@@ -59,6 +59,11 @@ export class Roster {
     return [...this.peers.values()].filter((peer) => this.isExpected(peer));
   }
 
+  /** An agent can put another's identity on a packet, but not another's SID. */
+  isOwnSid(identity: string, sid: string): boolean {
+    return !!identity && !!sid && (this.owners.get(sid) ?? identity) === identity;
+  }
+
   areForks(audience: Audience): boolean {
     const areAll = (peers: Audience): boolean =>
       peers.length > 0 && peers.every((peer) => peer.stream);

@@ -65,14 +65,20 @@ export class SendQueue<M extends Message> {
 
   /** Lets callers go on while nothing can be written, in order and up to `maxQueuedBytes`. */
   release(): void {
-    const { host, config } = this.context;
+    const { config } = this.context;
     for (let message; (message = this.messages.at(this.reviewed)); this.reviewed += 1) {
       if (message.state !== MessageState.Queued) continue;
       if (!message.body || this.releasedBytes + message.size > config.maxQueuedBytes) return;
       this.releasedBytes += message.size;
-      message.released = true;
-      host.released(message);
+      this.letGo(message);
     }
+  }
+
+  /** Tells the caller that its message is on its way, once. */
+  letGo(message: M): void {
+    if (message.released) return;
+    message.released = true;
+    this.context.host.released(message);
   }
 
   failAll(reason: DataDeliveryErrorReason): void {

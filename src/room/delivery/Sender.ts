@@ -86,7 +86,7 @@ export class Sender<M extends Message> {
   }
 
   /** Writes a packet that is neither numbered nor kept. Its receiver asks again if need be. */
-  writeControl(body: Uint8Array, destinations: readonly string[], frame?: Frame): boolean {
+  writeOnce(body: Uint8Array, destinations: readonly string[], frame?: Frame): boolean {
     return !this.write(stamp(body, destinations, 0, frame));
   }
 
@@ -172,10 +172,7 @@ export class Sender<M extends Message> {
       this.queue.remove(message);
       message.state = MessageState.Written;
       context.stats.sent += 1;
-      if (!message.released) {
-        message.released = true;
-        context.host.released(message);
-      }
+      this.queue.letGo(message);
       context.host.written(message);
     }
     this.onWritten(packet);

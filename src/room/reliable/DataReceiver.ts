@@ -234,13 +234,10 @@ export class DataReceiver {
     const { options, room, delivery } = this.session;
     return (
       !options.waitForSender ||
-      !identity ||
-      !sid ||
       !room ||
       room.hasAnnounced(identity) ||
       this.namelessSids.has(sid) ||
-      // An agent that speaks for someone else.
-      (delivery.roster.owners.get(sid) ?? identity) !== identity
+      !delivery.roster.isOwnSid(identity, sid)
     );
   }
 }

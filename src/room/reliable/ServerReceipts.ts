@@ -1,4 +1,3 @@
-import { Link } from '../delivery/types';
 import { sleep } from '../utils';
 import type { DataSession } from './DataSession';
 import { closeBarrier, countConsentAnswers, isAlive } from './barrier';
@@ -61,10 +60,7 @@ export class ServerReceipts {
   }
 
   private get isCurrent(): boolean {
-    const { delivery } = this;
-    return (
-      !this.stopped.signal.aborted && delivery.link === Link.Open && !delivery.sender.isReplaying
-    );
+    return !this.stopped.signal.aborted && this.delivery.isCaughtUp;
   }
 
   private async sample(): Promise<void> {

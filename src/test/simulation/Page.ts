@@ -195,7 +195,7 @@ export class Page {
   /** `isOrderly`: the old transport lives, so the close barrier and a Leave get through. */
   rejoin(isOrderly: boolean, joinTime = 100) {
     const { session, delivery, world } = this;
-    const wasOpen = delivery.link === Link.Open && !delivery.sender.isReplaying;
+    const wasOpen = delivery.isCaughtUp;
     this.attempt += 1;
     this.setLink(Link.Down);
     this.step(isOrderly ? 4 * this.latency : 0, () => {
@@ -316,7 +316,7 @@ export class Page {
   private barrier() {
     const { session, delivery } = this;
     const { last } = delivery.numbering;
-    if (delivery.link !== Link.Open || delivery.sender.isReplaying) return;
+    if (!delivery.isCaughtUp) return;
     this.step(2 * this.latency, () => {
       if (!session!.isClosed && session!.uplink.isEmpty && delivery.link === Link.Open)
         delivery.accept(last);
