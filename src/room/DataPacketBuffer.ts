@@ -6,6 +6,11 @@ export interface BufferedPacket {
   readonly body: Uint8Array;
 }
 
+/** Stands for several packets, and makes each one when it is first needed. */
+export interface PacketSource<T> {
+  packet(n: number): T;
+}
+
 /** Written packets by their consecutive numbers, counted from 1. Every operation is O(1). */
 export class DataPacketBuffer<T extends BufferedPacket> {
   /** The number of the oldest packet, or of the next one if empty. */
@@ -14,7 +19,7 @@ export class DataPacketBuffer<T extends BufferedPacket> {
   /** The memory in use, with each packet's overhead. */
   bytes = 0;
 
-  private readonly packets = new Fifo<T>();
+  private readonly packets = new Fifo<T | PacketSource<T>>();
 
   constructor(private readonly maxBytes = MAX_RETAINED_BYTES) {}
 
@@ -22,22 +27,29 @@ export class DataPacketBuffer<T extends BufferedPacket> {
     return this.packets.length;
   }
 
-  hasRoomFor(body: Uint8Array): boolean {
-    return this.bytes + body.length + PACKET_OVERHEAD <= this.maxBytes;
+  hasRoomFor(size: number): boolean {
+    return this.bytes + size + PACKET_OVERHEAD <= this.maxBytes;
   }
 
   get(n: number): T | undefined {
-    return n < this.first ? undefined : this.packets.at(n - this.first);
+    const index = n - this.first;
+    const entry = index < 0 ? undefined : this.packets.at(index);
+    if (!entry || 'body' in entry) return entry;
+    const packet = entry.packet(n);
+    this.packets.set(index, packet);
+    return packet;
   }
 
-  push(packet: T): void {
-    this.packets.push(packet);
-    this.bytes += packet.body.length + PACKET_OVERHEAD;
+  /** `size` is that of the packet's body. */
+  push(entry: T | PacketSource<T>, size: number): void {
+    this.packets.push(entry);
+    this.bytes += size + PACKET_OVERHEAD;
   }
 
   shift(): void {
-    const packet = this.packets.shift();
+    const packet = this.get(this.first);
     if (packet) {
+      this.packets.shift();
       this.first += 1;
       this.bytes -= packet.body.length + PACKET_OVERHEAD;
     }

@@ -9,7 +9,7 @@ import type { RoomDelivery } from './reliable/RoomDelivery';
 import { ServerReceipts } from './reliable/ServerReceipts';
 import { closeBarrier, isAlive } from './reliable/barrier';
 import { resolveOptions } from './reliable/options';
-import { Timer, nextTask, now, withDeadline } from './reliable/time';
+import { RESOLVED, Timer, nextTask, now, withDeadline } from './reliable/time';
 
 export * from './StockRTCEngine';
 
@@ -182,13 +182,10 @@ export default class RTCEngine extends StockRTCEngine {
     this.publisherConnectionPromise = undefined;
   }
 
-  protected override handleDataMessage = async ({ data }: MessageEvent): Promise<void> => {
-    if (data instanceof ArrayBuffer && !this.reading) return this.receive(data);
-    const reading = (this.reading = Promise.resolve(this.reading)
-      .then(async () => this.receive(data instanceof ArrayBuffer ? data : await data.arrayBuffer()))
-      .catch((error) => this.log.error('unsupported data type', { data, error })));
-    await reading;
-    if (this.reading === reading) this.reading = undefined;
+  protected override handleDataMessage = ({ data }: MessageEvent): Promise<void> => {
+    if (!(data instanceof ArrayBuffer) || this.reading) return this.receiveInTurn(data);
+    this.receive(data);
+    return RESOLVED;
   };
 
   /** Upstream remembers a failure here for good, and every later send rejects with it. */
@@ -276,6 +273,14 @@ export default class RTCEngine extends StockRTCEngine {
 
   private receive(data: ArrayBuffer): void {
     if (!this.data.isEnded) this.data.receiver.receive(new Uint8Array(data));
+  }
+
+  private async receiveInTurn(data: ArrayBuffer | Blob): Promise<void> {
+    const reading = (this.reading = Promise.resolve(this.reading)
+      .then(async () => this.receive(data instanceof ArrayBuffer ? data : await data.arrayBuffer()))
+      .catch((error) => this.log.error('unsupported data type', { data, error })));
+    await reading;
+    if (this.reading === reading) this.reading = undefined;
   }
 
   private setPhase(phase: RTCEngine['phase']): void {

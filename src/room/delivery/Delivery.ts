@@ -94,6 +94,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
       forgotten: (peer) => {
         inboxes.forget(peer);
         announcer.forget(peer);
+        this.sender.burst = undefined;
       },
     }));
     this.sender = new Sender(this, queue, history, numbering, roster, (packet) => {
@@ -304,6 +305,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   /** Settles everything and lets go of what was retained. */
   end(): void {
     this.link = Link.Down;
+    this.sender.burst = undefined;
     this.doubtUnaccepted();
     this.doubts.review(true);
     this.queue.failAll(DataDeliveryErrorReason.Disconnected);
@@ -363,6 +365,8 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   private pump(): void {
     const { sender } = this;
+    // Whatever changes the terms of a write comes through here.
+    sender.burst = undefined;
     if (this.link === Link.Open && sender.replay()) {
       if (!this.controls.isEmpty) this.controls.write();
       if (this.repairer.asks.size && this.speaks) this.repairer.serve();

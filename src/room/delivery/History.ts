@@ -37,7 +37,7 @@ export class History<M extends Message> {
   constructor(private readonly context: Context<M>) {}
 
   add(packet: Written<M>): void {
-    this.packets.push(packet);
+    this.packets.push(packet, packet.body.length);
     this.context.alarm(packet.createdAt + this.context.config.maxAge + EXPIRY_SLACK);
   }
 
@@ -58,12 +58,12 @@ export class History<M extends Message> {
   }
 
   /**
-   * Evicts the oldest packets until `body` fits. Fails rather than evict one that may still be in
+   * Evicts the oldest packets until `size` more bytes fit. Fails rather than evict one that may still be in
    * flight: `drained` is how many of the bytes written have left the channel's buffer.
    */
-  makeRoom(body: Uint8Array, drained: number): boolean {
+  makeRoom(size: number, drained: number): boolean {
     const { packets } = this;
-    while (!packets.hasRoomFor(body)) {
+    while (!packets.hasRoomFor(size)) {
       const oldest = packets.get(packets.first)!;
       if (packets.first > this.accepted) {
         if (oldest.offset + MAX_BYTES_IN_FLIGHT > drained) return false;

@@ -52,17 +52,19 @@ export class Numbering {
   }
 
   commit(frame: Frame, audience: Audience): void {
-    this.last = frame.n;
+    this.extend(audience);
     this.run = frame.run!;
     this.runAudience = frame.kind === Kind.Data ? audience : undefined;
-    if (!audience.length) {
-      this.lastBroadcast = frame.n;
-      if (this.ahead.size) this.ahead.clear();
-    }
-    for (const peer of audience) {
-      peer.lastDirected = frame.n;
-      this.ahead.add(peer);
-    }
+    if (!audience.length && this.ahead.size) this.ahead.clear();
+    for (const peer of audience) this.ahead.add(peer);
+  }
+
+  /** Takes the next number for a message to the addressees of the one before. */
+  extend(audience: Audience): void {
+    const n = ++this.last;
+    this.run += 1;
+    if (!audience.length) this.lastBroadcast = n;
+    else for (const peer of audience) peer.lastDirected = n;
   }
 
   private continuesRun(audience: Audience): boolean {

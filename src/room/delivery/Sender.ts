@@ -1,12 +1,14 @@
+import { BURST_OVERHEAD, Burst } from './Burst';
 import { FloodMeter } from './FloodMeter';
 import type { History, Written } from './History';
 import type { Audience, Numbering } from './Numbering';
 import type { Roster } from './Roster';
 import type { SendQueue } from './SendQueue';
 import { ShallowWindow } from './ShallowWindow';
-import { Slab } from './Slab';
+import { MAX_SHARE, Slab } from './Slab';
 import { CARRIER, type Frame, Kind, frameSize, stamp } from './frame';
 import {
+  BURST_TIME,
   MAX_BROADCAST_ENVELOPE,
   MAX_BUFFERED_BYTES,
   MAX_WIRE_SEQUENCE,
@@ -15,6 +17,7 @@ import {
 } from './limits';
 import type { Bytes } from './protobuf';
 import { type Context, DataDeliveryErrorReason, type Message, MessageState } from './types';
+import { type Label, writeUserPacket } from './userPacket';
 
 const NONE: readonly never[] = [];
 
@@ -22,6 +25,9 @@ const NONE: readonly never[] = [];
 export class Sender<M extends Message> {
   /** All bytes that the channel has taken. */
   offset = 0;
+
+  /** Led by the message last taken from the queue, for as long as nothing else has happened. */
+  burst?: Burst<M> = undefined;
 
   /** A packet's wire sequence is its number less this. */
   private base = 0;
@@ -123,7 +129,7 @@ export class Sender<M extends Message> {
         context.host.rejoin();
         return;
       }
-      if (!this.history.makeRoom(message.body, this.offset - buffered)) {
+      if (!this.history.makeRoom(message.body.length, this.offset - buffered)) {
         context.host.barrier();
         return;
       }
@@ -138,6 +144,47 @@ export class Sender<M extends Message> {
     }
   }
 
+  /**
+   * Writes a user packet at once if it can join the current burst. Returns false if it must go
+   * through the queue, or its message if the channel refused it.
+   */
+  follow(payload: Uint8Array, label: Label): M | boolean {
+    const { context, burst, history, numbering, queue, flood } = this;
+    if (burst?.destinations !== label.destinations) return false;
+    const { host } = context;
+    const { leader } = burst;
+    const room = payload.length + label.bytes.length + BURST_OVERHEAD;
+    const n = numbering.last + 1;
+    const now = host.now();
+    const buffered = host.bufferedAmount();
+    const packet =
+      room <= MAX_SHARE &&
+      // Otherwise another message has taken a place in the queue since.
+      queue.lastId - numbering.last === leader.message!.id - leader.frame.n &&
+      now < leader.createdAt + BURST_TIME &&
+      buffered <= MAX_BUFFERED_BYTES &&
+      n - this.base <= MAX_WIRE_SEQUENCE &&
+      history.makeRoom(room, this.offset - buffered) &&
+      flood.isFlood(now) === burst.isFlood &&
+      burst.encode(payload, label, room, n, n - this.base);
+    if (!packet) return false;
+
+    const refusal = this.write(packet);
+    if (refusal) {
+      const message = host.messageOf(writeUserPacket(payload, label), label.destinations);
+      this.burst = undefined;
+      context.fail(message, { reason: DataDeliveryErrorReason.SendRefused, ...refusal });
+      return message;
+    }
+    burst.offset = this.offset;
+    queue.lastId += 1;
+    numbering.extend(leader.audience);
+    history.packets.push(burst, burst.lastSize);
+    context.stats.sent += 1;
+    host.written();
+    return true;
+  }
+
   /** Writes the message, or the Mark that must precede it. */
   private writeFirst(message: M, body: Uint8Array): Refusal | undefined {
     const { context, numbering } = this;
@@ -150,14 +197,13 @@ export class Sender<M extends Message> {
     const isMark = framed && !!frame.tags && frameSize(frame) > MAX_BROADCAST_ENVELOPE;
     if (isMark) frame.kind = Kind.Mark;
     const isFlood = this.flood.isFlood(createdAt);
-    // The server pays for each sequence, and between forks repair does all that replay would.
-    const sequenced = !(isFlood && framed && this.roster.areForks(audience));
     const packet = {
       message: isMark ? undefined : message,
       body: isMark ? CARRIER : body,
       frame,
       framed,
-      sequenced,
+      // The server pays for each sequence, and between forks repair does all that replay would.
+      sequenced: !(isFlood && framed && this.roster.areForks(audience)),
       audience,
       createdAt,
       offset: 0,
@@ -175,6 +221,10 @@ export class Sender<M extends Message> {
       this.queue.letGo(message);
       context.host.written(message);
     }
+    this.burst =
+      !isMark && message.selfAddressed
+        ? new Burst(context.host, packet, destinations, isFlood)
+        : undefined;
     this.onWritten(packet);
     return undefined;
   }

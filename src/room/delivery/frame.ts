@@ -8,6 +8,8 @@ import {
   type Reader,
   VARINT,
   Writer,
+  putFixed32,
+  putVarint,
   varintSize,
 } from './protobuf';
 
@@ -69,6 +71,9 @@ const NUMBERS = [
 ] as const;
 const FIRST_NUMBER_FIELD = 2;
 const VERSION_TAG = 1 * 8 + VARINT;
+const STREAM_TAG = 3 * 8 + FIXED32;
+const N_TAG = 4 * 8 + VARINT;
+const RUN_TAG = 6 * 8 + VARINT;
 const TAGS_FIELD = 12;
 const SIDS_FIELD = 13;
 
@@ -122,6 +127,34 @@ export function stamp(
   packet.set(body);
   inner.copyTo(packet, outer.copyTo(packet, body.length));
   return packet;
+}
+
+/**
+ * Writes in place what `stamp` appends to a message that continues a run, and so has no skip and no
+ * tags. A `stream` of 0 leaves the frame out. Returns the offset after it.
+ */
+export function putRunStamp(
+  target: Uint8Array,
+  at: number,
+  sequence: number,
+  stream: number,
+  n: number,
+  run: number,
+): number {
+  if (sequence)
+    at = putVarint(target, putVarint(target, at, SEQUENCE_FIELD * 8 + VARINT), sequence);
+  if (!stream) return at;
+  const lengthAt = putVarint(target, at, FRAME_FIELD * 8 + DELIMITED);
+  target[lengthAt + 1] = VERSION_TAG;
+  target[lengthAt + 2] = WIRE_VERSION;
+  target[lengthAt + 3] = STREAM_TAG;
+  at = putFixed32(target, lengthAt + 4, stream);
+  target[at] = N_TAG;
+  at = putVarint(target, at + 1, n);
+  target[at] = RUN_TAG;
+  at = putVarint(target, at + 1, run);
+  target[lengthAt] = at - lengthAt - 1;
+  return at;
 }
 
 /** Returns nothing for a frame that is malformed, out of bounds, or of an unknown version or kind. */

@@ -22,6 +22,9 @@ export const MAX_WIRE_SEQUENCE = 0xffffffff;
 /** Past this many packets a second, the server's join cache is of little use and costs the most. */
 export const FLOOD_RATE = 1000;
 
+/** How long a burst may last. Only its leader renews the timers, and its messages share its age. */
+export const BURST_TIME = 50;
+
 export const REFUSAL_RETRY = 250;
 export const REFUSALS_BEFORE_REJOIN = 8;
 

@@ -22,6 +22,19 @@ export function varintSize(value: number): number {
   return size;
 }
 
+/** Returns the offset after it. */
+export function putVarint(target: Uint8Array, at: number, value: number): number {
+  for (; value > 127; value = Math.floor(value / 128)) target[at++] = (value % 128) + 128;
+  target[at] = value;
+  return at + 1;
+}
+
+/** Returns the offset after it. */
+export function putFixed32(target: Uint8Array, at: number, value: number): number {
+  for (let shift = 0; shift < 32; shift += 8) target[at++] = value >>> shift;
+  return at;
+}
+
 /** Appends to one reusable buffer: copy the result out before the next `reset()`. */
 export class Writer {
   private buffer = new Uint8Array(256);
@@ -35,10 +48,7 @@ export class Writer {
 
   varint(value: number): this {
     this.reserve(8);
-    for (; value > 127; value = Math.floor(value / 128)) {
-      this.buffer[this.length++] = (value % 128) + 128;
-    }
-    this.buffer[this.length++] = value;
+    this.length = putVarint(this.buffer, this.length, value);
     return this;
   }
 
@@ -48,7 +58,7 @@ export class Writer {
 
   fixed32(value: number): this {
     this.reserve(4);
-    for (let shift = 0; shift < 32; shift += 8) this.buffer[this.length++] = value >>> shift;
+    this.length = putFixed32(this.buffer, this.length, value);
     return this;
   }
 

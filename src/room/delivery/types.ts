@@ -156,7 +156,10 @@ export interface Host<M extends Message, P> {
 
   /** Its caller may go on: it was written, or is safely queued during a reconnect. */
   released(message: M): void;
-  written(message: M): void;
+  /** Without a message, it was part of a burst. */
+  written(message?: M): void;
+  /** Makes the self-addressed message that a body from a burst stands for. */
+  messageOf(body: Uint8Array, destinations: readonly string[]): M;
   /** Without a message, the failure concerns the backlog as a whole. */
   failed(message: M | undefined, failure: Failure): void;
 

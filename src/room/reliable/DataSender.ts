@@ -3,15 +3,15 @@ import { asEncryptablePacket } from '../../e2ee/utils';
 import { MAX_BROADCAST_ENVELOPE } from '../delivery/limits';
 import { type Bytes, Writer, varintSize } from '../delivery/protobuf';
 import { Link, MessageState } from '../delivery/types';
+import { Label, writeUserPacket } from '../delivery/userPacket';
 import { PublishDataError } from '../errors';
 import { DataDeliveryErrorReason } from './DataDeliveryError';
 import type { DataSession } from './DataSession';
-import { OutgoingMessage } from './OutgoingMessage';
+import { OutgoingMessage, userMessage } from './OutgoingMessage';
 import { SendCall } from './SendCall';
 import { WorkerWatchdog } from './WorkerWatchdog';
-import { type SendOptions, toBytes } from './arguments';
-import { writeUserPacket } from './packets';
-import { nextTask, now } from './time';
+import { type SendOptions, checkSendOptions, toBytes } from './arguments';
+import { RESOLVED, nextTask, now } from './time';
 
 /** The server drops, in silence, what is larger than this once it has added its own fields. */
 const MAX_FORWARDED_SIZE = 65_535;
@@ -24,7 +24,6 @@ const SLICE_SENDS = 16;
 const SLICE_TIME = 8;
 
 const EVERYONE: readonly string[] = [];
-const RESOLVED = /* @__PURE__ */ Promise.resolve();
 const scratch = /* @__PURE__ */ new Writer();
 
 function listSize(identities: readonly string[]): number {
@@ -37,6 +36,8 @@ function listSize(identities: readonly string[]): number {
 export class DataSender {
   private readonly watchdog = new WorkerWatchdog();
 
+  private label = new Label('', EVERYONE);
+
   private sliceStart = 0;
 
   private sends = 0;
@@ -45,20 +46,26 @@ export class DataSender {
 
   constructor(private readonly session: DataSession) {}
 
+  /** Not `async`: two more promises per message would cost as much as encoding it. */
   publish(data: unknown, options: SendOptions): Promise<void> {
-    const payload = toBytes(data);
-    const { session } = this;
-    session.assertConnected();
-    const { destinationIdentities, topic, signal } = options;
-    const destinations = destinationIdentities?.length ? [...destinationIdentities] : EVERYONE;
-    const plain = writeUserPacket(payload, session.identity, destinations, topic);
-    if (signal) {
-      return new SendCall(session, signal).run((call) => call.send(DataPacket.fromBinary(plain)));
+    try {
+      checkSendOptions(options);
+      const payload = toBytes(data);
+      const { session } = this;
+      session.assertConnected();
+      const { destinationIdentities, topic, signal } = options;
+      const label = (this.label = this.label.for(
+        session.identity,
+        destinationIdentities ?? EVERYONE,
+        topic,
+      ));
+      const outcome =
+        !signal && !session.engine.e2eeManager && session.delivery.sender.follow(payload, label);
+      if (!outcome) return this.queueUserPacket(payload, label, signal);
+      return outcome === true ? this.pace() : Promise.reject(outcome.error);
+    } catch (error) {
+      return Promise.reject(error);
     }
-    const message = new OutgoingMessage();
-    message.destinations = destinations;
-    message.selfAddressed = true;
-    return this.enqueue(message, plain, session.engine.e2eeManager && DataPacket.fromBinary(plain));
   }
 
   send(packet: DataPacket, message = new OutgoingMessage()): Promise<void> {
@@ -72,6 +79,16 @@ export class DataSender {
     // The outer list is added at write time, because a repair goes to the asker alone.
     const plain = new DataPacket({ kind, participantIdentity, value }).toBinary();
     return this.enqueue(message, plain, packet);
+  }
+
+  private queueUserPacket(payload: Uint8Array, label: Label, signal?: AbortSignal): Promise<void> {
+    const { session } = this;
+    const plain = writeUserPacket(payload, label);
+    if (signal) {
+      return new SendCall(session, signal).run((call) => call.send(DataPacket.fromBinary(plain)));
+    }
+    const message = userMessage(plain, label.destinations);
+    return this.enqueue(message, plain, session.engine.e2eeManager && DataPacket.fromBinary(plain));
   }
 
   private enqueue(message: OutgoingMessage, plain: Uint8Array, packet?: DataPacket): Promise<void> {

@@ -21,7 +21,7 @@ import { DataDeliveryError } from './DataDeliveryError';
 import { DataReceiver, type Incoming } from './DataReceiver';
 import { DataSender } from './DataSender';
 import { Flusher } from './Flusher';
-import type { OutgoingMessage } from './OutgoingMessage';
+import { type OutgoingMessage, userMessage } from './OutgoingMessage';
 import type { RoomDelivery } from './RoomDelivery';
 import { SendCall } from './SendCall';
 import type { DataDeliveryOptions } from './options';
@@ -98,8 +98,9 @@ export class DataSession {
       },
       written: (message) => {
         channel.written();
-        message.call?.written(message);
+        message?.call?.written(message);
       },
+      messageOf: userMessage,
       failed: (message, failure) => this.failed(message, failure),
       deliver: (_, item) => receiver.deliver(item),
       gap: (identity, count) => receiver.inOrder(identity, () => room?.gap(identity, count)),

@@ -57,3 +57,12 @@ export class OutgoingMessage extends Message {
     this.settle = undefined;
   }
 }
+
+/** The message for a user packet, which lists its destinations itself. */
+export function userMessage(plain: Uint8Array, destinations: readonly string[]): OutgoingMessage {
+  const message = new OutgoingMessage();
+  message.plain = plain;
+  message.destinations = destinations;
+  message.selfAddressed = true;
+  return message;
+}

@@ -1,8 +1,8 @@
-// User packets by hand, because the reflective codec costs more than the rest of a send.
+// Reads user packets by hand, because the reflective codec costs more than the rest of a delivery.
 import { DataPacket, UserPacket } from '@livekit/protocol';
-import { Slab } from '../delivery/Slab';
 import { FRAME_FIELD, type Frame, readFrame } from '../delivery/frame';
-import { DELIMITED, Reader, VARINT, Writer, varintSize } from '../delivery/protobuf';
+import { DELIMITED, Reader, VARINT } from '../delivery/protobuf';
+import { USER_TAG, User } from '../delivery/userPacket';
 
 // Not imported from the RPC extension, which a room from `./core` must be able to leave out.
 export const RPC_REQUEST_TOPIC = 'lk.rpc_request';
@@ -10,23 +10,13 @@ export const RPC_RESPONSE_TOPIC = 'lk.rpc_response';
 
 const enum Packet {
   Kind = 1 * 8 + VARINT,
-  User = 2 * 8 + DELIMITED,
   Identity = 4 * 8 + DELIMITED,
   Destination = 5 * 8 + DELIMITED,
   Sequence = 16 * 8 + VARINT,
   Sid = 17 * 8 + DELIMITED,
 }
 
-const enum User {
-  Sid = 1,
-  Payload = 2,
-  Topic = 4,
-  Identity = 5,
-  Destination = 6,
-}
-
 const NO_BYTES = /* @__PURE__ */ new Uint8Array();
-const slab = /* @__PURE__ */ new Slab();
 
 // The constructors find these defaults by reflection.
 function newDataPacket(): DataPacket {
@@ -45,33 +35,6 @@ function newUserPacket(): UserPacket {
   user.destinationIdentities = [];
   user.destinationSids = [];
   return user;
-}
-
-const head = /* @__PURE__ */ new Writer();
-const tail = /* @__PURE__ */ new Writer();
-
-/** A reliable DataPacket with a UserPacket in it, byte for byte as upstream writes it. */
-export function writeUserPacket(
-  payload: Uint8Array,
-  identity: string,
-  destinations: readonly string[],
-  topic: string | undefined,
-): Uint8Array {
-  tail.reset();
-  if (topic != null) tail.string(User.Topic, topic);
-  if (identity) tail.string(User.Identity, identity);
-  for (const destination of destinations) tail.string(User.Destination, destination);
-
-  const size = payload.length;
-  head.reset().varint(Packet.User);
-  head.varint((size && 1 + varintSize(size) + size) + tail.length);
-  if (size) head.tag(User.Payload, DELIMITED).varint(size);
-
-  const packet = slab.cut(head.length + size + tail.length);
-  if (size) packet.set(payload, head.length);
-  head.copyTo(packet, 0);
-  tail.copyTo(packet, head.length + size);
-  return packet;
 }
 
 /** Returns nothing if it has a field that only the full codec knows. */
@@ -104,7 +67,7 @@ export function readPacket(bytes: Uint8Array): { packet: DataPacket; frame?: Fra
     else if (tag === Packet.Destination) packet.destinationIdentities.push(reader.string());
     else if (tag === Packet.Sequence) packet.sequence = reader.varint();
     else if (tag === Packet.Sid) packet.participantSid = reader.string();
-    else if (tag === Packet.User && !packet.value.case) {
+    else if (tag === USER_TAG && !packet.value.case) {
       const value = readUser(reader.nested());
       if (value) packet.value = { case: 'user', value };
       else isComplete = false;

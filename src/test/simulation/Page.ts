@@ -1,5 +1,6 @@
 import { Delivery } from '../../room/delivery/Delivery';
 import type { DataFlushResult } from '../../room/delivery/Flushes';
+import { FLOOD_RATE } from '../../room/delivery/limits';
 import {
   type Config,
   DataDeliveryErrorReason,
@@ -9,13 +10,16 @@ import {
   Message,
   emptyStats,
 } from '../../room/delivery/types';
+import { Label, writeUserPacket } from '../../room/delivery/userPacket';
 import type { Session, Update } from './Server';
 import type { World } from './World';
-import { type Packet, bodyOf, parse } from './packet';
+import { type Packet, parse, payloadOf } from './packet';
 
 /** A `stock` page runs the rules with repair off, which is all that a fork can tell of it. */
 export type PageKind = 'fork' | 'stock' | 'mute';
 
+/** Larger messages stand for stream chunks, which do not list their own destinations. */
+const MAX_USER_SIZE = 1000;
 const SESSION_TIMEOUT = 20_000;
 const PEER_CONNECTION_TIMEOUT = 15_000;
 const CONSENT_INTERVAL = 2500;
@@ -71,6 +75,8 @@ export class Page {
 
   peakRetainedBytes = 0;
 
+  private label = new Label('', []);
+
   private roomId = 0;
 
   private offlineUntil = 0;
@@ -116,13 +122,14 @@ export class Page {
         rejoin: () => this.step(0, () => this.rejoin(true)),
         released: () => {},
         written: (message) => {
-          message.writtenAt = clock.now;
+          if (message) message.writtenAt = clock.now;
           this.peakRetainedBytes = Math.max(
             this.peakRetainedBytes,
             this.delivery.history.packets.bytes,
           );
           this.watch();
         },
+        messageOf: (body) => world.messages[parse(body).id!],
         failed: (message, failure) =>
           message ? message.failures.push(failure) : this.backlogRefusals++,
         deliver: (from, { id, frame }) =>
@@ -138,13 +145,25 @@ export class Page {
 
   publish(destinations: string[] = [], size = 20) {
     const message = new Sent(this.world.messages.length, this);
-    message.destinations = destinations;
+    message.selfAddressed = size <= MAX_USER_SIZE;
+    const label = (this.label = this.label.for('', message.selfAddressed ? destinations : []));
+    message.destinations = message.selfAddressed ? label.destinations : destinations;
     message.known = [...this.known.values()];
     message.roomId = this.roomId;
     this.world.messages.push(message);
     this.sent.push(message);
-    this.delivery.send(message, bodyOf(message.serial, size));
+    const payload = payloadOf(message.serial, size);
+    const outcome = message.selfAddressed && this.delivery.sender.follow(payload, label);
+    if (!outcome) this.delivery.send(message, writeUserPacket(payload, label));
+    if (outcome === true)
+      Object.assign(message, { released: true, writtenAt: this.world.clock.now });
     return message;
+  }
+
+  /** Has what is published in the next second or two treated as a flood, without the cost of one. */
+  feignFlood() {
+    for (let i = 0; i <= FLOOD_RATE; i++)
+      this.delivery.sender['flood'].isFlood(this.world.clock.now);
   }
 
   abort(message: Sent) {

@@ -1,5 +1,6 @@
 import { FRAME_FIELD, type Frame, readFrame } from '../../room/delivery/frame';
-import { DELIMITED, Reader, Writer } from '../../room/delivery/protobuf';
+import { Reader, putFixed32 } from '../../room/delivery/protobuf';
+import { USER_TAG, User } from '../../room/delivery/userPacket';
 
 /** A DataPacket as the server and its receivers see it. */
 export interface Packet {
@@ -13,16 +14,10 @@ export interface Packet {
   sid: string;
 }
 
-const USER_FIELD = 2;
-
-export function bodyOf(id: number, size: number) {
-  const writer = new Writer()
-    .tag(USER_FIELD, DELIMITED)
-    .varint(4 + size)
-    .fixed32(id);
-  const body = new Uint8Array(writer.length + size);
-  writer.copyTo(body, 0);
-  return body;
+export function payloadOf(id: number, size: number) {
+  const payload = new Uint8Array(4 + size);
+  putFixed32(payload, 0, id);
+  return payload;
 }
 
 export function parse(bytes: Uint8Array): Packet {
@@ -33,14 +28,24 @@ export function parse(bytes: Uint8Array): Packet {
     identity: '',
     sid: '',
   };
+  const innerDestinations: string[] = [];
+  const parseUser = (reader: Reader) => {
+    while (reader.more) {
+      const field = Math.floor(reader.varint() / 8);
+      if (field === User.Payload) packet.id = reader.nested().fixed32();
+      else innerDestinations.push(reader.string());
+    }
+  };
   for (const reader = new Reader(bytes); reader.more;) {
     const tag = reader.varint();
     const field = Math.floor(tag / 8);
-    if (field === USER_FIELD) packet.id = reader.nested().fixed32();
+    if (tag === USER_TAG) parseUser(reader.nested());
     else if (field === 5) packet.destinations.push(reader.string());
     else if (field === 16) packet.sequence = reader.varint();
     else if (field === FRAME_FIELD) packet.frame = readFrame(reader.nested());
     else reader.skip(tag);
   }
+  // As at the server, the outer list wins.
+  if (!packet.destinations.length) packet.destinations = innerDestinations;
   return packet;
 }

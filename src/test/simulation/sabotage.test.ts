@@ -61,6 +61,17 @@ const BUGS: Record<string, { breaks: RegExp; among?: typeof harshSchedules; plan
     plant: () =>
       sabotage(Numbering, 'next', (_, next, audience) => ({ ...next(audience), tags: undefined })),
   },
+  'a burst that does not count as the last message for its addressees': {
+    breaks: /lost in silence|is missing/,
+    among: survivableSchedules,
+    plant: () =>
+      sabotage(Sender, 'follow', ({ numbering }, follow, payload, label) => {
+        const { lastBroadcast } = numbering;
+        const outcome = follow(payload, label);
+        numbering.lastBroadcast = lastBroadcast;
+        return outcome;
+      }),
+  },
   'no tip after the last message': {
     breaks: /lost in silence|is missing/,
     among: survivableSchedules,

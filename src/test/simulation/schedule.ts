@@ -17,12 +17,19 @@ const SURVIVABLE = {
   broadcast: (page, { amount }) => {
     for (let i = 0; i <= amount * 5; i++) page.publish();
   },
-  direct: (page, step, _, seats) => void page.publish(identities(step, seats)),
+  direct: (page, step, _, seats) => {
+    for (let i = 0; i <= step.amount * 2; i++) page.publish(identities(step, seats));
+  },
+  directChunk: (page, step, _, seats) => void page.publish(identities(step, seats), 2000),
   directEach: (page, step, _, seats) => {
     identities(step, seats).forEach((identity) => page.publish([identity]));
     page.publish();
   },
-  burst: (page, { amount }) => {
+  smallFlood: (page) => {
+    page.feignFlood();
+    for (let i = 0; i < 5; i++) page.publish();
+  },
+  bulk: (page, { amount }) => {
     for (let i = 0; i <= amount * 8; i++) page.publish([], 30_000);
   },
   flush: (page) => void page.flush(),

@@ -2,10 +2,20 @@ import { BinaryWriter, ScalarType, WireType, proto3 } from '@bufbuild/protobuf';
 import { DataPacket, UserPacket } from '@livekit/protocol';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { CARRIER, FRAME_FIELD, Kind, frameSize, readFrame, stamp } from '../../room/delivery/frame';
+import { BURST_OVERHEAD } from '../../room/delivery/Burst';
+import {
+  CARRIER,
+  FRAME_FIELD,
+  Kind,
+  frameSize,
+  putRunStamp,
+  readFrame,
+  stamp,
+} from '../../room/delivery/frame';
 import { MAX_SIDS, MAX_TAGS } from '../../room/delivery/limits';
 import { Reader } from '../../room/delivery/protobuf';
-import { readPacket, writeUserPacket } from '../../room/reliable/packets';
+import { Label, writeUserPacket } from '../../room/delivery/userPacket';
+import { readPacket } from '../../room/reliable/packets';
 
 const RUNS = { numRuns: 2000, seed: 1 };
 const { UINT32, UINT64, FIXED32, STRING } = ScalarType;
@@ -73,9 +83,9 @@ describe('the hand-written codec', () => {
       fc.property(users, (user) => {
         const { payload, participantIdentity, destinationIdentities, topic } = user;
         const expected = new DataPacket({ value: { case: 'user', value: new UserPacket(user) } });
-        expect(writeUserPacket(payload, participantIdentity, destinationIdentities, topic)).to.eql(
-          expected.toBinary(),
-        );
+        expect(
+          writeUserPacket(payload, new Label(participantIdentity, destinationIdentities, topic)),
+        ).to.eql(expected.toBinary());
       }),
       RUNS,
     );
@@ -121,6 +131,20 @@ describe('the hand-written codec', () => {
         expect(bytes.length - stamp(CARRIER, destinations, sequence, undefined).length).to.equal(
           frameSize(frame),
         );
+      }),
+      RUNS,
+    );
+  });
+
+  it('stamps a message of a burst as any other, within the room that a burst leaves for it', () => {
+    const orZero = fc.option(uint32, { nil: 0 });
+    fc.assert(
+      fc.property(orZero, orZero, count, count, (sequence, stream, n, run) => {
+        const frame = stream ? { kind: Kind.Data, stream, n, run } : undefined;
+        // A user packet's two tags and lengths need the rest.
+        const bytes = new Uint8Array(BURST_OVERHEAD - 6);
+        const end = putRunStamp(bytes, 0, sequence, stream, n, run);
+        expect(bytes.subarray(0, end)).to.eql(stamp(new Uint8Array(), [], sequence, frame));
       }),
       RUNS,
     );
@@ -183,7 +207,7 @@ describe('the hand-written codec', () => {
     const junk = new BinaryWriter()
       .tag(FRAME_FIELD, WireType.LengthDelimited)
       .bytes(Uint8Array.of(255, 255));
-    const user = writeUserPacket(Uint8Array.of(7), 'alice', [], undefined);
+    const user = writeUserPacket(Uint8Array.of(7), new Label('alice', []));
     const { packet, frame } = readPacket(Uint8Array.of(...user, ...junk.finish()));
     expect(frame).to.equal(undefined);
     expect((packet.value.value as UserPacket).payload).to.eql(Uint8Array.of(7));

@@ -1,0 +1,100 @@
+import type { PacketSource } from '../DataPacketBuffer';
+import type { Written } from './History';
+import { Slab } from './Slab';
+import { Kind, putRunStamp } from './frame';
+import type { Bytes } from './protobuf';
+import { type Host, type Message, MessageState } from './types';
+import { type Label, putUserPacket } from './userPacket';
+
+/** More than the lengths, the sequence and the frame can add to a payload and its label. */
+export const BURST_OVERHEAD = 64;
+
+const wire = /* @__PURE__ */ new Slab();
+const kept = /* @__PURE__ */ new Slab();
+
+/**
+ * Small user packets that closely follow a leader to the same addressees. They are written on the
+ * leader's terms and kept as bare bytes, until a replay, a repair or a report needs their messages.
+ */
+export class Burst<M extends Message> implements PacketSource<Written<M>> {
+  /** All bytes written to the channel up to its last packet. */
+  offset = 0;
+
+  private bodies?: Uint8Array = undefined;
+
+  /** Where each body begins, and where the last one ends. */
+  private readonly bounds: number[] = [];
+
+  constructor(
+    private readonly host: Pick<Host<M, never>, 'messageOf'>,
+    readonly leader: Written<M>,
+    readonly destinations: readonly string[],
+    readonly isFlood: boolean,
+  ) {}
+
+  /** The size of the body last encoded. */
+  get lastSize(): number {
+    const { bounds } = this;
+    return bounds[bounds.length - 1] - bounds[bounds.length - 2];
+  }
+
+  /**
+   * Keeps the body of packet `n` and returns it stamped for the channel, or nothing if the burst is
+   * full. If that packet is not written, the burst must end.
+   */
+  encode(
+    payload: Uint8Array,
+    label: Label,
+    room: number,
+    n: number,
+    sequence: number,
+  ): Bytes | undefined {
+    const { bounds } = this;
+    const { frame, framed, sequenced } = this.leader;
+    kept.reserve(room);
+    if (!bounds.length) {
+      this.bodies = kept.bytes;
+      bounds.push(kept.used);
+    }
+    if (kept.bytes !== this.bodies || kept.used !== bounds[bounds.length - 1]) return undefined;
+
+    wire.reserve(room);
+    const { bytes, used } = wire;
+    const bodyEnd = putUserPacket(bytes, used, payload, label);
+    const run = frame.run! + n - frame.n;
+    const end = putRunStamp(
+      bytes,
+      bodyEnd,
+      sequenced ? sequence : 0,
+      framed ? frame.stream : 0,
+      n,
+      run,
+    );
+    const packet = wire.take(end - used);
+    // The stamp comes along, and the next body overwrites it.
+    kept.bytes.set(packet, kept.used);
+    bounds.push((kept.used += bodyEnd - used));
+    return this.isFlood ? packet : packet.slice();
+  }
+
+  packet(n: number): Written<M> {
+    const { bounds, offset } = this;
+    const { frame, framed, sequenced, audience, createdAt } = this.leader;
+    const position = n - frame.n;
+    const body = this.bodies!.subarray(bounds[position - 1], bounds[position]);
+    const message = this.host.messageOf(body, this.destinations);
+    message.state = MessageState.Written;
+    message.released = true;
+    message.id = this.leader.message!.id + position;
+    return {
+      message,
+      body,
+      frame: { kind: Kind.Data, stream: frame.stream, n, skip: 0, run: frame.run! + position },
+      framed,
+      sequenced,
+      audience,
+      createdAt,
+      offset,
+    };
+  }
+}
