@@ -5,7 +5,7 @@ const json = require('@rollup/plugin-json');
 const { nodeResolve } = require('@rollup/plugin-node-resolve');
 const license = require('rollup-plugin-license');
 const { dependencies } = require('./package.json');
-const { minify, stripTypes, trimSdp } = require('./scripts/rollup-plugins.cjs');
+const { createProgram, minify, stripTypes, trimSdp } = require('./scripts/rollup-plugins.cjs');
 
 /** The browsers of upstream's .browserslistrc. All of them run ES2017. */
 const browsers = {
@@ -41,9 +41,10 @@ function onwarn(warning) {
 
 /** `quick` leaves only the two script-tag files, neither lowered nor minified. */
 module.exports = ({ quick = false } = {}) => {
+  const program = createProgram();
   const plugins = [
     nodeResolve({ browser: true, preferBuiltins: false, extensions: ['.mjs', '.js', '.ts'] }),
-    stripTypes(),
+    stripTypes(program),
     trimSdp(),
     commonjs(),
     json(),
@@ -61,7 +62,7 @@ module.exports = ({ quick = false } = {}) => {
         name,
         generatedCode: { preset: 'es2015', symbols: false },
         sourcemap: true,
-        plugins: [!quick && minify()],
+        plugins: [!quick && minify(program)],
       },
       !quick && { file: `dist/livekit-client.${moduleFile}`, format: 'es', sourcemap: true },
     ].filter(Boolean),

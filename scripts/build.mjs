@@ -14,6 +14,7 @@ const SETTINGS = [
   'rollup.config.js',
   'scripts/build.mjs',
   'scripts/downlevel.mjs',
+  'scripts/internal-names.cjs',
   'scripts/rollup-plugins.cjs',
   'tsconfig.json',
   'tsconfig.core.json',

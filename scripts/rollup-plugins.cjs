@@ -1,19 +1,19 @@
 const { readFileSync } = require('node:fs');
 const swc = require('@swc/core');
+const esbuild = require('esbuild');
 const ts = require('typescript');
+const { internalNames } = require('./internal-names.cjs');
 
-/** Strips types and inlines const enums. Checking is tsc's job, which runs alongside. */
-function stripTypes() {
+function createProgram() {
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
   const { options, fileNames } = ts.parseJsonConfigFileContent(config, ts.sys, process.cwd());
   // Babel lowers the rest, into less code than TypeScript would.
   const target = ts.ScriptTarget.ES2020;
-  const program = ts.createProgram(fileNames, {
-    ...options,
-    target,
-    noEmit: false,
-    sourceMap: true,
-  });
+  return ts.createProgram(fileNames, { ...options, target, noEmit: false, sourceMap: true });
+}
+
+/** Strips types and inlines const enums. Checking is tsc's job, which runs alongside. */
+function stripTypes(program) {
   return {
     name: 'strip-types',
     transform(_, fileName) {
@@ -54,8 +54,18 @@ function trimSdp() {
   };
 }
 
-/** One after the other, these two give a smaller gzipped file than either does alone. */
-const minify = () => [
+/** One after the other, swc and oxc give a smaller gzipped file than either does alone. */
+const minify = (program) => [
+  {
+    name: 'shorten-internal-names',
+    renderChunk: (code, { modules }) =>
+      esbuild.transform(code, {
+        mangleProps: new RegExp(`^(${internalNames(program, modules).join('|')})$`),
+        minifyIdentifiers: true,
+        target: 'es2017',
+        sourcemap: true,
+      }),
+  },
   {
     name: 'swc',
     renderChunk: (code) =>
@@ -78,4 +88,4 @@ const minify = () => [
   },
 ];
 
-module.exports = { minify, stripTypes, trimSdp };
+module.exports = { createProgram, minify, stripTypes, trimSdp };
