@@ -80,7 +80,8 @@ export class Presumption {
       if (drainedAt !== undefined && aliveAt >= drainedAt) {
         checkpoint.provenAt ??= Math.max(
           Math.max(drainedAt, this.backoffUntil) + PRESUME_AFTER,
-          2 * aliveAt - drainedAt,
+          // A counter shows only that the path came back at some time since the last sample.
+          2 * (answers === undefined ? aliveAt : now) - drainedAt,
         );
       }
     }

@@ -32,6 +32,18 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('a stall that ends between two looks at the transport, just before the session does', () => {
+    replay(
+      ['fork', 'fork', 'fork', 'fork'],
+      [
+        [0, 0, 'loseSignal'],
+        [0, 0, 'stall', 0.75],
+        [500, 0, 'broadcast'],
+        [5100, 0, 'remove'],
+      ],
+    );
+  });
+
   it('a receiver back after every tip, whose first Hellos are refused', () => {
     replay(
       ['fork', 'fork', 'fork', 'fork'],

@@ -24,7 +24,7 @@ const healthy = (second: number) => Math.floor(second / 2.5);
 
 describe('Presumption', () => {
   it('accepts after a few seconds of answered consent checks', () => {
-    expect(presumedAt(healthy)).to.equal(5);
+    expect(presumedAt(healthy)).to.equal(8);
   });
 
   it('never accepts on a dead path, although the buffer is empty', () => {
@@ -32,11 +32,11 @@ describe('Presumption', () => {
   });
 
   it('does not start counting while the packet is buffered', () => {
-    expect(presumedAt(healthy, { drainedAt: 20 })).to.equal(25);
+    expect(presumedAt(healthy, { drainedAt: 20 })).to.equal(28);
   });
 
   it('allows as long again for the retransmission after a silent stretch', () => {
-    expect(presumedAt((second) => Math.max(0, second - 9))).to.equal(19);
+    expect(presumedAt((second) => Math.max(0, second - 9))).to.equal(21);
   });
 
   it('allows as long again after an outage that was noticed', () => {
