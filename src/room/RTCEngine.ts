@@ -9,7 +9,7 @@ import type { RoomDelivery } from './reliable/RoomDelivery';
 import { ServerReceipts } from './reliable/ServerReceipts';
 import { closeBarrier, isAlive } from './reliable/barrier';
 import { resolveOptions } from './reliable/options';
-import { RESOLVED, Timer, nextTask, now, withDeadline } from './reliable/time';
+import { Timer, nextTask, now, withDeadline } from './reliable/time';
 
 export * from './StockRTCEngine';
 
@@ -185,7 +185,7 @@ export default class RTCEngine extends StockRTCEngine {
   protected override handleDataMessage = ({ data }: MessageEvent): Promise<void> => {
     if (!(data instanceof ArrayBuffer) || this.reading) return this.receiveInTurn(data);
     this.receive(data);
-    return RESOLVED;
+    return Promise.resolve();
   };
 
   /** Upstream remembers a failure here for good, and every later send rejects with it. */

@@ -1,6 +1,6 @@
 import type { PacketSource } from '../DataPacketBuffer';
 import type { Written } from './History';
-import { Slab } from './Slab';
+import type { Slab } from './Slab';
 import { Kind, putRunStamp } from './frame';
 import type { Bytes } from './protobuf';
 import { type Host, type Message, MessageState } from './types';
@@ -9,8 +9,12 @@ import { type Label, putUserPacket } from './userPacket';
 /** More than the lengths, the sequence and the frame can add to a payload and its label. */
 export const BURST_OVERHEAD = 64;
 
-const wire = /* @__PURE__ */ new Slab();
-const kept = /* @__PURE__ */ new Slab();
+export interface Slabs {
+  /** For what the channel gets, which it may keep or empty. */
+  readonly wire: Slab;
+  /** For the bodies of bursts, back to back. */
+  readonly kept: Slab;
+}
 
 /**
  * Small user packets that closely follow a leader to the same addressees. They are written on the
@@ -20,6 +24,11 @@ export class Burst<M extends Message> implements PacketSource<Written<M>> {
   /** All bytes written to the channel up to its last packet. */
   offset = 0;
 
+  /** The id of its last message. */
+  lastId: number;
+
+  readonly destinations: readonly string[];
+
   private bodies?: Uint8Array = undefined;
 
   /** Where each body begins, and where the last one ends. */
@@ -27,10 +36,12 @@ export class Burst<M extends Message> implements PacketSource<Written<M>> {
 
   constructor(
     private readonly host: Pick<Host<M, never>, 'messageOf'>,
+    private readonly slabs: Slabs,
     readonly leader: Written<M>,
-    readonly destinations: readonly string[],
-    readonly isFlood: boolean,
-  ) {}
+  ) {
+    this.lastId = leader.message!.id;
+    this.destinations = leader.message!.destinations;
+  }
 
   /** The size of the body last encoded. */
   get lastSize(): number {
@@ -38,43 +49,32 @@ export class Burst<M extends Message> implements PacketSource<Written<M>> {
     return bounds[bounds.length - 1] - bounds[bounds.length - 2];
   }
 
-  /**
-   * Keeps the body of packet `n` and returns it stamped for the channel, or nothing if the burst is
-   * full. If that packet is not written, the burst must end.
-   */
-  encode(
-    payload: Uint8Array,
-    label: Label,
-    room: number,
-    n: number,
-    sequence: number,
-  ): Bytes | undefined {
-    const { bounds } = this;
-    const { frame, framed, sequenced } = this.leader;
-    kept.reserve(room);
-    if (!bounds.length) {
+  /** Returns false if the slab that holds its bodies cannot take `maxSize` more bytes. */
+  reserve(maxSize: number): boolean {
+    const { wire, kept } = this.slabs;
+    wire.reserve(maxSize);
+    kept.reserve(maxSize);
+    if (!this.bodies) {
       this.bodies = kept.bytes;
-      bounds.push(kept.used);
+      this.bounds.push(kept.used);
     }
-    if (kept.bytes !== this.bodies || kept.used !== bounds[bounds.length - 1]) return undefined;
+    return this.bodies === kept.bytes;
+  }
 
-    wire.reserve(room);
+  /** Keeps the body of packet `n`, and returns it stamped. If that is not written, the burst must end. */
+  encode(payload: Uint8Array, label: Label, n: number, sequence: number): Bytes {
+    const { wire, kept } = this.slabs;
+    const { frame, framed, sequenced } = this.leader;
     const { bytes, used } = wire;
     const bodyEnd = putUserPacket(bytes, used, payload, label);
+    const stream = framed ? frame.stream : 0;
     const run = frame.run! + n - frame.n;
-    const end = putRunStamp(
-      bytes,
-      bodyEnd,
-      sequenced ? sequence : 0,
-      framed ? frame.stream : 0,
-      n,
-      run,
-    );
+    const end = putRunStamp(bytes, bodyEnd, sequenced ? sequence : 0, stream, n, run);
     const packet = wire.take(end - used);
     // The stamp comes along, and the next body overwrites it.
     kept.bytes.set(packet, kept.used);
-    bounds.push((kept.used += bodyEnd - used));
-    return this.isFlood ? packet : packet.slice();
+    this.bounds.push((kept.used += bodyEnd - used));
+    return packet;
   }
 
   packet(n: number): Written<M> {

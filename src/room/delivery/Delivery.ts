@@ -171,6 +171,8 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
   permit(permitted: boolean, hidden: boolean): void {
     const speaks = this.config.repair && permitted && !hidden;
     if (permitted === this.permitted && speaks === this.speaks) return;
+    // What a burst wrote without frames must expire while it still cannot be repaired.
+    this.history.prune();
     this.permitted = permitted;
     this.speaks = speaks;
     if (!permitted) {
@@ -365,7 +367,7 @@ export class Delivery<M extends Message, P> implements Context<M, P> {
 
   private pump(): void {
     const { sender } = this;
-    // Whatever changes the terms of a write comes through here.
+    // A change of link, session or permission ends here, as does a packet that must go first.
     sender.burst = undefined;
     if (this.link === Link.Open && sender.replay()) {
       if (!this.controls.isEmpty) this.controls.write();

@@ -15,7 +15,7 @@ export interface Written<M> extends BufferedPacket {
   readonly sequenced: boolean;
   readonly audience: Audience;
   readonly createdAt: number;
-  /** All bytes written to the channel up to and including it. */
+  /** All bytes written to the channel up to and including it, or the burst that it is part of. */
   readonly offset: number;
 }
 
@@ -58,8 +58,8 @@ export class History<M extends Message> {
   }
 
   /**
-   * Evicts the oldest packets until `size` more bytes fit. Fails rather than evict one that may still be in
-   * flight: `drained` is how many of the bytes written have left the channel's buffer.
+   * Evicts the oldest packets until `size` more bytes fit. Fails rather than evict one that may still
+   * be in flight: `drained` is how many of the bytes written have left the channel's buffer.
    */
   makeRoom(size: number, drained: number): boolean {
     const { packets } = this;

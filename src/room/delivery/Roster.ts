@@ -17,6 +17,9 @@ export interface RosterListener {
   forgotten(peer: Peer): void;
 }
 
+const isFork = (peer: Peer): boolean => !!peer.stream;
+const areAllForks = (peers: Audience): boolean => peers.length > 0 && peers.every(isFork);
+
 /** Who is in the room, who may come back, and from which message on each may be repaired. */
 export class Roster {
   readonly peers = new Map<string, Peer>();
@@ -65,9 +68,8 @@ export class Roster {
   }
 
   areForks(audience: Audience): boolean {
-    const areAll = (peers: Audience): boolean =>
-      peers.length > 0 && peers.every((peer) => peer.stream);
-    return audience.length ? areAll(audience) : (this.hasOnlyForks ??= areAll(this.expected()));
+    if (audience.length) return areAllForks(audience);
+    return (this.hasOnlyForks ??= areAllForks(this.expected()));
   }
 
   /** Returns whether this is the first that we see of the session. */

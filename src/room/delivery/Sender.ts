@@ -1,4 +1,4 @@
-import { BURST_OVERHEAD, Burst } from './Burst';
+import { BURST_OVERHEAD, Burst, type Slabs } from './Burst';
 import { FloodMeter } from './FloodMeter';
 import type { History, Written } from './History';
 import type { Audience, Numbering } from './Numbering';
@@ -46,7 +46,7 @@ export class Sender<M extends Message> {
 
   private readonly flood = new FloodMeter();
 
-  private readonly slab = new Slab();
+  private readonly slabs: Slabs = { wire: new Slab(), kept: new Slab() };
 
   constructor(
     private readonly context: Context<M>,
@@ -149,27 +149,23 @@ export class Sender<M extends Message> {
    * through the queue, or its message if the channel refused it.
    */
   follow(payload: Uint8Array, label: Label): M | boolean {
-    const { context, burst, history, numbering, queue, flood } = this;
-    if (burst?.destinations !== label.destinations) return false;
+    const { context, burst, history, numbering, queue } = this;
+    if (burst?.destinations !== label.destinations || burst.lastId !== queue.lastId) return false;
     const { host } = context;
-    const { leader } = burst;
-    const room = payload.length + label.bytes.length + BURST_OVERHEAD;
-    const n = numbering.last + 1;
+    const { audience, createdAt, sequenced } = burst.leader;
+    const maxSize = payload.length + label.bytes.length + BURST_OVERHEAD;
     const now = host.now();
-    const buffered = host.bufferedAmount();
-    const packet =
-      room <= MAX_SHARE &&
-      // Otherwise another message has taken a place in the queue since.
-      queue.lastId - numbering.last === leader.message!.id - leader.frame.n &&
-      now < leader.createdAt + BURST_TIME &&
-      buffered <= MAX_BUFFERED_BYTES &&
-      n - this.base <= MAX_WIRE_SEQUENCE &&
-      history.makeRoom(room, this.offset - buffered) &&
-      flood.isFlood(now) === burst.isFlood &&
-      burst.encode(payload, label, room, n, n - this.base);
-    if (!packet) return false;
+    if (maxSize > MAX_SHARE || now >= createdAt + BURST_TIME) return false;
 
-    const refusal = this.write(packet);
+    const n = numbering.last + 1;
+    const buffered = host.bufferedAmount();
+    if (buffered > MAX_BUFFERED_BYTES || n - this.base > MAX_WIRE_SEQUENCE) return false;
+    if (!history.makeRoom(maxSize, this.offset - buffered) || !burst.reserve(maxSize)) return false;
+    const isFlood = this.flood.isFlood(now);
+    if (this.needsSequence(isFlood, audience) !== sequenced) return false;
+
+    const packet = burst.encode(payload, label, n, n - this.base);
+    const refusal = this.write(isFlood ? packet : packet.slice());
     if (refusal) {
       const message = host.messageOf(writeUserPacket(payload, label), label.destinations);
       this.burst = undefined;
@@ -177,8 +173,8 @@ export class Sender<M extends Message> {
       return message;
     }
     burst.offset = this.offset;
-    queue.lastId += 1;
-    numbering.extend(leader.audience);
+    burst.lastId = ++queue.lastId;
+    numbering.extend(audience);
     history.packets.push(burst, burst.lastSize);
     context.stats.sent += 1;
     host.written();
@@ -202,13 +198,12 @@ export class Sender<M extends Message> {
       body: isMark ? CARRIER : body,
       frame,
       framed,
-      // The server pays for each sequence, and between forks repair does all that replay would.
-      sequenced: !(isFlood && framed && this.roster.areForks(audience)),
+      sequenced: this.needsSequence(isFlood, audience),
       audience,
       createdAt,
       offset: 0,
     };
-    const refusal = this.writeNumbered(packet, isFlood ? this.slab : undefined);
+    const refusal = this.writeNumbered(packet, isFlood ? this.slabs.wire : undefined);
     if (refusal) return refusal;
 
     packet.offset = this.offset;
@@ -222,11 +217,14 @@ export class Sender<M extends Message> {
       context.host.written(message);
     }
     this.burst =
-      !isMark && message.selfAddressed
-        ? new Burst(context.host, packet, destinations, isFlood)
-        : undefined;
+      !isMark && message.selfAddressed ? new Burst(context.host, this.slabs, packet) : undefined;
     this.onWritten(packet);
     return undefined;
+  }
+
+  /** The server pays for each sequence, and between forks repair does all that replay would. */
+  private needsSequence(isFlood: boolean, audience: Audience): boolean {
+    return !(isFlood && this.context.speaks && this.roster.areForks(audience));
   }
 
   private shouldReplay({ message, createdAt }: Written<M>): boolean {

@@ -11,7 +11,7 @@ import { OutgoingMessage, userMessage } from './OutgoingMessage';
 import { SendCall } from './SendCall';
 import { WorkerWatchdog } from './WorkerWatchdog';
 import { type SendOptions, checkSendOptions, toBytes } from './arguments';
-import { RESOLVED, nextTask, now } from './time';
+import { nextTask, now } from './time';
 
 /** The server drops, in silence, what is larger than this once it has added its own fields. */
 const MAX_FORWARDED_SIZE = 65_535;
@@ -200,6 +200,7 @@ export class DataSender {
         }),
       );
     }
-    return this.breather ?? RESOLVED;
+    // One of its own, because an app may keep its pending promises in a set.
+    return this.breather?.then() ?? Promise.resolve();
   }
 }

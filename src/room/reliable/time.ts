@@ -4,9 +4,6 @@ import { onAbort } from './onAbort';
 
 const MAX_TIMER_DELAY = 2 ** 31 - 1;
 
-/** For a step that is done at once, and too frequent for a promise of its own. */
-export const RESOLVED: Promise<void> = /* @__PURE__ */ Promise.resolve();
-
 let elapsed = 0;
 let lastDate = Infinity;
 

@@ -112,6 +112,31 @@ describe('a burst of small messages', () => {
     expect(channel.written).to.have.length(2);
   });
 
+  it('is not offered for repair if it was written while hidden', async () => {
+    const { engine, publish } = joinedRoom();
+    const { delivery } = engine.data;
+    delivery.permit(true, true);
+    await Promise.all([1, 2, 3].map((byte) => publish(byte)));
+    delivery.permit(true, false);
+    // A fork that asks is told of a gap up to here. Past it, it would get Marks and confirm them.
+    expect(delivery.history.lastExpiredFor(delivery.roster.get('bob'))).to.include({ n: 3 });
+  });
+
+  it('takes up the wire sequence again as soon as a stock peer is heard in a flood', () => {
+    const { engine, channel, publish } = joinedRoom();
+    const { roster } = engine.data.delivery;
+    roster.hear('bob', 'PA_bob', 7);
+    range(FLOOD_RATE + 10).forEach((byte) => void publish(byte));
+    roster.hear('carol', 'PA_carol', 0);
+    void publish(0);
+    expect(channel.written.slice(-2).map(([sequence]) => sequence)).to.eql([0, FLOOD_RATE + 11]);
+  });
+
+  it('gives each call a promise of its own', () => {
+    const { publish } = joinedRoom();
+    expect(new Set(range(100).map((byte) => publish(byte))).size).to.equal(100);
+  });
+
   it('keeps the destinations of each call when the app changes its list', async () => {
     const { channel, publish } = joinedRoom();
     const destinationIdentities = ['bob'];
