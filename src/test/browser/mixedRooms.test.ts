@@ -50,6 +50,24 @@ describe('Mixed rooms', () => {
     },
   );
 
+  scenario(
+    'a flood is repaired for a fork, and read by a hidden stock listener',
+    async ({ meet, join }) => {
+      const { alice, bob } = await meet({ alice: {}, bob: {} });
+      const ghost = await join('ghost', { ...STOCK, grants: { hidden: true } });
+      await sendLast(alice, bob, ghost);
+      await losePackets(bob, { size: 200, skip: 2000, count: 700 });
+
+      await alice.send(3000, { size: 200 });
+      await sendLast(alice, bob, ghost);
+
+      expect(await numbersAt(bob)).to.deep.equal(range(0, 3002));
+      expect(await numbersAt(ghost)).to.deep.equal(range(0, 3002));
+      expect(await alice.run(({ room }) => room.getDataStats().repaired)).to.be.at.least(700);
+      expect([...(await reportsAt(alice)), ...(await gapsAt(bob))]).to.deep.equal([]);
+    },
+  );
+
   scenario("a stock sender's messages reach a fork as they do upstream", async ({ meet }) => {
     const { alice, bob } = await meet({ alice: STOCK, bob: {} });
     await losePackets(bob, { skip: 1 });
