@@ -182,10 +182,13 @@ export default class RTCEngine extends StockRTCEngine {
     this.publisherConnectionPromise = undefined;
   }
 
-  protected override handleDataMessage = ({ data }: MessageEvent): Promise<void> => {
-    if (!(data instanceof ArrayBuffer) || this.reading) return this.receiveInTurn(data);
-    this.receive(data);
-    return Promise.resolve();
+  protected override handleDataMessage = async ({ data }: MessageEvent): Promise<void> => {
+    if (data instanceof ArrayBuffer && !this.reading) return this.receive(data);
+    const reading = (this.reading = Promise.resolve(this.reading)
+      .then(async () => this.receive(data instanceof ArrayBuffer ? data : await data.arrayBuffer()))
+      .catch((error) => this.log.error('unsupported data type', { data, error })));
+    await reading;
+    if (this.reading === reading) this.reading = undefined;
   };
 
   /** Upstream remembers a failure here for good, and every later send rejects with it. */
@@ -273,14 +276,6 @@ export default class RTCEngine extends StockRTCEngine {
 
   private receive(data: ArrayBuffer): void {
     if (!this.data.isEnded) this.data.receiver.receive(new Uint8Array(data));
-  }
-
-  private async receiveInTurn(data: ArrayBuffer | Blob): Promise<void> {
-    const reading = (this.reading = Promise.resolve(this.reading)
-      .then(async () => this.receive(data instanceof ArrayBuffer ? data : await data.arrayBuffer()))
-      .catch((error) => this.log.error('unsupported data type', { data, error })));
-    await reading;
-    if (this.reading === reading) this.reading = undefined;
   }
 
   private setPhase(phase: RTCEngine['phase']): void {
