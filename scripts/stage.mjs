@@ -56,6 +56,8 @@ cpSync(join(upstream, 'src'), join(staged, 'src'), { recursive: true });
 // src/version.ts reads this, so the server is told upstream's version.
 const { version } = JSON.parse(readFileSync(join(upstream, 'package.json'), 'utf8'));
 writeFileSync(join(staged, 'package.json'), JSON.stringify({ version }));
+const fork = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+writeFileSync(join(staged, 'fork.json'), JSON.stringify({ version: fork.version }));
 
 const misfits = readdirSync(join(root, 'patches'))
   .filter((name) => name.endsWith('.patch'))
