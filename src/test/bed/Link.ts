@@ -34,6 +34,11 @@ export class Link {
     Object.assign(this.down, settings);
   }
 
+  /** Narrows the way to the server, as a mobile or DSL uplink does. `Infinity` lifts the limit. */
+  limitUplink(bytesPerSecond: number) {
+    this.up.rate = bytesPerSecond;
+  }
+
   /** Takes the whole network away until {@link restore}. */
   cut() {
     this.up.blocked = this.down.blocked = this.signal.refusing = true;

@@ -1,3 +1,6 @@
+/** A packet that would wait longer than this for its turn at the bottleneck is dropped. */
+const MAX_QUEUE_MS = 200;
+
 /** One direction of a link. Every setting may change at any time; order is always kept. */
 export class Path {
   /** Drops everything while true. */
@@ -6,10 +9,13 @@ export class Path {
   delay = 0;
   /** The share of packets dropped, from 0 to 1. The seed decides which. */
   loss = 0;
+  /** Bytes a second that the bottleneck passes. */
+  rate = Infinity;
   /** Bytes let through so far. */
   bytes = 0;
 
   private inFlight: { due: number; arrive: () => void }[] = [];
+  private busyUntil = 0;
   private paused = false;
   private timer?: NodeJS.Timeout;
 
@@ -17,8 +23,11 @@ export class Path {
 
   carry(size: number, arrive: () => void) {
     if (this.blocked || (this.loss > 0 && this.random() < this.loss)) return;
+    const now = performance.now();
+    if (this.busyUntil - now > MAX_QUEUE_MS) return;
+    this.busyUntil = Math.max(this.busyUntil, now) + (size * 1000) / this.rate;
     this.bytes += size;
-    this.inFlight.push({ due: performance.now() + this.delay, arrive });
+    this.inFlight.push({ due: this.busyUntil + this.delay, arrive });
     if (this.inFlight.length === 1) this.release();
   }
 

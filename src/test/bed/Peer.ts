@@ -18,8 +18,14 @@ declare const LivekitClient: typeof Sdk;
 export interface PeerOptions {
   /** `fork` by default. */
   build?: Build;
+  /** Which bundle of the build the page loads. `esm` by default, since that is what apps ship. */
+  format?: 'esm' | 'umd';
   options?: Sdk.RoomOptions;
   grants?: VideoGrant;
+  /** The participant's kind, which its token states. */
+  kind?: 'agent';
+  /** Runs in the page before the SDK loads. It sees no variable of the caller's. */
+  beforeSdk?: () => unknown;
   /** Turns E2EE on. The worker comes from the peer's own build unless `worker` names another. */
   e2ee?: { key?: string; worker?: Build };
   /** Bypasses the link, so that the relay costs nothing and faults have no effect. */
@@ -73,9 +79,7 @@ export class Peer {
   /** Loads the page afresh, with a new room that is not yet connected. */
   async load() {
     const { site, server } = this.surroundings;
-    const { build = 'fork', options = {}, grants, e2ee, direct, retry, core } = this.settings;
-    const built = (from: Build, file: string) =>
-      site.script(`${from}/${file}`, () => readFileSync(join(distOf(from), file)));
+    const { build = 'fork', options = {}, grants, kind, e2ee, direct, retry, core } = this.settings;
 
     await this.page.goto(site.url);
     await this.addModule(join(__dirname, 'page/index.ts'), 'bed');
@@ -85,21 +89,17 @@ export class Peer {
         [server.port, this.link.relayPort],
       );
     }
-    const sdk = core
-      ? site.script(`${build}/core.js`, () =>
-          bundle(join(distOf(build), 'core/core.mjs'), 'LivekitClient'),
-        )
-      : built(build, 'livekit-client.umd.js');
-    await this.page.addScriptTag({ url: sdk });
+    if (this.settings.beforeSdk) await this.page.evaluate(this.settings.beforeSdk);
+    await this.loadSdk();
     const setup: ProbeSetup = {
       url: direct ? server.url : this.link.url,
-      token: await server.token(this.roomName, this.identity, grants),
+      token: await server.token(this.roomName, this.identity, grants, kind),
       options,
       retry,
       core,
       e2ee: e2ee && {
         key: e2ee.key,
-        workerUrl: built(e2ee.worker ?? build, 'livekit-client.e2ee.worker.js'),
+        workerUrl: this.urlOf(e2ee.worker ?? build, 'livekit-client.e2ee.worker.js'),
       },
     };
     this.probe = await this.page.evaluateHandle(
@@ -107,6 +107,27 @@ export class Peer {
       setup as unknown,
     );
     if (e2ee) await this.run((probe) => probe.enableEncryption());
+  }
+
+  private async loadSdk() {
+    const { build = 'fork', format = 'esm', core } = this.settings;
+    if (core) {
+      const url = this.surroundings.site.script(`${build}/core.js`, () =>
+        bundle(join(distOf(build), 'core/core.mjs'), 'LivekitClient'),
+      );
+      await this.page.addScriptTag({ url });
+    } else if (format === 'umd') {
+      await this.page.addScriptTag({ url: this.urlOf(build, 'livekit-client.umd.js') });
+    } else {
+      const url = this.urlOf(build, 'livekit-client.esm.mjs');
+      // As text, or tsx would rewrite the import for Node.
+      await this.page.evaluate(`import('${url}').then((sdk) => { window.LivekitClient = sdk; })`);
+    }
+  }
+
+  private urlOf(build: Build, file: string) {
+    const read = () => readFileSync(join(distOf(build), file));
+    return this.surroundings.site.script(`${build}/${file}`, read);
   }
 
   /** Bundles a module and gives the page its exports as the global `globalName`. */

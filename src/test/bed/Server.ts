@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { AccessToken, RoomServiceClient, type VideoGrant } from 'livekit-server-sdk';
-import { findServer } from './findServer';
+import { type ServerKind, findServer } from './findServer';
 import { LOOPBACK, freePort } from './ports';
 import { SetupError } from './programs';
 import { until } from './until';
@@ -14,6 +14,8 @@ const running = new Set<ChildProcess>();
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
 
 export interface ServerOptions {
+  /** By default, the server that {@link findServer} finds. */
+  kind?: ServerKind;
   /** Laid over the `rtc` section of the server's configuration. */
   rtc?: Record<string, unknown>;
   logLevel?: 'debug' | 'info' | 'warn' | 'error';
@@ -43,8 +45,9 @@ export class Server {
     return server;
   }
 
-  token(room: string, identity: string, grants: VideoGrant = {}) {
+  token(room: string, identity: string, grants: VideoGrant = {}, kind?: 'agent') {
     const token = new AccessToken(KEY, this.secret, { identity });
+    if (kind) token.kind = kind;
     token.addGrant({ room, roomJoin: true, ...grants });
     return token.toJwt();
   }
@@ -52,7 +55,8 @@ export class Server {
   /** Starts the process again after {@link kill}, and waits until it answers. */
   async start() {
     if (this.child && running.has(this.child)) throw new Error('The server is already running');
-    const child = spawn(findServer(), ['--config-body', JSON.stringify(this.config())]);
+    const program = findServer(this.options.kind);
+    const child = spawn(program, ['--config-body', JSON.stringify(this.config())]);
     this.child = child;
     running.add(child);
     const record = (text: unknown) => (this.log = (this.log + text).slice(-LOG_CHARACTERS));

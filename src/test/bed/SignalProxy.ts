@@ -6,8 +6,8 @@ import { LOOPBACK, listen } from './ports';
 export class SignalProxy {
   /** Turns new connections away while true. */
   refusing = false;
-  readonly up: Omit<Path, 'loss' | 'blocked'> = new Path();
-  readonly down: Omit<Path, 'loss' | 'blocked'> = new Path();
+  readonly up: Omit<Path, 'loss' | 'blocked' | 'rate'> = new Path();
+  readonly down: Omit<Path, 'loss' | 'blocked' | 'rate'> = new Path();
 
   private readonly sockets = new Set<Socket>();
   private readonly listener = createServer({ noDelay: true }, (client) => this.accept(client));

@@ -3,7 +3,7 @@ export { Bed, type BedOptions, acquainted } from './Bed';
 export { type Build, distOf, root } from './builds';
 export { bundle } from './bundle';
 export { findChromium } from './findChromium';
-export { findServer } from './findServer';
+export { type ServerKind, findServer } from './findServer';
 export { launchChromium } from './launchChromium';
 export { Link } from './Link';
 export { Peer, type PeerOptions } from './Peer';

@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { type Bed, Peer, type PeerOptions, type Server, acquainted } from '../../bed';
 
 export const STOCK: PeerOptions = { build: 'stock' };
+export const UMD: PeerOptions = { format: 'umd' };
 export const E2EE: PeerOptions = { e2ee: { key: 'a shared secret' } };
 export const TWO_CONNECTIONS: PeerOptions = { options: { singlePeerConnection: false } };
 /** Comes back as soon as the network does, however long it was away. */
