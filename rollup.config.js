@@ -1,11 +1,14 @@
-// Bundles staged/src (see scripts/stage.mjs) under upstream's file names.
+// Bundles the staged source under upstream's file names. scripts/build.mjs runs it.
+const { existsSync, readFileSync } = require('node:fs');
+const { resolve } = require('node:path');
 const { babel } = require('@rollup/plugin-babel');
 const commonjs = require('@rollup/plugin-commonjs');
+const inject = require('@rollup/plugin-inject');
 const json = require('@rollup/plugin-json');
 const { nodeResolve } = require('@rollup/plugin-node-resolve');
+const terser = require('@rollup/plugin-terser');
 const license = require('rollup-plugin-license');
 const { dependencies } = require('./package.json');
-const { createProgram, minify, stripTypes, trimSdp } = require('./scripts/rollup-plugins.cjs');
 
 /** The browsers of upstream's .browserslistrc. All of them run ES2017. */
 const browsers = {
@@ -25,7 +28,7 @@ const lowerSyntax = () =>
     configFile: false,
     compact: false,
     assumptions: { noDocumentAll: true, setSpreadProperties: true },
-    extensions: ['.js', '.mjs', '.ts'],
+    inputSourceMap: false,
     presets: [
       [
         '@babel/preset-env',
@@ -34,27 +37,40 @@ const lowerSyntax = () =>
     ],
   });
 
+/** Rollup does not read the maps of its inputs, which here lead back to the TypeScript. */
+const readSourceMaps = () => ({
+  name: 'read-source-maps',
+  load: (id) =>
+    !id.includes('node_modules') && existsSync(`${id}.map`)
+      ? { code: readFileSync(id, 'utf8'), map: readFileSync(`${id}.map`, 'utf8') }
+      : null,
+});
+
 function onwarn(warning) {
   if (warning.code === 'CIRCULAR_DEPENDENCY' || warning.id?.includes('node_modules')) return;
   throw new Error(warning.message);
 }
 
-/** `quick` leaves only the two script-tag files, neither lowered nor minified. */
-module.exports = ({ quick = false } = {}) => {
-  const program = createProgram();
-  const plugins = [
-    nodeResolve({ browser: true, preferBuiltins: false, extensions: ['.mjs', '.js', '.ts'] }),
-    stripTypes(program),
-    trimSdp(),
-    commonjs(),
-    json(),
-    !quick && lowerSyntax(),
-  ];
+/** `compiled` is the folder that holds tsc's output. */
+module.exports = ({ compiled }) => {
+  const folder = `${compiled}/src`;
+  const path = (name) => resolve(folder, `${name}.js`);
+
+  const source = (input) => ({
+    input: path(input),
+    plugins: [
+      nodeResolve({ browser: true, preferBuiltins: false }),
+      readSourceMaps(),
+      commonjs(),
+      json(),
+      inject({ 'crypto.randomUUID': [path('room/livekit/platform/random'), 'randomUuid'] }),
+      lowerSyntax(),
+    ],
+    onwarn,
+  });
 
   const bundle = (input, name, moduleFile, scriptFile) => ({
-    input: `staged/src/${input}`,
-    plugins,
-    onwarn,
+    ...source(input),
     output: [
       {
         file: `dist/livekit-client.${scriptFile}`,
@@ -62,37 +78,38 @@ module.exports = ({ quick = false } = {}) => {
         name,
         generatedCode: { preset: 'es2015', symbols: false },
         sourcemap: true,
-        plugins: [!quick && minify(program)],
+        plugins: [terser()],
       },
-      !quick && { file: `dist/livekit-client.${moduleFile}`, format: 'es', sourcemap: true },
-    ].filter(Boolean),
+      { file: `dist/livekit-client.${moduleFile}`, format: 'es', sourcemap: true },
+    ],
   });
 
-  const main = bundle('index.ts', 'LivekitClient', 'esm.mjs', 'umd.js');
+  const main = bundle('index', 'LivekitClient', 'esm.mjs', 'umd.js');
   const worker = (input, name) =>
     bundle(input, `LivekitClient.${name}.worker`, `${name}.worker.mjs`, `${name}.worker.js`);
-  const e2eeWorker = worker('e2ee/worker/e2ee.worker.ts', 'e2ee');
-  if (quick) return [main, e2eeWorker];
 
   // The workers bundle nothing that the main entry does not.
-  main.plugins = [...plugins, license({ thirdParty: { output: 'dist/THIRD_PARTY_LICENSES' } })];
+  main.output[0].plugins.unshift(license({ thirdParty: { output: 'dist/THIRD_PARTY_LICENSES' } }));
 
   // One file per module, so that an app's bundler can drop the extensions it does not install.
   const core = {
-    input: 'staged/src/core.ts',
+    ...source('core'),
     external: (id) => id in dependencies,
-    plugins,
-    onwarn,
     output: [
       {
         dir: 'dist/core',
         format: 'es',
         sourcemap: true,
         preserveModules: true,
-        preserveModulesRoot: 'staged/src',
+        preserveModulesRoot: folder,
         entryFileNames: '[name].mjs',
       },
     ],
   };
-  return [main, core, e2eeWorker, worker('frameMetadata/worker/frameMetadata.worker.ts', 'fm')];
+  return [
+    main,
+    core,
+    worker('e2ee/worker/e2ee.worker', 'e2ee'),
+    worker('frameMetadata/worker/frameMetadata.worker', 'fm'),
+  ];
 };

@@ -1,4 +1,4 @@
-// Builds dist/, unless it is already up to date. With --quick: only the UMD bundle and the
+// Builds dist/, unless it is already up to date. With --quick: only the main bundles and the
 // E2EE worker, with no type check.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -6,16 +6,17 @@ import { existsSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync 
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
+import { bundleQuickly } from './quick-build.mjs';
 
 const STAMP = 'dist/.inputs';
+const COMPILED = 'dist/.compiled';
 const SETTINGS = [
   'package.json',
   'package-lock.json',
   'rollup.config.js',
   'scripts/build.mjs',
   'scripts/downlevel.mjs',
-  'scripts/internal-names.cjs',
-  'scripts/rollup-plugins.cjs',
+  'scripts/quick-build.mjs',
   'tsconfig.json',
   'tsconfig.core.json',
 ];
@@ -29,22 +30,36 @@ function hashInputs() {
   return hash.digest('hex');
 }
 
-async function emitDeclarations() {
-  const tsc = (...args) =>
-    promisify(execFile)(process.execPath, ['node_modules/typescript/bin/tsc', ...args]);
-  const emit = ['--noEmit', 'false', '--declaration', '--emitDeclarationOnly'];
-  await tsc('-p', 'tsconfig.json', ...emit, '--declarationMap');
-  await tsc('-p', 'tsconfig.core.json', ...emit);
+const tsc = (...args) =>
+  promisify(execFile)(process.execPath, [
+    'node_modules/typescript/bin/tsc',
+    ...['--noEmit', 'false', '--declaration', ...args],
+  ]);
+
+/** Checks and compiles once for all four bundles, and leaves the main declarations in dist/src. */
+const compile = () =>
+  tsc(
+    '--outDir',
+    COMPILED,
+    '--declarationDir',
+    'dist',
+    '--declarationMap',
+    '--sourceMap',
+    '--inlineSources',
+  );
+
+async function emitOtherDeclarations() {
+  await tsc('-p', 'tsconfig.core.json', '--emitDeclarationOnly');
   const { downlevel } = await import('./downlevel.mjs');
   downlevel('dist/src', 'dist/ts4.2');
   downlevel('dist/core/types/src', 'dist/core/ts4.2');
 }
 
-async function emitBundles(quick) {
+async function emitBundles() {
   const { rollup } = await import('rollup');
   const { default: configure } = await import('../rollup.config.js');
   const writes = [];
-  for (const { output, ...input } of configure({ quick })) {
+  for (const { output, ...input } of configure({ compiled: COMPILED })) {
     const bundle = await rollup(input);
     writes.push(Promise.all(output.map((options) => bundle.write(options))));
   }
@@ -62,7 +77,13 @@ async function build() {
 
   console.error('Building dist/');
   rmSync('dist', { recursive: true, force: true });
-  await Promise.all([!quick && emitDeclarations(), emitBundles(quick)]);
+  if (quick) {
+    await bundleQuickly();
+  } else {
+    await compile();
+    await Promise.all([emitOtherDeclarations(), emitBundles()]);
+    rmSync(COMPILED, { recursive: true });
+  }
   writeFileSync(STAMP, wanted);
 }
 
