@@ -2,6 +2,20 @@ import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
+import layers from './scripts/eslint-layers.mjs';
+
+const CORE = ['src/room/core/', 'src/room/DataPacketBuffer.ts'];
+const SESSION = ['src/room/session/'];
+const LIVEKIT = ['src/room/livekit/', 'src/room/RTCEngine.ts'];
+const filesOf = (paths) => paths.map((path) => path.replace(/\/$/, '/**/*.ts'));
+
+const forbid = (message, names) => names.map((name) => ({ name, message }));
+const TIME = forbid('Time comes from the caller, so that the simulation can run this.', [
+  ...['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'setImmediate'],
+  ...['requestAnimationFrame', 'requestIdleCallback', 'MessageChannel', 'Date', 'performance'],
+  ...['globalThis', 'window', 'self', 'global'],
+]);
+const SYNCHRONOUS = 'The core is synchronous. Promises belong to the session.';
 
 export default defineConfig(
   globalIgnores(['**/dist/', 'staged/']),
@@ -21,6 +35,35 @@ export default defineConfig(
   {
     files: ['**/*.{js,cjs}'],
     rules: { '@typescript-eslint/no-require-imports': 'off' },
+  },
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/test/**', 'src/room/{delivery,reliable}/**'],
+    plugins: { layers },
+    rules: { 'layers/no-cycle': 'error', 'layers/imports-only': ['error', 'src/'] },
+  },
+  { files: filesOf(LIVEKIT), rules: { 'layers/imports-only': 'off' } },
+  {
+    files: filesOf([...SESSION, ...CORE]),
+    rules: {
+      'layers/imports-only': ['error', ...SESSION, ...CORE],
+      'no-restricted-globals': ['error', ...TIME],
+      'no-restricted-properties': ['error', { object: 'AbortSignal', property: 'timeout' }],
+    },
+  },
+  {
+    files: filesOf(CORE),
+    rules: {
+      'layers/imports-only': ['error', ...CORE],
+      'no-restricted-globals': ['error', ...TIME, ...forbid(SYNCHRONOUS, ['queueMicrotask'])],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'Identifier[name=/^Promise(Like)?$/], [async=true], AwaitExpression',
+          message: SYNCHRONOUS,
+        },
+      ],
+    },
   },
   {
     files: ['src/test/**'],

@@ -43,7 +43,7 @@ const compile = () =>
     COMPILED,
     '--declarationDir',
     'dist',
-    '--declarationMap',
+
     '--sourceMap',
     '--inlineSources',
   );

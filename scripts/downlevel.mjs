@@ -44,7 +44,7 @@ export function downlevel(from, to) {
   const printer = ts.createPrinter();
   for (const name of readdirSync(from, { recursive: true })) {
     if (!name.endsWith('.d.ts')) continue;
-    const text = readFileSync(join(from, name), 'utf8').replace(/^\/\/# sourceMappingURL.*/m, '');
+    const text = readFileSync(join(from, name), 'utf8');
     const source = ts.createSourceFile(name, text, ts.ScriptTarget.Latest, true);
     const [lowered] = ts.transform(source, [transformer]).transformed;
     mkdirSync(dirname(join(to, name)), { recursive: true });

@@ -12,8 +12,8 @@ export function npm(...args) {
   return spawnSync('npm', args, options).status === 0;
 }
 
-function exit(message) {
-  console.error(message);
+export function exit(...lines) {
+  console.error(lines.join('\n'));
   process.exit(1);
 }
 

@@ -56,7 +56,8 @@ function runSteps(named) {
   if (everything) step('Lint', () => npm('run', '--silent', 'lint'));
   if (!step('Type-check and build', () => npm('run', '--silent', 'build'))) return;
   if (everything) {
-    step('Type-check the tests', () => node('node_modules/typescript/bin/tsc', '-p', 'src/test'));
+    const tsc = 'node_modules/typescript/bin/tsc';
+    step('Type-check the bed, bench and demo', () => node(tsc, '-p', 'src/test'));
   }
   for (const suite of suites) step(`src/test/${suite}`, () => runSuite(suite));
 }

@@ -1,11 +1,13 @@
 // Moves the pin to another livekit-client release, reapplies the patches and runs the checks.
 // After mending a patch, run it again: it changes nothing twice.
 import { spawnSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { INHERITED_FIELDS } from './inherited-fields.mjs';
-import { npm, root } from './setup.mjs';
+import { readSource, upstream } from './overlay/files.mjs';
+import { installDependencies, npm, root } from './setup.mjs';
 
 const PIN = 'livekit-client-upstream';
+const CHANGES = 'upstream-changes.diff';
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 const minorOf = (version) => version.split('.', 2).join('.');
 const install = (...args) => npm('install', '--include=dev', '--ignore-scripts', ...args);
@@ -25,11 +27,27 @@ function movePin(version) {
   if (!install('--save-dev', '--save-exact', `${PIN}@npm:livekit-client@${version}`)) {
     stop(`Could not install livekit-client ${version}.`);
   }
-  const upstream = readJson(`node_modules/${PIN}/package.json`);
+  const inherited = readJson(`node_modules/${PIN}/package.json`);
   editManifest((manifest) => {
-    for (const field of INHERITED_FIELDS) manifest[field] = upstream[field];
+    for (const field of INHERITED_FIELDS) manifest[field] = inherited[field];
   });
   if (!install()) stop(`Could not install the dependencies of livekit-client ${version}.`);
+}
+
+/** Moves the pin, and shows what changed in the code that we override, reach into or mirror. */
+async function movePinAndCompare(version) {
+  if (!installDependencies()) stop('Could not install the current dependencies.');
+  if (!npm('run', '--silent', 'stage')) stop('The current release must stage before an upgrade.');
+  const { diffTargets, findReliance } = await import('./overlay/reliance.mjs');
+  const targets = Object.values(findReliance()).flat();
+  const before = readSource(upstream);
+  movePin(version);
+
+  const diffs = diffTargets(targets, before, readSource(upstream));
+  const summary = `Upstream changed ${diffs.length} of the ${new Set(targets).size} members and functions that we rely on.`;
+  const report = [`${summary}\n`, ...diffs].join('');
+  writeFileSync(CHANGES, report);
+  console.log(`\n${report}`);
 }
 
 /** Adds a changeset. A new minor is versioned at once, since changesets cannot count from 1000. */
@@ -57,9 +75,14 @@ if (!/^\d+\.\d+\.\d+$/.test(version) || rest.length > 0) {
 process.chdir(root);
 const previous = readJson('package.json').devDependencies[PIN].split('@').at(-1);
 
-movePin(version);
-if (previous !== version) listMentions(previous);
+if (previous === version) {
+  movePin(version);
+} else {
+  await movePinAndCompare(version);
+  listMentions(previous);
+}
 if (!npm('run', '--silent', 'stage')) stop('Mend the patches above, then run this command again.');
 recordChange(version);
 if (!npm('test')) stop(`The patches fit livekit-client ${version}, but the checks above fail.`);
 console.log(`\nlivekit-client ${version} is in place. Before a release: npm run test:slow`);
+if (existsSync(CHANGES)) console.log(`Read ${CHANGES}, and carry over what our code needs.`);
