@@ -3,8 +3,11 @@ import type { Bed, Build } from '../src/test/bed';
 /** `bare` joins with upstream, then writes ready-made packets straight to the data channel. */
 export type Contender = Build | 'bare';
 
-/** Takes one sample: a number for each of the measure's rows. */
-export type Sampler = () => Promise<number[]>;
+/** A figure or, for a moment that never came, how many messages were lost. */
+export type Sample = number | { lost: number };
+
+/** Takes one sample for each of the measure's rows. */
+export type Sampler = () => Promise<Sample[]>;
 export type Samplers = Map<Contender, Sampler>;
 
 export interface Measure {
@@ -12,7 +15,11 @@ export interface Measure {
   rows: string[];
   /** Takes a single sample, because more would be slow or all alike. */
   once?: boolean;
+  /** Samples all contenders at once, because they mostly idle. */
+  sideBySide?: boolean;
   prepare(bed: Bed): Promise<Samplers>;
+  /** Ends what `prepare` started, apart from peers. */
+  tidy?(): Promise<unknown>;
 }
 
 export const SDKS = ['fork', 'stock'] as const;

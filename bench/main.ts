@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { availableParallelism, cpus, machine, totalmem, type } from 'node:os';
 import { parseArgs } from 'node:util';
 import { Bed, SetupError, findServer, sleep } from '../src/test/bed';
-import type { Measure } from './Measure';
+import type { Contender, Measure, Sampler } from './Measure';
 import { measures } from './measures';
-import { type Row, figure, table } from './table';
+import { type Row, cell, table } from './table';
 
 const USAGE = `Usage: npm run bench -- [--rounds <n>] [${[...measures.keys()].join(' | ')}]...`;
 const DEFAULT_ROUNDS = 3;
@@ -38,16 +38,21 @@ function inTime<T>(what: string, work: Promise<T>) {
 async function take(bed: Bed, name: string, measure: Measure, rounds: number) {
   const rows: Row[] = measure.rows.map((title) => ({ title, samples: {} }));
   const turns = [...(await inTime(name, measure.prepare(bed)))];
+  async function takeTurn([contender, sample]: [Contender, Sampler]) {
+    const values = await inTime(`${name} on ${contender}`, sample());
+    values.forEach((value, index) => (rows[index].samples[contender] ??= []).push(value));
+    const elapsed = process.uptime().toFixed().padStart(3);
+    console.error(
+      `${elapsed} s  ${name}, ${contender}: ${values.map((value) => cell([value])).join('; ')}`,
+    );
+  }
   for (let round = 0; round < (measure.once ? 1 : rounds); round++) {
-    for (const [contender, sample] of turns) {
-      const values = await inTime(`${name} on ${contender}`, sample());
-      values.forEach((value, index) => (rows[index].samples[contender] ??= []).push(value));
-      const elapsed = process.uptime().toFixed().padStart(3);
-      console.error(`${elapsed} s  ${name}, ${contender}: ${values.map(figure).join('; ')}`);
-    }
+    if (measure.sideBySide) await Promise.all(turns.map(takeTurn));
+    else for (const turn of turns) await takeTurn(turn);
     turns.push(turns.shift()!);
   }
   await Promise.all(bed.peers.splice(0).map((peer) => peer.close()));
+  await measure.tidy?.();
   return rows;
 }
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { type Bed, type Peer, type PeerOptions, acquainted } from '../src/test/bed';
+import { type Bed, Peer, type PeerOptions, acquainted } from '../src/test/bed';
 import type { Contender } from './Measure';
 import type * as PageScript from './page';
 
@@ -15,8 +15,19 @@ export interface Pair {
 }
 
 /** A peer with default options and the page script, not yet connected. */
-export async function openPeer(bed: Bed, room: string, identity: string, options: PeerOptions) {
-  const peer = await bed.open(room, identity, { direct: true, ...options });
+export async function openPeer(
+  bed: Bed,
+  room: string,
+  identity: string,
+  options: PeerOptions,
+  server = bed.server,
+) {
+  const { context, site } = bed;
+  const peer = await Peer.open({ context, site, server }, room, identity, {
+    direct: true,
+    ...options,
+  });
+  bed.peers.push(peer);
   await peer.addModule(join(__dirname, 'page/index.ts'), 'bench');
   // The bed's record of each message would cost time and memory.
   await peer.run(({ room }) => void room.removeAllListeners('dataReceived'));
@@ -24,11 +35,15 @@ export async function openPeer(bed: Bed, room: string, identity: string, options
 }
 
 /** Two peers in a new room. Only a sender with a `delay`, in ms each way, goes through a relay. */
-export async function joinPair(bed: Bed, contender: Contender, delay?: number): Promise<Pair> {
+export async function joinPair(
+  bed: Bed,
+  contender: Contender,
+  { delay, e2ee }: { delay?: number; e2ee?: PeerOptions['e2ee'] } = {},
+): Promise<Pair> {
   const room = bed.newRoom();
   const build = contender === 'fork' ? 'fork' : 'stock';
-  const sender = await openPeer(bed, room, 'sender', { build, direct: delay === undefined });
-  const receiver = await openPeer(bed, room, 'receiver', { build });
+  const sender = await openPeer(bed, room, 'sender', { build, e2ee, direct: delay === undefined });
+  const receiver = await openPeer(bed, room, 'receiver', { build, e2ee });
   await Promise.all([sender.connect(), receiver.connect()]);
   await acquainted(sender, receiver);
   sender.link.shape({ delay: delay ?? 0 });

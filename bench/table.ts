@@ -1,24 +1,34 @@
-import { ALL, type Contender } from './Measure';
+import { ALL, type Contender, type Sample } from './Measure';
 import { median } from './statistics';
 
 export interface Row {
   title: string;
-  samples: Partial<Record<Contender, number[]>>;
+  samples: Partial<Record<Contender, Sample[]>>;
 }
 
 const HEADINGS = ['Measure', 'This fork', 'Upstream', 'Bare channel', 'Fork ÷ upstream'];
 
-export const figure = (value: number) =>
-  value.toLocaleString('en', { maximumSignificantDigits: 3 });
+const figure = (value: number) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
-function cell(samples: number[] = []) {
-  if (samples.length < 2) return samples.map(figure).join('') || '–';
+function spread(samples: number[]) {
+  if (samples.length < 2) return samples.map(figure).join('');
   const range = `${figure(Math.min(...samples))}–${figure(Math.max(...samples))}`;
   return `${figure(median(samples))} (${range})`;
 }
 
+const isFigure = (sample: Sample) => typeof sample === 'number';
+
+export function cell(samples: Sample[] = []) {
+  const figures = spread(samples.filter(isFigure));
+  const losses = samples.flatMap((sample) => (isFigure(sample) ? [] : [sample.lost]));
+  if (losses.length === 0) return figures || '–';
+  const never = figures ? `${figures}; never in ${losses.length} of ${samples.length}` : 'never';
+  return `${never}: ${spread(losses)} lost`;
+}
+
 function ratio({ fork, stock }: Row['samples']) {
-  return fork && stock && median(stock) > 0 ? (median(fork) / median(stock)).toFixed(2) : '–';
+  if (!fork?.every(isFigure) || !stock?.every(isFigure) || median(stock) <= 0) return '–';
+  return (median(fork) / median(stock)).toFixed(2);
 }
 
 /** Markdown, padded so that it also reads well in a terminal. */

@@ -19,7 +19,7 @@ async function receiveFile<T>(receiver: Peer, send: () => Promise<T>) {
 export const file: Measure = {
   rows: ['`sendFile` on a 50 ms round trip, MB/s'],
   prepare: forEachOf(ALL, async (bed, contender) => {
-    const pair = await joinPair(bed, contender, ONE_WAY_MS);
+    const pair = await joinPair(bed, contender, { delay: ONE_WAY_MS });
     const timeChunks = async () =>
       (await transfer(pair, { count: FILE_BYTES / CHUNK_BYTES, size: CHUNK_BYTES })).seconds;
     const timeFile = async () => {
@@ -35,7 +35,7 @@ export const file: Measure = {
 export const rpc: Measure = {
   rows: ['Idle RPC on a 50 ms round trip, ms', 'RPC behind a file transfer, times the idle one'],
   prepare: forEachOf(SDKS, async (bed, contender) => {
-    const { sender, receiver } = await joinPair(bed, contender, ONE_WAY_MS);
+    const { sender, receiver } = await joinPair(bed, contender, { delay: ONE_WAY_MS });
     await receiver.run((probe) => bench.answerCalls(probe));
     return async () => {
       const idle = [];

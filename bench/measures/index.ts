@@ -3,10 +3,25 @@ import { bundle } from './bundle';
 import { file, rpc } from './files';
 import { heap, joins } from './heap';
 import { latency } from './latency';
+import { recovery } from './recovery';
 import { rejoin, resume } from './stalls';
-import { large, queue, small } from './throughput';
+import { e2ee, large, queue, small } from './throughput';
 
 /** By the name that selects them, in the order of the table. */
 export const measures = new Map<string, Measure>(
-  Object.entries({ small, large, file, latency, resume, rejoin, rpc, heap, joins, queue, bundle }),
+  Object.entries({
+    small,
+    large,
+    e2ee,
+    file,
+    latency,
+    resume,
+    rejoin,
+    recovery,
+    rpc,
+    heap,
+    joins,
+    queue,
+    bundle,
+  }),
 );

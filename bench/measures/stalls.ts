@@ -7,7 +7,7 @@ function stall(row: string, fault: (sender: Peer) => unknown): Measure {
   return {
     rows: [row],
     prepare: forEachOf(SDKS, async (bed, contender) => {
-      const { sender, receiver } = await joinPair(bed, contender, 0);
+      const { sender, receiver } = await joinPair(bed, contender, { delay: 0 });
       await sender.run((probe) => bench.trickle(probe));
       return async () => {
         await sender.run(({ notes, events }) => {

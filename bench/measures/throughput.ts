@@ -22,6 +22,19 @@ export const large: Measure = {
   }),
 };
 
+export const e2ee: Measure = {
+  rows: [
+    'With E2EE, 64-byte messages a second, awaited',
+    'With E2EE, 64-byte messages a second, unawaited',
+  ],
+  prepare: forEachOf(SDKS, async (bed, contender) => {
+    const pair = await joinPair(bed, contender, { e2ee: { key: 'a shared secret' } });
+    const rate = async (count: number, atOnce: boolean) =>
+      count / (await transfer(pair, { count, size: 64, atOnce })).seconds;
+    return async () => [await rate(5000, false), await rate(10_000, true)];
+  }),
+};
+
 export const queue: Measure = {
   rows: ['Time per message with 20,000 queued, µs', 'Time per message with 200,000 queued, µs'],
   once: true,

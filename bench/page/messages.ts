@@ -37,7 +37,7 @@ export async function timeEchoes(probe: Probe, bare: boolean, count: number) {
   const roundTrips = [];
   while (roundTrips.length < count) {
     await sleep(5);
-    const echoed = new Promise<void>((resolve) => listen(probe, bare, resolve));
+    const echoed = new Promise((resolve) => listen(probe, bare, resolve));
     const start = performance.now();
     await Promise.all([send(), echoed]);
     roundTrips.push(performance.now() - start);

@@ -21,7 +21,7 @@ export function writer({ room, wire }: Probe, bare: boolean, size: number) {
 }
 
 /** Makes `listener` the only one that hears of messages. */
-export function listen({ room, wire }: Probe, bare: boolean, listener: () => void) {
+export function listen({ room, wire }: Probe, bare: boolean, listener: (message: unknown) => void) {
   if (bare) wire.reliable.onmessage = listener;
   else room.removeAllListeners('dataReceived').on('dataReceived', listener);
 }
