@@ -1,14 +1,9 @@
-import { Fifo } from './delivery/Fifo';
-import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from './delivery/limits';
+import { Fifo } from './core/Fifo';
+import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from './core/limits';
 
 export interface BufferedPacket {
   /** Our own copy. It is never handed to a channel, which might keep or empty it. */
-  readonly body: Uint8Array;
-}
-
-/** Stands for several packets, and makes each one when it is first needed. */
-export interface PacketSource<T> {
-  packet(n: number): T;
+  readonly bytes: Uint8Array;
 }
 
 /** Written packets by their consecutive numbers, counted from 1. Every operation is O(1). */
@@ -19,7 +14,7 @@ export class DataPacketBuffer<T extends BufferedPacket> {
   /** The memory in use, with each packet's overhead. */
   bytes = 0;
 
-  private readonly packets = new Fifo<T | PacketSource<T>>();
+  private readonly packets = new Fifo<T>();
 
   constructor(private readonly maxBytes = MAX_RETAINED_BYTES) {}
 
@@ -32,26 +27,19 @@ export class DataPacketBuffer<T extends BufferedPacket> {
   }
 
   get(n: number): T | undefined {
-    const index = n - this.first;
-    const entry = index < 0 ? undefined : this.packets.at(index);
-    if (!entry || 'body' in entry) return entry;
-    const packet = entry.packet(n);
-    this.packets.set(index, packet);
-    return packet;
+    return n < this.first ? undefined : this.packets.at(n - this.first);
   }
 
-  /** `size` is that of the packet's body. */
-  push(entry: T | PacketSource<T>, size: number): void {
-    this.packets.push(entry);
-    this.bytes += size + PACKET_OVERHEAD;
+  push(packet: T): void {
+    this.packets.push(packet);
+    this.bytes += packet.bytes.length + PACKET_OVERHEAD;
   }
 
   shift(): void {
-    const packet = this.get(this.first);
+    const packet = this.packets.shift();
     if (packet) {
-      this.packets.shift();
       this.first += 1;
-      this.bytes -= packet.body.length + PACKET_OVERHEAD;
+      this.bytes -= packet.bytes.length + PACKET_OVERHEAD;
     }
   }
 }

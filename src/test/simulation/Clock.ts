@@ -1,38 +1,54 @@
 interface Event {
   at: number;
   order: number;
-  run(): void;
+  /** Unset once cancelled. */
+  run?(): void;
 }
 
 const isBefore = (a: Event, b: Event) => (a.at - b.at || a.order - b.order) < 0;
 
+/** Node runs its own queue only once the promise jobs have run out. */
+const microtasks = () => Promise.resolve().then(() => new Promise(process.nextTick));
+
 /** Virtual time, which jumps to the next event. */
 export class Clock {
-  now = 0;
+  private time = 0;
 
   private readonly heap: Event[] = [];
 
   private order = 0;
 
+  now() {
+    return this.time;
+  }
+
   after(delay: number, run: () => void) {
     const { heap } = this;
-    const event = { at: this.now + Math.max(0, delay), order: this.order++, run };
+    const event: Event = { at: this.time + Math.max(0, delay), order: this.order++, run };
     let i = heap.length;
     for (; i > 0 && isBefore(event, heap[(i - 1) >> 1]); i = (i - 1) >> 1)
       heap[i] = heap[(i - 1) >> 1];
     heap[i] = event;
+    return () => void (event.run = undefined);
+  }
+
+  nextTask(run: () => void) {
+    this.after(0, run);
   }
 
   /** Without a duration, runs until nothing is left to do. */
-  run(duration = Infinity, maxEvents = 200_000) {
-    const end = this.now + duration;
-    for (let events = 0; this.heap.length && this.heap[0].at <= end; events++) {
-      if (events > maxEvents) throw new Error('the room never goes quiet');
-      const event = this.pop();
-      this.now = event.at;
-      event.run();
+  async run(duration = Infinity, maxEvents = 300_000) {
+    const end = this.time + duration;
+    await microtasks();
+    for (let events = 0; this.heap.length && this.heap[0].at <= end;) {
+      const { at, run } = this.pop();
+      if (!run) continue;
+      if (++events > maxEvents) throw new Error('the room never goes quiet');
+      this.time = at;
+      run();
+      await microtasks();
     }
-    if (end < Infinity) this.now = end;
+    if (end < Infinity) this.time = end;
   }
 
   private pop() {

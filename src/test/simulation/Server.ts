@@ -1,6 +1,5 @@
-import type { Departure, PeerInfo } from '../../room/delivery/types';
+import type { Departure, PeerInfo } from '../../room/core/peers/Peer';
 import type { Clock } from './Clock';
-import type { Page } from './Page';
 import { Pipe } from './Pipe';
 import type { Packet } from './packet';
 
@@ -8,8 +7,19 @@ const ANNOUNCE_INTERVAL = 3000;
 const JOIN_CACHE_BYTES = 100_000;
 const JOIN_CACHE_AGE = 2000;
 
-export interface Session {
-  readonly page: Page;
+export interface Client {
+  readonly identity: string;
+  /** One way, to the server. */
+  readonly latency: number;
+  readonly traits: { mute?: boolean; agent?: boolean; hidden?: boolean };
+  receive(seat: Seat, packet: Packet): void;
+  update(updates: Update[]): void;
+  loseSignal(): void;
+}
+
+/** A participant's place at the server, under one SID. */
+export interface Seat {
+  readonly client: Client;
   readonly sid: string;
   readonly uplink: Pipe<Packet>;
   readonly downlink: Pipe<Packet>;
@@ -34,10 +44,13 @@ export class Server {
   /** Changes when the room is made anew. */
   roomId = 1;
 
-  readonly sessions = new Map<string, Session>();
+  readonly seats = new Map<string, Seat>();
 
-  /** Control packets taken from clients, and copies of them handed to clients. */
-  readonly control = { sent: 0, forwarded: 0 };
+  /** Control packets taken from clients. */
+  readonly control = { sent: 0 };
+
+  /** When it took each ping. */
+  readonly pings: number[] = [];
 
   /** For each message that it accepted, the room in which it did. */
   readonly acceptedIn = new Map<number, number>();
@@ -49,53 +62,61 @@ export class Server {
   constructor(
     private readonly clock: Clock,
     private readonly random: () => number,
+    /** As before 1.9.1: it keeps no wire sequence and stamps no SID. */
+    readonly isOld = false,
   ) {}
 
-  infoOf({ page, sid, isActive }: Session): PeerInfo {
-    return { identity: page.identity, sid, active: isActive, mute: page.kind === 'mute' };
+  infoOf({ client, sid, isActive }: Seat): PeerInfo {
+    return {
+      identity: client.identity,
+      sid,
+      active: isActive,
+      mute: !!client.traits.mute,
+      agent: !!client.traits.agent,
+    };
   }
 
-  join(page: Page): Session {
-    const old = this.sessions.get(page.identity);
+  join(client: Client): Seat {
+    const old = this.seats.get(client.identity);
     // Peers see only the SID change.
     if (old) this.close(old);
-    const session: Session = {
-      page,
+    const seat: Seat = {
+      client,
       sid: `PA_${++this.sids}`,
-      uplink: new Pipe(this.clock, page.latency, (packet) => this.forward(session, packet)),
-      downlink: new Pipe(this.clock, page.latency, (packet) => page.receive(session, packet)),
+      uplink: new Pipe(this.clock, client.latency, (packet) => this.forward(seat, packet)),
+      downlink: new Pipe(this.clock, client.latency, (packet) => client.receive(seat, packet)),
       mark: 0,
       isActive: false,
       isClosed: false,
       missed: [],
       drop: { until: 0, share: 0 },
     };
-    this.sessions.set(page.identity, session);
-    this.announce({ info: this.infoOf(session) });
-    return session;
+    this.seats.set(client.identity, seat);
+    this.announce({ info: this.infoOf(seat) });
+    return seat;
   }
 
-  activate(session: Session) {
-    session.isActive = true;
+  activate(seat: Seat) {
+    seat.isActive = true;
     let bytes = 0;
-    const cached = session.missed
+    const cached = seat.missed
       .reverse()
       .filter(
         ({ packet, at }) =>
-          (bytes += packet.size) <= JOIN_CACHE_BYTES && at > this.clock.now - JOIN_CACHE_AGE,
+          (bytes += packet.size) <= JOIN_CACHE_BYTES && at > this.clock.now() - JOIN_CACHE_AGE,
       );
-    cached.reverse().forEach(({ packet }) => session.downlink.push(packet));
-    session.missed = [];
-    this.announce({ info: this.infoOf(session) });
+    cached.reverse().forEach(({ packet }) => seat.downlink.push(packet));
+    seat.missed = [];
+    this.announce({ info: this.infoOf(seat) });
   }
 
-  close(session: Session, departure?: Departure) {
-    if (session.isClosed) return;
-    session.isClosed = true;
-    session.uplink.clear();
-    session.downlink.clear();
-    this.sessions.delete(session.page.identity);
-    if (departure !== undefined) this.announce({ info: this.infoOf(session), departure });
+  close(seat: Seat, departure?: Departure) {
+    if (seat.isClosed) return;
+    seat.isClosed = true;
+    seat.uplink.clear();
+    seat.downlink.clear();
+    this.seats.delete(seat.client.identity);
+    if (departure !== undefined) this.announce({ info: this.infoOf(seat), departure });
   }
 
   crash(downtime: number) {
@@ -103,44 +124,48 @@ export class Server {
     this.isUp = false;
     this.roomId += 1;
     this.batch.clear();
-    for (const session of [...this.sessions.values()]) {
-      this.close(session);
-      session.page.loseSignal();
+    for (const seat of [...this.seats.values()]) {
+      this.close(seat);
+      seat.client.loseSignal();
     }
     this.clock.after(downtime, () => (this.isUp = true));
   }
 
-  private forward(from: Session, packet: Packet) {
-    if (from.isClosed || from.page.kind === 'mute') return;
-    if (packet.sequence) {
+  private forward(from: Seat, packet: Packet) {
+    if (from.isClosed || from.client.traits.mute) return;
+    if (packet.sequence && !this.isOld) {
       if (packet.sequence <= from.mark) return;
       from.mark = packet.sequence;
     }
     if (packet.id !== undefined && !packet.frame?.to) this.acceptedIn.set(packet.id, this.roomId);
-    const stamped = { ...packet, identity: from.page.identity, sid: from.sid };
+    const stamped = {
+      ...packet,
+      identity: from.client.traits.hidden ? '' : from.client.identity,
+      sid: this.isOld ? '' : from.sid,
+    };
     const receivers = packet.destinations.length
-      ? [...new Set(packet.destinations)].map((identity) => this.sessions.get(identity))
-      : this.sessions.values();
+      ? [...new Set(packet.destinations)].map((identity) => this.seats.get(identity))
+      : this.seats.values();
+    if (packet.ping?.isAnswer === false) this.pings.push(this.clock.now());
     if (packet.id === undefined) this.control.sent += 1;
     for (const to of receivers) {
       if (!to || to === from) continue;
-      if (packet.id === undefined) this.control.forwarded += 1;
       if (!to.isActive) {
-        if (packet.sequence) to.missed.push({ packet: stamped, at: this.clock.now });
-      } else if (this.clock.now >= to.drop.until || this.random() >= to.drop.share) {
+        if (packet.sequence) to.missed.push({ packet: stamped, at: this.clock.now() });
+      } else if (this.clock.now() >= to.drop.until || this.random() >= to.drop.share) {
         to.downlink.push(stamped);
       }
     }
   }
 
-  /** One entry per identity waits for the ticker. Another session's entry is sent at once. */
-  private announce(update: Update) {
+  /** One entry per identity waits for the ticker. Another seat's entry is sent at once. */
+  announce(update: Update) {
     const { identity, sid } = update.info;
     const waiting = this.batch.get(identity);
     if (waiting && waiting.info.sid !== sid && waiting.departure !== undefined)
       this.tell([waiting]);
     if (!this.batch.size) {
-      this.clock.after(ANNOUNCE_INTERVAL - (this.clock.now % ANNOUNCE_INTERVAL), () => {
+      this.clock.after(ANNOUNCE_INTERVAL - (this.clock.now() % ANNOUNCE_INTERVAL), () => {
         const updates = [...this.batch.values()];
         this.batch.clear();
         this.tell(updates);
@@ -150,6 +175,6 @@ export class Server {
   }
 
   private tell(updates: Update[]) {
-    this.sessions.forEach(({ page }) => page.update(updates));
+    this.seats.forEach(({ client }) => client.update(updates));
   }
 }

@@ -1,6 +1,25 @@
+import type { SessionConfig } from '../../room/session/Session';
+import { Agent } from './Agent';
 import { Clock, seededRandom } from './Clock';
-import { Page, type PageKind, type Sent } from './Page';
+import type { Connection, Traits } from './Connection';
+import type { Kind, Member, Sent } from './Member';
+import { Page } from './Page';
 import { Server } from './Server';
+
+export interface Settings extends Omit<SessionConfig, 'repair'> {
+  isEncrypted?: boolean;
+  isOldServer?: boolean;
+  /** Round trips to the server are drawn between these, evenly on a log scale. */
+  roundTrips: [number, number];
+}
+
+const DEFAULTS: Settings = {
+  maxAge: 60_000,
+  isMaxAgeStrict: false,
+  maxQueuedBytes: 16 << 20,
+  drainTimeout: 2000,
+  roundTrips: [10, 40],
+};
 
 /** A room on a virtual clock. */
 export class World {
@@ -10,43 +29,66 @@ export class World {
 
   readonly server: Server;
 
-  readonly pages: Page[] = [];
+  readonly settings: Settings;
 
-  readonly pageOf = new Map<string, Page>();
+  readonly connectionOf = new Map<string, Connection>();
+
+  readonly memberOf = new Map<Connection, Member>();
 
   /** Everything that was published, by serial number. */
   readonly messages: Sent[] = [];
 
-  constructor(
-    seed = 1,
-    readonly config = { maxAge: 60_000, maxQueuedBytes: 16 << 20 },
-  ) {
+  /** With TRACE=1, prints what the rules log. */
+  readonly trace = process.env.TRACE
+    ? (event: string, facts?: object) =>
+        console.log(Math.round(this.clock.now()), event, JSON.stringify(facts))
+    : undefined;
+
+  constructor(seed = 1, settings: Partial<Settings> = {}) {
+    this.settings = { ...DEFAULTS, ...settings };
     this.random = seededRandom(seed);
-    this.server = new Server(this.clock, this.random);
+    this.server = new Server(this.clock, this.random, settings.isOldServer);
   }
 
-  join(identity: string, kind: PageKind = 'fork', joinTime = 100) {
-    const page = new Page(this, identity, kind, 2 + 40 * this.random(), this.config, joinTime);
-    this.pages.push(page);
-    return page;
+  get members() {
+    return [...this.memberOf.values()];
+  }
+
+  join(identity: string, kind: Kind = 'fork', traits: Traits = {}) {
+    const [least, most] = this.settings.roundTrips;
+    const latency = Math.round((least * (most / least) ** this.random()) / 2);
+    const member =
+      kind === 'agent'
+        ? new Agent(this, identity)
+        : new Page(this, identity, kind, latency, traits);
+    this.memberOf.set(member.connection, member);
+    member.connection.connect(100);
+    return member as Page;
   }
 
   /** Joins these, and waits until all have been announced. */
-  gather(kinds: Record<string, PageKind>) {
-    const pages = Object.entries(kinds).map(([identity, kind]) => this.join(identity, kind));
-    this.clock.run(4000, Infinity);
-    return pages;
+  async gather(kinds: Record<string, Kind>, traits?: Traits) {
+    const members = Object.entries(kinds).map(([identity, kind]) =>
+      this.join(identity, kind, traits),
+    );
+    await this.run(4000 + 2 * this.settings.roundTrips[1]);
+    return members;
   }
 
-  /** Has the server drop this share of what is meant for `page`. */
-  drop(page: Page, duration: number, share = 1) {
-    if (page.session) page.session.drop = { until: this.clock.now + duration, share };
+  /** Without a duration, runs until the room is quiet. */
+  run(duration?: number) {
+    return this.clock.run(duration, duration === undefined ? undefined : Infinity);
+  }
+
+  /** Has the server drop this share of what is meant for `member`. */
+  drop({ connection: { seat } }: Member, duration: number, share = 1) {
+    if (seat) seat.drop = { until: this.clock.now() + duration, share };
   }
 }
 
-/** What `page` got from `identity`: serial numbers, and 'gap' or 'gap of N'. */
-export function log(page: Page, identity: string) {
-  return (page.heard.get(identity) ?? []).map((heard) =>
+/** What `member` got from `identity`: serial numbers, and 'gap' or 'gap of N'. */
+export function log(member: Member, identity: string) {
+  return (member.heard.get(identity) ?? []).map((heard) =>
     'id' in heard ? heard.id : heard.gap ? `gap of ${heard.gap}` : 'gap',
   );
 }

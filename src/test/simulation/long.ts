@@ -8,14 +8,18 @@ if (!(schedules >= 2) || !Number.isInteger(seed)) {
   process.exit(2);
 }
 
-for (const [name, property] of Object.entries({ survivableSchedules, harshSchedules })) {
-  const { failed, numRuns, counterexample, errorInstance } = fc.check(property, {
-    numRuns: Math.ceil(schedules / 2),
-    seed,
-  });
-  console.log(`${name}: ${numRuns} run with seed ${seed}, ${failed ? 'FAILED' : 'all held'}`);
-  if (failed) {
-    console.log(`${(errorInstance as Error).message}\n${JSON.stringify(counterexample![0])}`);
-    process.exitCode = 1;
+async function main() {
+  for (const [name, property] of Object.entries({ survivableSchedules, harshSchedules })) {
+    const { failed, numRuns, counterexample, errorInstance } = await fc.check(property, {
+      numRuns: Math.ceil(schedules / 2),
+      seed,
+    });
+    console.log(`${name}: ${numRuns} run with seed ${seed}, ${failed ? 'FAILED' : 'all held'}`);
+    if (failed) {
+      console.log(`${(errorInstance as Error).message}\n${JSON.stringify(counterexample![0])}`);
+      process.exitCode = 1;
+    }
   }
 }
+
+void main();

@@ -1,51 +1,78 @@
-import { FRAME_FIELD, type Frame, readFrame } from '../../room/delivery/frame';
-import { Reader, putFixed32 } from '../../room/delivery/protobuf';
-import { USER_TAG, User } from '../../room/delivery/userPacket';
+import { type Frame, readFrame } from '../../room/core/wire/frame';
+import type { Ping } from '../../room/core/wire/ping';
+import { Reader, Writer } from '../../room/core/wire/protobuf';
+import { PacketField, wrap } from '../../room/core/wire/stamp';
+import { UserField, writeUserPacket } from '../../room/core/wire/userPacket';
+import type { Incoming } from '../../room/session/ports';
+
+const ENCRYPTED_FIELD = 18 as PacketField;
 
 /** A DataPacket as the server and its receivers see it. */
-export interface Packet {
-  size: number;
-  /** The id of the message that it carries. Unset for a control packet. */
+export interface Packet extends Incoming {
+  /** The serial number of the message that it carries. Unset for a control packet. */
   id?: number;
   destinations: string[];
-  sequence: number;
-  frame?: Frame;
-  identity: string;
-  sid: string;
 }
 
-export function payloadOf(id: number, size: number) {
+export function userPacket(id: number, size: number, destinations: string[]) {
   const payload = new Uint8Array(4 + size);
-  putFixed32(payload, 0, id);
-  return payload;
+  new DataView(payload.buffer).setUint32(0, id, true);
+  return writeUserPacket({ payload, participantIdentity: '' }, destinations);
+}
+
+/** Stands for encryption: the server cannot read the destinations inside. */
+export function seal(plain: Uint8Array) {
+  return wrap(
+    ENCRYPTED_FIELD,
+    new Writer().uint(1, parse(plain).id! + 1).string(2, ' '.repeat(plain.length)),
+  );
+}
+
+export function packetOf(fields: Partial<Packet>): Packet {
+  const flags = { isOnBehalf: false, isEncrypted: false, isAbort: false, needsName: false };
+  return { size: 50, destinations: [], sequence: 0, identity: '', sid: '', ...flags, ...fields };
 }
 
 export function parse(bytes: Uint8Array): Packet {
-  const packet: Packet = {
-    size: bytes.length,
-    destinations: [],
-    sequence: 0,
-    identity: '',
-    sid: '',
-  };
-  const innerDestinations: string[] = [];
-  const parseUser = (reader: Reader) => {
-    while (reader.more) {
-      const field = Math.floor(reader.varint() / 8);
-      if (field === User.Payload) packet.id = reader.nested().fixed32();
-      else innerDestinations.push(reader.string());
-    }
-  };
+  const outer: string[] = [];
+  const inner: string[] = [];
+  let id: number | undefined;
+  let frame: Frame | undefined;
+  let ping: Ping | undefined;
+  let sequence = 0;
+  let isEncrypted = false;
+  let isAbort = false;
   for (const reader = new Reader(bytes); reader.more;) {
-    const tag = reader.varint();
-    const field = Math.floor(tag / 8);
-    if (tag === USER_TAG) parseUser(reader.nested());
-    else if (field === 5) packet.destinations.push(reader.string());
-    else if (field === 16) packet.sequence = reader.varint();
-    else if (field === FRAME_FIELD) packet.frame = readFrame(reader.nested());
-    else reader.skip(tag);
+    const field = Math.floor(reader.varint() / 8);
+    if (field === PacketField.Sequence) sequence = reader.varint();
+    else if (field === PacketField.Destination) outer.push(reader.string());
+    else if (field === PacketField.Frame) frame = readFrame(reader.nested());
+    else if (field === PacketField.Trailer) isAbort = reader.nested().more;
+    else if (field === PacketField.User) {
+      for (const user = reader.nested(); user.more;) {
+        if (Math.floor(user.varint() / 8) === UserField.Payload) id = user.nested().fixed32();
+        else inner.push(user.string());
+      }
+    } else {
+      const content = reader.nested();
+      content.varint();
+      isEncrypted = field === ENCRYPTED_FIELD;
+      if (isEncrypted) id = content.varint() - 1;
+      else ping = { id: content.string(), isAnswer: field !== PacketField.RpcRequest };
+    }
   }
   // As at the server, the outer list wins.
-  if (!packet.destinations.length) packet.destinations = innerDestinations;
-  return packet;
+  const destinations = outer.length ? outer : inner;
+  const needsName = id !== undefined;
+  return packetOf({
+    size: bytes.length,
+    id,
+    destinations,
+    sequence,
+    frame,
+    ping,
+    isEncrypted,
+    isAbort,
+    needsName,
+  });
 }

@@ -4,11 +4,11 @@ import { harshSchedules, survivableSchedules } from './schedule';
 const RUNS = { numRuns: 2000, seed: 20261225 };
 
 describe('random schedules', () => {
-  it('lose nothing between forks across resumes, rejoins, restarts and drops', () => {
-    fc.assert(survivableSchedules, RUNS);
+  it('lose nothing between forks across resumes, rejoins, restarts and drops', async () => {
+    await fc.assert(survivableSchedules, RUNS);
   });
 
-  it('deliver or report everything in mixed rooms with outages, refusals and departures', () => {
-    fc.assert(harshSchedules, RUNS);
+  it('deliver or report everything in mixed rooms with outages, refusals and departures', async () => {
+    await fc.assert(harshSchedules, RUNS);
   });
 });

@@ -1,8 +1,0 @@
-import type { E2EEWorkerMessage, ErrorMessage } from '../types';
-
-/** Without an answer, the send that asked would hold up every reliable message behind it. */
-export function answerFailedEncrypt({ kind, data }: E2EEWorkerMessage, cause: unknown): void {
-  if (kind !== 'encryptDataRequest') throw cause;
-  const error = cause instanceof Error ? cause : new Error(String(cause));
-  postMessage({ kind: 'error', data: { error, uuid: data.uuid } } satisfies ErrorMessage);
-}

@@ -1,0 +1,79 @@
+import { DataDeliveryErrorReason } from '../Failure';
+import { type Peer, canConfirm, isFor } from '../peers/Peer';
+import type { Roster } from '../peers/Roster';
+import type { RoundTrips } from '../peers/RoundTrips';
+import type { Announcer } from '../repair/Announcer';
+import type { History, Written } from '../send/History';
+import type { Numbering } from '../send/Numbering';
+import type { SendQueue } from '../send/SendQueue';
+import type { DataStats } from '../stats';
+import type { Acks } from './Acks';
+import { type Doubts, witnesses } from './Doubts';
+
+/** Holds the retained packets against who has confirmed them. */
+export class Ledger {
+  constructor(
+    private readonly queue: Pick<SendQueue, 'fail'>,
+    private readonly history: Pick<History, 'after' | 'accept' | 'accepted' | 'expired'>,
+    private readonly numbering: Pick<Numbering, 'last' | 'framed'>,
+    private readonly roster: Pick<Roster, 'expected'>,
+    private readonly roundTrips: Pick<RoundTrips, 'of'>,
+    private readonly acks: Pick<Acks, 'taken'>,
+    private readonly announcer: Pick<Announcer, 'isAsking'>,
+    private readonly doubts: Pick<Doubts, 'add'>,
+  ) {}
+
+  /** The forks that could still get a repair for something that they have not confirmed. */
+  debtors(): Peer[] {
+    const { history, numbering } = this;
+    const owes = (peer: Peer): boolean =>
+      numbering.framed.for(peer) > Math.max(this.settled(peer), history.expired);
+    return this.roster.expected().filter((peer) => canConfirm(peer) && !peer.hasLeft && owes(peer));
+  }
+
+  /** What the server had not accepted may be lost. */
+  doubtUnaccepted(): void {
+    const { history } = this;
+    const everyone = witnesses(this.roster.expected());
+    for (const packet of history.after(history.accepted)) {
+      const { audience } = packet;
+      this.doubts.add(packet, audience.length ? witnesses(audience) : everyone);
+    }
+    history.accept(this.numbering.last);
+  }
+
+  /** We are leaving, so repair ends for the forks that are away or have not answered. */
+  reportSilentForks(): void {
+    const silent = this.debtors().filter((peer) => !peer.present || this.announcer.isAsking(peer));
+    for (const packet of silent.length ? this.history.after(this.history.expired) : []) {
+      const identities = silent
+        .filter((peer) => this.lacks(peer, packet))
+        .map((peer) => peer.identity);
+      const reason = DataDeliveryErrorReason.Unconfirmed;
+      if (identities.length) this.queue.fail(packet.message!, { reason, identities });
+    }
+  }
+
+  peerStats(): DataStats['peers'] {
+    const retained = this.history.after(0);
+    const stats: DataStats['peers'] = Object.create(null);
+    for (const peer of this.roster.expected()) {
+      stats[peer.identity] = {
+        kind: peer.epoch ? 'fork' : 'stock',
+        state: peer.present ? 'present' : 'awaited',
+        unconfirmed: retained.filter((packet) => this.lacks(peer, packet)).length,
+        roundTrip: this.roundTrips.of(peer),
+      };
+    }
+    return stats;
+  }
+
+  private settled(peer: Peer): number {
+    return Math.max(peer.since, peer.floor ?? 0, this.acks.taken(peer));
+  }
+
+  private lacks(peer: Peer, { frame, framed, audience }: Written): boolean {
+    const last = framed && canConfirm(peer) ? this.settled(peer) : this.history.accepted;
+    return frame.n > Math.max(last, peer.since) && isFor(audience, peer);
+  }
+}

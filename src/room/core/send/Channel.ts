@@ -1,0 +1,75 @@
+import { QUIET_RATE, SAMPLE_INTERVAL } from '../limits';
+import type { Bytes } from '../wire/protobuf';
+
+export interface ChannelPort {
+  /** Hands a packet to the reliable channel. Throws if the channel refuses it. */
+  send(packet: Bytes): void;
+  bufferedAmount(): number;
+}
+
+export interface Refusal {
+  readonly cause: unknown;
+}
+
+/**
+ * The reliable channel, and how much of what it took has been transmitted. `bufferedAmount` tells
+ * that only where a send is seen to raise it. On React Native it does not, and the transport's
+ * byte counter has to do.
+ */
+export class Channel {
+  /** All bytes that the channel has taken. */
+  offset = 0;
+
+  private isBacklogCounted = false;
+
+  /** How far the byte counter could have got, and how far it has even with half of it wasted. */
+  private atMost = 0;
+
+  private atLeast = 0;
+
+  private counter = { bytes: 0, at: -Infinity };
+
+  constructor(private readonly port: ChannelPort) {}
+
+  /** Good for pacing, but not for a verdict. */
+  get buffered(): number {
+    return this.port.bufferedAmount();
+  }
+
+  /** The offset up to which all has been transmitted. */
+  get drained(): number {
+    return this.isBacklogCounted ? this.offset - this.buffered : this.atLeast;
+  }
+
+  write(packet: Bytes): Refusal | undefined {
+    // Read first: a channel may detach the buffer.
+    const { length } = packet;
+    const before = this.isBacklogCounted ? 0 : this.buffered;
+    try {
+      this.port.send(packet);
+    } catch (cause) {
+      return { cause };
+    }
+    this.offset += length;
+    this.isBacklogCounted ||= this.buffered - before >= length;
+    return undefined;
+  }
+
+  /** Takes a reading of the bytes that the transport has sent, less media. */
+  count(bytes: number, at: number): void {
+    const sent = Math.max(0, bytes - this.counter.bytes);
+    const interval = at - this.counter.at;
+    this.counter = { bytes, at };
+    this.atMost = Math.min(this.offset, this.atMost + sent);
+    // Over a long interval, the bytes may have gone before our packets were written.
+    if (interval > 3 * SAMPLE_INTERVAL) return;
+    const isQuiet = sent < QUIET_RATE * interval;
+    this.atLeast = isQuiet ? this.atMost : Math.min(this.atMost, this.atLeast + sent / 2);
+  }
+
+  /** The channel is another one, which holds nothing. With `isNewTransport`, so is the counter. */
+  replaced(isNewTransport: boolean): void {
+    this.atMost = this.atLeast = this.offset;
+    if (isNewTransport) this.counter = { bytes: 0, at: -Infinity };
+  }
+}

@@ -1,0 +1,50 @@
+/** What is known of one remote participant. */
+export interface DataPeerStats {
+  /** A fork runs this package with `repair` on, and can confirm messages. */
+  kind: 'fork' | 'stock';
+  /** `awaited`: it is not in the room, but a reconnect may bring it back. */
+  state: 'present' | 'awaited';
+  /** Retained packets for it that it, or for a stock peer the server, has not confirmed. */
+  unconfirmed: number;
+  /** Milliseconds to it and back, once measured. */
+  roundTrip?: number;
+}
+
+/** Counts of reliable packets since `connect()`. A stream counts once per packet. */
+export interface DataStats {
+  /** Waiting to be written. */
+  queued: number;
+  queuedBytes: number;
+  /** Written, and kept for replay or repair. */
+  retained: number;
+  retainedBytes: number;
+  /** Written for the first time. */
+  sent: number;
+  /** Written again after a resume or on a reopened channel. */
+  replayed: number;
+  /** Sent again to a fork that asked. */
+  repaired: number;
+  /** Received more than once, and delivered once. */
+  duplicatesDropped: number;
+  /** Rejected or reported. */
+  failed: number;
+  /** By identity. */
+  peers: Record<string, DataPeerStats>;
+}
+
+/** The figures that are counted as things happen. */
+export class Counters {
+  queued = 0;
+
+  queuedBytes = 0;
+
+  sent = 0;
+
+  replayed = 0;
+
+  repaired = 0;
+
+  duplicatesDropped = 0;
+
+  failed = 0;
+}

@@ -1,0 +1,107 @@
+import { DataPacket, Encryption_Type, UserPacket } from '@livekit/protocol';
+import { type Frame, readFrame } from '../../core/wire/frame';
+import { PING_PREFIX, type Ping } from '../../core/wire/ping';
+import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
+import { PacketField } from '../../core/wire/stamp';
+import { UserField } from '../../core/wire/userPacket';
+import type { Incoming } from '../../session/ports';
+import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
+
+/** Their handlers get only an identity, and somebody is waiting for them. */
+const PROMPT_TOPICS = [RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC];
+
+type Value = DataPacket['value'];
+
+export interface Received extends Incoming {
+  readonly packet: DataPacket;
+  readonly encryptionType: Encryption_Type;
+}
+
+function needsName(content: Value): boolean {
+  if (content.case === 'streamHeader') return !PROMPT_TOPICS.includes(content.value.topic);
+  return content.case === 'user' || content.case === 'chatMessage' || content.case === 'sipDtmf';
+}
+
+function isOnBehalf(content: Value): boolean {
+  if (content.case === 'chatMessage') return content.value.generated;
+  const header = content.case === 'streamHeader' ? content.value.contentHeader : undefined;
+  return header?.case === 'textHeader' && header.value.generated;
+}
+
+function pingOf(content: Value): Ping | undefined {
+  const isAnswer = content.case === 'rpcAck' || content.case === 'rpcResponse';
+  if (!isAnswer && content.case !== 'rpcRequest') return undefined;
+  const id = isAnswer ? content.value.requestId : content.value.id;
+  return id.startsWith(PING_PREFIX) ? { id, isAnswer } : undefined;
+}
+
+export function toReceived(
+  packet: DataPacket,
+  size: number,
+  frame?: Frame,
+  encryptionType = Encryption_Type.NONE,
+): Received {
+  const content = packet.value;
+  return {
+    packet,
+    size,
+    frame,
+    encryptionType,
+    identity: packet.participantIdentity,
+    sid: packet.participantSid,
+    sequence: packet.sequence,
+    isEncrypted: content.case === 'encryptedPacket',
+    isOnBehalf: isOnBehalf(content),
+    isAbort: content.case === 'streamTrailer' && !!content.value.reason,
+    needsName: needsName(content),
+    ping: pingOf(content),
+  };
+}
+
+/** Returns nothing if it has a field that only the full codec knows. */
+function readUser(reader: Reader): UserPacket | undefined {
+  const user = new UserPacket();
+  while (reader.more) {
+    const field = (reader.varint() - DELIMITED) / 8;
+    if (field === UserField.Payload) user.payload = reader.bytes();
+    else if (field === UserField.Sid) user.participantSid = reader.string();
+    else if (field === UserField.Identity) user.participantIdentity = reader.string();
+    else if (field === UserField.Topic) user.topic = reader.string();
+    else if (field === UserField.Destination) user.destinationIdentities.push(reader.string());
+    else return undefined;
+  }
+  return user;
+}
+
+/**
+ * Reads a user packet by hand, because the reflective codec costs more than the rest of a delivery.
+ * Throws if the packet is malformed. A malformed frame is left out.
+ */
+export function readPacket(bytes: Uint8Array): Received {
+  let packet = new DataPacket();
+  let frame: Frame | undefined;
+  let isComplete = true;
+  for (const reader = new Reader(bytes); reader.more;) {
+    const tag = reader.varint();
+    const field = (tag - DELIMITED) / 8;
+    if (field === PacketField.Frame) frame = readFrame(reader.nested());
+    else if (field === PacketField.Identity) packet.participantIdentity = reader.string();
+    else if (field === PacketField.Destination) packet.destinationIdentities.push(reader.string());
+    else if (field === PacketField.Sid) packet.participantSid = reader.string();
+    else if (tag === PacketField.Kind * 8 + VARINT) packet.kind = reader.varint();
+    else if (tag === PacketField.Sequence * 8 + VARINT) packet.sequence = reader.varint();
+    else if (field === PacketField.User && !packet.value.case) {
+      const value = readUser(reader.nested());
+      if (value) packet.value = { case: 'user', value };
+      else isComplete = false;
+    } else {
+      reader.skip(tag);
+      isComplete = false;
+    }
+  }
+  if (!isComplete) packet = DataPacket.fromBinary(bytes);
+  // Old servers fill in only the inner fields.
+  if (packet.value.case === 'user')
+    packet.participantIdentity ||= packet.value.value.participantIdentity;
+  return toReceived(packet, bytes.length, frame);
+}

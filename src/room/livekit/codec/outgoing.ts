@@ -1,0 +1,56 @@
+import { DataPacket, EncryptedPacketPayload, type UserPacket } from '@livekit/protocol';
+import { DELIMITED } from '../../core/wire/protobuf';
+import { writeUserPacket } from '../../core/wire/userPacket';
+import { type Content, Role } from '../../session/ports';
+
+const EVERYONE: readonly string[] = [];
+
+/** Whether it has only the fields that `publishData` sets. */
+function isPlain(user: UserPacket): boolean {
+  const { topic, participantSid, destinationSids, nonce, id, startTime, endTime } = user;
+  const hasMore = participantSid || destinationSids.length || nonce.length;
+  return (
+    !hasMore && (id ?? startTime ?? endTime) === undefined && typeof (topic ?? '') === 'string'
+  );
+}
+
+function roleOf(content: DataPacket['value']): Role {
+  if (content.case === 'streamChunk') return Role.Chunk;
+  if (content.case === 'streamTrailer') return Role.Trailer;
+  return content.case === 'streamHeader' && !content.value.inlineContent ? Role.Header : Role.Whole;
+}
+
+/** What is encrypted is the packet's one field under another number, if it has a number there. */
+function toSecret(name: string | undefined, bytes: Uint8Array): Uint8Array | undefined {
+  const field = name && EncryptedPacketPayload.fields.findJsonName(name);
+  if (!field) return undefined;
+  const secret = bytes.slice();
+  secret[0] = field.no * 8 + DELIMITED;
+  return secret;
+}
+
+/** Encodes a packet, so that nothing of the caller's is kept. */
+export function toContent(packet: DataPacket, mayEncrypt: boolean): Content {
+  const { value, participantIdentity, destinationIdentities: outer } = packet;
+  const user = value.case === 'user' ? value.value : undefined;
+  const selfAddressed = !!user && !outer.length;
+  const list = selfAddressed ? user.destinationIdentities : outer;
+  const destinations = list.length ? Array.from(list, String) : EVERYONE;
+  // The outer list is added at write time, because a repair goes to the asker alone.
+  const bytes =
+    selfAddressed && isPlain(user)
+      ? writeUserPacket(user, destinations)
+      : new DataPacket({ value }).toBinary();
+  const { streamId, topic } = (value.value ?? {}) as { streamId?: string; topic?: string };
+  return {
+    bytes: participantIdentity ? new DataPacket({ participantIdentity, value }).toBinary() : bytes,
+    destinations,
+    selfAddressed,
+    role: roleOf(value),
+    streamId,
+    topic,
+    isUser: !!user,
+    sentAt: Date.now(),
+    secret: mayEncrypt ? toSecret(value.case, bytes) : undefined,
+  };
+}

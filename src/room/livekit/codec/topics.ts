@@ -1,0 +1,4 @@
+// Not imported from the extensions, which a room from `./core` must be able to leave out.
+export const RPC_REQUEST_TOPIC = 'lk.rpc_request';
+export const RPC_RESPONSE_TOPIC = 'lk.rpc_response';
+export const TRANSCRIPTION_TOPIC = 'lk.transcription';

@@ -1,0 +1,38 @@
+import type { TransportSample } from '../../core/Delivery';
+import type PCTransport from '../../PCTransport';
+
+/** Empty if the transport is closed or will not say. */
+async function statsOf(transport: PCTransport): Promise<RTCStats[]> {
+  const all: RTCStats[] = [];
+  (await transport.getStats()?.catch(() => undefined))?.forEach((stats) => all.push(stats));
+  return all;
+}
+
+const pairsIn = (all: RTCStats[]): RTCIceCandidatePairStats[] =>
+  all.filter(({ type }) => type === 'candidate-pair') as RTCIceCandidatePairStats[];
+
+function sum(values: Array<number | undefined>): number | undefined {
+  const known = values.filter((value) => value !== undefined);
+  return known.length ? known.reduce((a, b) => a + b) : undefined;
+}
+
+export async function sampleTransport(transport: PCTransport): Promise<TransportSample> {
+  const all = await statsOf(transport);
+  const pairs = pairsIn(all).filter(({ nominated }) => nominated);
+  const media = all.filter(({ type }) => type === 'outbound-rtp') as RTCOutboundRtpStreamStats[];
+  const mediaBytes = sum(media.map((each) => sum([each.bytesSent, each.headerBytesSent]))) ?? 0;
+  const bytes = sum(pairs.map(({ bytesSent }) => bytesSent));
+  const seconds = Math.max(0, ...pairs.map((pair) => pair.currentRoundTripTime ?? 0));
+  return {
+    answers: sum(pairs.map(({ responsesReceived }) => responsesReceived)),
+    bytesSent: bytes === undefined ? undefined : bytes - mediaBytes,
+    roundTrip: seconds ? Math.round(1000 * seconds) : undefined,
+  };
+}
+
+/** How many ICE checks the server has answered on each path, where the platform says. */
+export async function answersByPath(transport: PCTransport): Promise<Map<string, number>> {
+  const pairs = pairsIn(await statsOf(transport));
+  const counted = pairs.filter(({ responsesReceived }) => responsesReceived !== undefined);
+  return new Map(counted.map(({ id, responsesReceived }) => [id, responsesReceived!]));
+}

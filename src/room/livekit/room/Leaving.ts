@@ -1,0 +1,105 @@
+import type { CoreRoom } from '../../CoreRoom';
+import type { Session } from '../../session/Session';
+import { isWeb } from '../../utils';
+import { clock } from '../platform/clock';
+import { decodeJwt } from '../platform/decodeJwt';
+
+const UNLOAD_EVENTS = ['pagehide', 'beforeunload', 'freeze'];
+
+/** The rooms of this page whose `disconnect()` is waiting for their data. */
+const draining = /* @__PURE__ */ new Set<CoreRoom>();
+
+function identityIn(token: string): string | undefined {
+  try {
+    return decodeJwt<{ sub?: string }>(token).sub;
+  } catch {
+    // The server will say what is wrong with it.
+    return undefined;
+  }
+}
+
+/** The end of a room's connection: the drain, and the order of the last events. */
+export class Leaving {
+  private pendingDisconnect?: () => void;
+
+  constructor(
+    private readonly room: CoreRoom,
+    private readonly session: () => Pick<Session<never>, 'needsDrain' | 'drain' | 'stop'>,
+  ) {}
+
+  get isDraining(): boolean {
+    return draining.has(this.room);
+  }
+
+  /** Lets the app see its sends reject before `disconnect` tells it that the room is gone. */
+  disconnectSoon(disconnect: () => void): void {
+    this.pendingDisconnect = disconnect;
+    // A connect() that the server has ended must be stopped before it tries another region.
+    if (this.room.state === 'connecting') this.finishDisconnect();
+    else clock.nextTask(() => this.finishDisconnect());
+  }
+
+  /**
+   * The first step of `connect()`. Returns a promise only if another room with this identity is
+   * still leaving: the server would throw out whichever of the two joined first.
+   */
+  beforeConnect(token: string): Promise<unknown> | undefined {
+    this.finishDisconnect();
+    const others = [...draining].filter(
+      (room) => room.localParticipant.identity === identityIn(token),
+    );
+    if (!others.length) return undefined;
+    return Promise.all(others.map(async (room) => (await room['disconnectLock'].lock())()));
+  }
+
+  /** The first step of `disconnect()`. Returns a promise only if there is something to wait for. */
+  beforeDisconnect(stopTracks: boolean): Promise<void> | undefined {
+    this.finishDisconnect();
+    const { state } = this.room;
+    // The app may call disconnect() from an unload handler of its own.
+    const event = (globalThis as { event?: Event }).event?.type ?? '';
+    const isUnloading = event === 'unload' || UNLOAD_EVENTS.includes(event);
+    if (
+      state === 'disconnected' ||
+      state === 'connecting' ||
+      isUnloading ||
+      !this.session().needsDrain
+    ) {
+      this.stop();
+      return undefined;
+    }
+    return this.drain(stopTracks);
+  }
+
+  /** The page is going away, or there is nothing to wait for. */
+  readonly stop = (): void => {
+    // The engine of a room that never connected is kept for its first connect().
+    if (this.room.state !== 'disconnected') this.session().stop();
+  };
+
+  private async drain(stopTracks: boolean): Promise<void> {
+    const { room } = this;
+    const { localParticipant } = room;
+    const events = isWeb() ? UNLOAD_EVENTS : [];
+    draining.add(room);
+    events.forEach((event) => window.addEventListener(event, this.stop));
+    try {
+      // Only data outlives the call. The app may stop its tracks or publish them elsewhere at once.
+      for (const { track } of [...localParticipant.trackPublications.values()]) {
+        if (track) localParticipant.unpublishTrack(track, stopTracks).catch(() => {});
+        if (stopTracks) track?.detach();
+      }
+      await this.session().drain();
+    } finally {
+      events.forEach((event) => window.removeEventListener(event, this.stop));
+      draining.delete(room);
+    }
+  }
+
+  /** Also runs when the app answers a rejection with `connect()` or `disconnect()`. */
+  private finishDisconnect(): void {
+    const disconnect = this.pendingDisconnect;
+    this.pendingDisconnect = undefined;
+    disconnect?.();
+  }
+}

@@ -1,0 +1,169 @@
+import type { DataPacket, JoinResponse, ParticipantInfo } from '@livekit/protocol';
+import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
+import type { CoreRoom } from '../../CoreRoom';
+import type { Acquaintance } from '../../core/receive/Gate';
+import { Repeats } from '../../core/receive/Repeats';
+import { RoomEvent } from '../../events';
+import type RemoteParticipant from '../../participant/RemoteParticipant';
+import type { DataDeliveryError } from '../DataDeliveryError';
+import type { EngineData, RoomPort } from '../engine/EngineData';
+import { clock } from '../platform/clock';
+import { runApp } from '../runApp';
+import { Leaving } from './Leaving';
+import { Participants } from './Participants';
+import { dropTracks, reconcile } from './seamless';
+
+/** Failures this close together are one incident. */
+const INCIDENT_GAP = 2000;
+
+/** A room's side of reliable data: turns what the session says into the room's events. */
+export class RoomData implements RoomPort {
+  readonly repeats = new Repeats();
+
+  readonly participants: Participants;
+
+  readonly leaving: Leaving;
+
+  /** Set by the data streams extension: this sender's open streams have lost a part. */
+  onStreamsBroken?: (identity: string, cause: 'gap' | 'departure') => void;
+
+  /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
+  onDeparted?: (identity: string) => void;
+
+  private lastJoin = { roomName: '', isNewRoom: true };
+
+  private lastFailureAt = -Infinity;
+
+  constructor(readonly room: CoreRoom) {
+    this.leaving = new Leaving(room, () => this.engine.session);
+    this.participants = new Participants(room, (identity) => {
+      const { roster } = this.engine.session;
+      const peer = roster.find(identity);
+      return !!peer && roster.isExpected(peer);
+    });
+  }
+
+  /** After `disconnect()` the room has no engine, but its participant keeps the last one. */
+  get engine(): EngineData {
+    return this.room.localParticipant.engine.reliableData();
+  }
+
+  // For the room
+
+  sender(packet: DataPacket): RemoteParticipant | undefined {
+    const present = this.room.remoteParticipants.get(packet.participantIdentity);
+    return present || !this.engine.options.waitForSender
+      ? present
+      : this.participants.departedSender(packet);
+  }
+
+  /** Returns whether the participants stay through this rejoin. */
+  keepsParticipants(): boolean {
+    const isSeamless = !!this.room.options.seamlessReconnect;
+    if (isSeamless) dropTracks(this.room);
+    return isSeamless;
+  }
+
+  /** Returns whether they have stayed. */
+  keptParticipants(response: JoinResponse): boolean {
+    const isSeamless = !!this.room.options.seamlessReconnect;
+    if (isSeamless) reconcile(this.room, this.participants, response, this.lastJoin.isNewRoom);
+    return isSeamless;
+  }
+
+  // For the engine
+
+  get isDraining(): boolean {
+    return this.leaving.isDraining;
+  }
+
+  begin(): void {
+    this.participants.reset();
+  }
+
+  joined(roomName: string, isNewRoom: boolean): void {
+    if (roomName !== this.lastJoin.roomName) this.repeats.clear();
+    this.lastJoin = { roomName, isNewRoom };
+  }
+
+  owns(engine: EngineData): boolean {
+    return this.room.engine?.reliableData() === engine;
+  }
+
+  isOlderSession(identity: string, info: ParticipantInfo): boolean {
+    return !!this.participants.addressee(identity)?.isOlderSession(info);
+  }
+
+  disconnectSoon(disconnect: () => void): void {
+    this.leaving.disconnectSoon(disconnect);
+  }
+
+  acquaintance(identity: string): Acquaintance {
+    return this.participants.acquaintance(identity);
+  }
+
+  returned(identity: string, sid: string): void {
+    runApp(() => this.participants.readmit(identity, sid));
+  }
+
+  ended(identity: string, hasDeparted: boolean): void {
+    this.onStreamsBroken?.(identity, 'departure');
+    if (!hasDeparted) return;
+    this.onDeparted?.(identity);
+    runApp(() => this.participants.giveUp(identity));
+  }
+
+  failed(error: DataDeliveryError): void {
+    const { reasonName, topic, streamId, unconfirmedIdentities } = error;
+    this.engine.log.debug('reliable data: report', {
+      reasonName,
+      topic,
+      streamId,
+      unconfirmedIdentities,
+    });
+    this.emit(RoomEvent.DataDeliveryFailed, error, error.message);
+  }
+
+  gap(participantIdentity: string, count: number | undefined): void {
+    this.onStreamsBroken?.(participantIdentity, 'gap');
+    const warning = `data from "${participantIdentity}" was lost`;
+    this.emit(RoomEvent.DataGapDetected, { participantIdentity, count }, warning);
+  }
+
+  undecryptable(identity: string, cause: unknown, isReliable: boolean): void {
+    const { room } = this;
+    const message = `could not decrypt data from "${identity}": ${(cause as Error)?.message}`;
+    const error = Object.assign(
+      new CryptorError(message, CryptorErrorReason.InvalidKey, identity),
+      { cause },
+    );
+    if (isReliable) this.onStreamsBroken?.(identity, 'gap');
+    if (!room.hasE2EESetup) this.engine.log.error(message);
+    runApp(() =>
+      room.emit(RoomEvent.EncryptionError, error, this.participants.addressee(identity)),
+    );
+  }
+
+  private emit(
+    event: RoomEvent.DataDeliveryFailed | RoomEvent.DataGapDetected,
+    detail: unknown,
+    warning: string,
+  ): void {
+    const { log } = this.engine;
+    const isNewIncident = clock.now() > this.lastFailureAt + INCIDENT_GAP;
+    this.lastFailureAt = clock.now();
+    try {
+      if (!this.room.emit(event, detail as never) && isNewIncident) {
+        log.warn(`${warning}; listen for '${event}' to handle this`);
+      }
+    } catch (error) {
+      log.error(`error in a '${event}' listener`, { error });
+    }
+  }
+}
+
+/** The room keeps its data behind this function, where no reactive proxy or `JSON.stringify` looks. */
+export function createRoomData(room: CoreRoom): () => RoomData {
+  const data = new RoomData(room);
+  return () => data;
+}

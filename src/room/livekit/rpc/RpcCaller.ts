@@ -1,0 +1,150 @@
+import type { DataPacket } from '@livekit/protocol';
+import type { StructuredLogger } from '../../../logger';
+import RpcClientManager from '../../rpc/client/RpcClientManager';
+import { type PerformRpcParams, RpcError } from '../../rpc/utils';
+import type { Call, CallObserver } from '../../session/Call';
+import { Timer } from '../../session/Timer';
+import { onAbort } from '../../session/onAbort';
+import { DataDeliveryError, DataDeliveryErrorReason } from '../DataDeliveryError';
+import { checkOptions, toIdentities } from '../arguments';
+import { clock } from '../platform/clock';
+import { sendInCall } from '../publish';
+import type { RoomData } from '../room/RoomData';
+import type { OutgoingStreams } from '../streams/OutgoingStreams';
+
+// Upstream's figures.
+const ACK_TIMEOUT = 7000;
+const DEFAULT_RESPONSE_TIMEOUT = 15_000;
+const ACK_TICK = 250;
+
+type Timeout = 'CONNECTION_TIMEOUT' | 'RESPONSE_TIMEOUT';
+
+function toRpcError(error: DataDeliveryError): RpcError {
+  return error.reason === DataDeliveryErrorReason.Disconnected
+    ? RpcError.builtIn('CONNECTION_CLOSED', undefined, { cause: error })
+    : new RpcError(RpcError.ErrorCode.SEND_FAILED, error.message, undefined, { cause: error });
+}
+
+/** Upstream's RPC client, with timers that know of reconnects and requests that can be withdrawn. */
+export class RpcCaller extends RpcClientManager {
+  /** The arguments of the call being started, which upstream does not pass down. */
+  private starting!: PerformRpcParams;
+
+  constructor(
+    private readonly data: RoomData,
+    log: StructuredLogger,
+    private readonly streams: OutgoingStreams,
+    clientProtocol: (identity: string) => number,
+    serverVersion: () => string | undefined,
+  ) {
+    super(log, streams, clientProtocol, serverVersion);
+    // In place of `ParticipantDisconnected`, which also fires for a rejoin that a call survives.
+    data.onDeparted = (identity) => this.handleParticipantDisconnected(identity);
+  }
+
+  override async performRpc(params: PerformRpcParams): Promise<[string, Promise<string>]> {
+    checkOptions({ signal: params.signal });
+    const [destinationIdentity] = toIdentities([params.destinationIdentity]);
+    this.starting = params;
+    return super.performRpc({ ...params, destinationIdentity });
+  }
+
+  protected override async publishRpcRequest(
+    ...request: [string, string, string, string, number, number]
+  ): Promise<void> {
+    const [callee, id] = request;
+    const { signal, responseTimeout = DEFAULT_RESPONSE_TIMEOUT } = this.starting;
+    const { session } = this.data.engine;
+    const ack = this['pendingAcks'].get(id)!;
+    const { completionFuture } = this['pendingResponses'].get(id)!;
+    let writes = 0;
+
+    const fail = (error: RpcError): void => {
+      if (!this['pendingResponses'].has(id)) return;
+      this['pendingAcks'].delete(id);
+      this.handleIncomingRpcResponseFailure(id, error);
+      call.cancel(error);
+    };
+    const timeOut = (kind: Timeout): void =>
+      fail(this.timeout(kind, callee, this['pendingAcks'].has(id)));
+    const deadline = new Timer(clock, () =>
+      timeOut(writes ? 'RESPONSE_TIMEOUT' : 'CONNECTION_TIMEOUT'),
+    );
+    deadline.set(responseTimeout);
+
+    // Repair brings the request to a fork that is reconnecting, so a patient caller waits for it.
+    const isFork = session.roster.find(callee)?.epoch;
+    let ackTimeLeft =
+      ACK_TIMEOUT + (isFork ? Math.max(0, responseTimeout - DEFAULT_RESPONSE_TIMEOUT) : 0);
+    const ackTimer = new Timer(clock, () => {
+      if (session.isLinkOpen) ackTimeLeft -= ACK_TICK;
+      if (ackTimeLeft > 0) ackTimer.set(ACK_TICK);
+      else timeOut('CONNECTION_TIMEOUT');
+    });
+    // Stops upstream's timer, which runs even while the request cannot leave.
+    ack.resolve();
+    ack.resolve = () => ackTimer.clear();
+
+    const observer: CallObserver = {
+      written: () => {
+        if (++writes === 1) ackTimer.set(ACK_TICK);
+        // As upstream, a long upload is not counted against the callee while it makes progress.
+        else if (deadline.isSet) deadline.set(responseTimeout);
+      },
+      // Whether a request in doubt arrived, the ack will tell.
+      failed: (error: DataDeliveryError) =>
+        error.reason === DataDeliveryErrorReason.Unconfirmed || fail(toRpcError(error)),
+    };
+    const sentAt = Date.now();
+    const call = session.call({ observer, sentAt });
+    const unwatch = onAbort(signal, () => {
+      const error = new DataDeliveryError(DataDeliveryErrorReason.Aborted, signal!.reason);
+      fail(toRpcError(Object.assign(error, { safeToResend: !writes, sentAt })));
+    });
+    const stop = (): void => {
+      deadline.clear();
+      ackTimer.clear();
+      unwatch();
+    };
+    completionFuture.promise.then(stop, (error) => {
+      stop();
+      call.cancel(error);
+    });
+
+    try {
+      await call.run(() => this.publishThrough(call, request));
+    } catch (error) {
+      stop();
+      throw error instanceof DataDeliveryError ? toRpcError(error) : error;
+    }
+  }
+
+  /** Names the cause where we know why the callee never answered. */
+  private timeout(kind: Timeout, callee: string, isUnacked: boolean): RpcError {
+    const { room, engine } = this.data;
+    const error = RpcError.builtIn(kind);
+    if (!isUnacked) return error;
+    if (room.localParticipant.permissions?.hidden) {
+      error.message += ': the caller is hidden, so the callee cannot address an answer to it';
+    } else if (!engine.session.roster.find(callee)?.present) {
+      error.message += `: "${callee}" is not in the room`;
+    }
+    return error;
+  }
+
+  /** Upstream hands the request to its stream manager or to a listener before its first await. */
+  private async publishThrough(
+    call: Call,
+    request: [string, string, string, string, number, number],
+  ): Promise<void> {
+    let sent: Promise<void> | undefined;
+    const { engine } = this.data.room.localParticipant;
+    const send = ({ packet }: { packet: DataPacket }): unknown =>
+      (sent = sendInCall(engine, call, packet));
+    this['outgoingDataStreamManager'] = this.streams.through(call);
+    this.on('sendDataPacket', send);
+    const published = super.publishRpcRequest(...request);
+    this.off('sendDataPacket', send);
+    await Promise.all([published, sent]);
+  }
+}

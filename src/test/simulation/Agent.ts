@@ -1,0 +1,51 @@
+import { Member } from './Member';
+import type { World } from './World';
+import { type Packet, packetOf } from './packet';
+
+/** A stock peer as the Rust SDK is: a sequence on every packet, two answers to an RPC, no repair. */
+export class Agent extends Member {
+  private sequence = 0;
+
+  constructor(world: World, identity: string) {
+    super(world, identity, 'agent', 2, { agent: true });
+    const ignore = () => {};
+    this.connection.listener = {
+      receive: (packet) => this.receive(packet),
+      loseSid: () => void (this.sequence = 0),
+      prepareRejoin: async () => {},
+      join: ignore,
+      permit: ignore,
+      listed: ignore,
+      announce: ignore,
+      depart: ignore,
+      signalConnected: ignore,
+      signalLost: ignore,
+      resumed: ignore,
+      channelReplaced: ignore,
+      channelChanged: ignore,
+      bufferRanLow: ignore,
+    };
+  }
+
+  publish(destinations: string[] = []) {
+    const message = this.record(destinations);
+    Object.assign(message, { released: true, writtenAt: this.world.clock.now() });
+    this.write({ id: message.serial, destinations });
+    return message;
+  }
+
+  private receive({ identity, sid, id, ping }: Packet) {
+    const isNamed = this.connection.roster.get(identity) === sid;
+    if (id !== undefined) this.hear(identity, { id, isRepair: false, isNamed });
+    if (!ping || ping.isAnswer) return;
+    const answer = { destinations: [identity], ping: { id: ping.id, isAnswer: true } };
+    this.write(answer);
+    this.write(answer);
+  }
+
+  private write(fields: Partial<Packet>) {
+    const { seat } = this.connection;
+    if (seat?.isActive && !seat.isClosed)
+      seat.uplink.push(packetOf({ ...fields, sequence: ++this.sequence }));
+  }
+}

@@ -1,0 +1,351 @@
+import { Departure } from '../../room/core/peers/Peer';
+import type { Session } from '../../room/session/Session';
+import { onAbort } from '../../room/session/onAbort';
+import { ChannelState, type Transport } from '../../room/session/ports';
+import type { Client, Seat, Update } from './Server';
+import type { World } from './World';
+import { type Packet, parse } from './packet';
+
+const SEAT_TIMEOUT = 20_000;
+const PEER_CONNECTION_TIMEOUT = 15_000;
+const ICE_NOTICE_TIME = 5000;
+const CONSENT_INTERVAL = 2500;
+
+/** Who is told what happens to the connection. */
+export type Listener = Pick<
+  Session<Packet>,
+  | 'join'
+  | 'permit'
+  | 'listed'
+  | 'announce'
+  | 'depart'
+  | 'receive'
+  | 'signalConnected'
+  | 'signalLost'
+  | 'resumed'
+  | 'prepareRejoin'
+  | 'loseSid'
+  | 'channelReplaced'
+  | 'channelChanged'
+  | 'bufferRanLow'
+>;
+
+export interface Traits {
+  mute?: boolean;
+  agent?: boolean;
+  hidden?: boolean;
+  /** As on React Native, `bufferedAmount` is stuck at the size of some packet. */
+  native?: boolean;
+}
+
+/** A client's network and signalling, with upstream's way of reconnecting. */
+export class Connection implements Client, Transport {
+  listener!: Listener;
+
+  seat?: Seat;
+
+  isClosed = false;
+
+  /** When it last sent a Leave in order to rejoin. */
+  sentLeaveAt = -Infinity;
+
+  /** How many more packets the channel will refuse. */
+  refusals = 0;
+
+  /** The identities that the server has told it of, with their SIDs. */
+  readonly roster = new Map<string, string>();
+
+  /** When it first joined each incarnation of the room. */
+  readonly enteredAt = new Map<number, number>();
+
+  roomId = 0;
+
+  onRoster = () => {};
+
+  private channel = ChannelState.Connecting;
+
+  private unsignalledUntil = 0;
+
+  /** When the path to the server carries ICE consent checks again. */
+  private pathDownUntil = 0;
+
+  private consent = { answers: 0, checkedAt: 0 };
+
+  /** Counts changes of connection, so that a step meant for an earlier one does nothing. */
+  private attempt = 0;
+
+  private isReconnecting = true;
+
+  private readonly lastSequences = new Map<string, number>();
+
+  constructor(
+    private readonly world: World,
+    readonly identity: string,
+    readonly latency: number,
+    readonly traits: Traits,
+  ) {}
+
+  // Faults
+
+  /** The uplink stops and nobody notices. SCTP's backoff makes it last up to twice as long. */
+  stall(duration: number) {
+    this.countConsent();
+    this.pathDownUntil = Math.max(this.pathDownUntil, this.now + duration);
+    this.seat?.uplink.stall(duration * (1 + this.world.random()));
+  }
+
+  goOffline(duration: number) {
+    const { clock, server } = this.world;
+    const { seat } = this;
+    const until = this.now + duration;
+    const after = (delay: number, run: (seat: Seat) => void) =>
+      seat && duration > delay && clock.after(delay, () => run(seat));
+    this.stall(duration);
+    seat?.downlink.stall(duration);
+    after(ICE_NOTICE_TIME, () => seat === this.seat && this.setChannel(ChannelState.Connecting));
+    after(PEER_CONNECTION_TIMEOUT, (seat) => (seat.drop = { until, share: 1 }));
+    after(SEAT_TIMEOUT, (seat) => server.close(seat, Departure.Lost));
+    this.loseSignal(duration);
+  }
+
+  /** As in the engine, packets are still written until the first attempt to resume. */
+  loseSignal(duration = 0) {
+    this.unsignalledUntil = Math.max(this.unsignalledUntil, this.now + duration);
+    this.beginAttempt();
+    this.step(500 * this.world.random(), () => {
+      this.listener.signalLost();
+      this.whenReachable(() => this.resume());
+    });
+  }
+
+  /** `isOrderly`: the old transport lives, so the close barrier and a Leave get through. */
+  async restart(isOrderly: boolean, joinTime = 100) {
+    const { seat, listener } = this;
+    const attempt = this.beginAttempt();
+    if (isOrderly) await listener.prepareRejoin();
+    if (attempt !== this.attempt) return;
+    if (isOrderly && seat && !seat.isClosed && this.isSignalled) {
+      this.sentLeaveAt = this.now;
+      this.world.server.close(seat, Departure.Left);
+    }
+    seat?.uplink.clear();
+    this.seat = undefined;
+    this.channel = ChannelState.Connecting;
+    this.lastSequences.clear();
+    listener.loseSid();
+    this.connect(joinTime);
+  }
+
+  /** The reliable channel closes with whatever it held. */
+  closeChannel() {
+    if (this.channel !== ChannelState.Open || this.isReconnecting) return;
+    this.seat!.uplink.clear();
+    this.seat!.downlink.clear();
+    this.setChannel(ChannelState.Closed);
+  }
+
+  /** The server changes what it may do, and tells the room. */
+  setTraits(traits: Traits) {
+    const { seat, world } = this;
+    Object.assign(this.traits, traits);
+    this.listener.permit(!this.traits.mute, !!this.traits.hidden);
+    const departure = traits.hidden ? Departure.Lost : undefined;
+    if (seat && !seat.isClosed)
+      world.server.announce({ info: world.server.infoOf(seat), departure });
+  }
+
+  hangUp(how: Departure) {
+    const { seat, world } = this;
+    this.isClosed = true;
+    this.attempt += 1;
+    if (!seat) return;
+    if (how === Departure.Removed) world.server.close(seat, how);
+    else if (this.isSignalled)
+      world.clock.after(1.5 * this.latency, () => world.server.close(seat, how));
+    else world.server.close(seat, Departure.Lost);
+  }
+
+  // Signalling
+
+  connect(joinTime: number) {
+    this.whenReachable(() => {
+      const { server } = this.world;
+      const seat = (this.seat = server.join(this));
+      this.world.connectionOf.set(seat.sid, this);
+      seat.uplink.onDrained = () =>
+        this.isCurrent(seat) && !this.traits.native && this.listener.bufferRanLow();
+      const peers = this.others();
+      this.roster.clear();
+      peers.forEach(({ identity, sid }) => this.roster.set(identity, sid));
+      const isNewRoom = this.roomId !== server.roomId;
+      this.roomId = server.roomId;
+      if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
+      this.listener.join(this.identity, {
+        sid: seat.sid,
+        peers,
+        isNewRoom,
+        keepsSequence: !server.isOld,
+      });
+      this.onRoster();
+      this.listener.permit(!this.traits.mute, !!this.traits.hidden);
+      this.listener.channelReplaced();
+      this.listener.signalConnected();
+      this.step(joinTime + 2 * this.latency, () => {
+        if (seat.isClosed) return void this.restart(false);
+        server.activate(seat);
+        this.isReconnecting = false;
+        this.setChannel(ChannelState.Open);
+      });
+    });
+  }
+
+  update(updates: Update[]) {
+    if (this.isClosed || !this.seat || !this.isSignalled) return;
+    for (const { info, departure } of updates) {
+      if (info.identity === this.identity) {
+        if (info.active && departure === undefined) this.listener.listed(info.sid);
+      } else if (departure !== undefined) {
+        this.roster.delete(info.identity);
+        this.listener.depart(info.identity, info.sid, departure);
+      } else {
+        this.roster.set(info.identity, info.sid);
+        this.listener.announce(info);
+      }
+    }
+    this.onRoster();
+  }
+
+  receive(seat: Seat, packet: Packet) {
+    const { sid, sequence } = packet;
+    if (!this.isCurrent(seat)) return;
+    // The Rust SDK has no such filter.
+    if (sid && sequence && !this.traits.agent) {
+      if (sequence <= (this.lastSequences.get(sid) ?? 0)) return;
+      this.lastSequences.set(sid, sequence);
+    }
+    this.listener.receive(packet);
+  }
+
+  // The transport
+
+  state() {
+    return this.channel;
+  }
+
+  open() {
+    const { seat } = this;
+    this.channel = ChannelState.Connecting;
+    this.listener.channelReplaced();
+    this.world.clock.after(
+      2 * this.latency,
+      () => this.isCurrent(seat) && this.setChannel(ChannelState.Open),
+    );
+  }
+
+  send(bytes: Uint8Array) {
+    if (this.refusals > 0) {
+      this.refusals -= 1;
+      throw new Error('refused');
+    }
+    const packet = parse(bytes);
+    if (packet.id !== undefined) this.world.messages[packet.id].writtenAt ??= this.now;
+    if (!this.seat!.isClosed) this.seat!.uplink.push(packet);
+    // A channel may do as it likes with the buffer.
+    bytes.fill(0);
+  }
+
+  bufferedAmount() {
+    return this.traits.native ? 1234 : (this.seat?.uplink.bufferedAmount ?? 0);
+  }
+
+  barrier(signal: AbortSignal) {
+    return this.answer(signal, (arrive) => this.seat!.uplink.afterTransmitted(arrive));
+  }
+
+  close(signal: AbortSignal) {
+    this.channel = ChannelState.Broken;
+    return this.answer(signal, (arrive) => this.seat!.uplink.afterAll(arrive));
+  }
+
+  async sample() {
+    const bytesSent = Math.round(1.1 * this.seat!.uplink.transmitted);
+    return { answers: this.countConsent(), bytesSent, roundTrip: 2 * this.latency };
+  }
+
+  rejoin() {
+    if (!this.isReconnecting && !this.isClosed) void this.restart(true);
+  }
+
+  maxPacketSize() {
+    return 64_000;
+  }
+
+  written() {}
+
+  private get now() {
+    return this.world.clock.now();
+  }
+
+  private get isSignalled() {
+    return this.now >= this.unsignalledUntil;
+  }
+
+  private isCurrent(seat: Seat | undefined) {
+    return seat === this.seat && !this.isClosed;
+  }
+
+  private setChannel(state: ChannelState) {
+    this.channel = state;
+    if (!this.isClosed) this.listener.channelChanged();
+  }
+
+  private countConsent() {
+    const { consent } = this;
+    while (consent.checkedAt + CONSENT_INTERVAL <= this.now) {
+      consent.checkedAt += CONSENT_INTERVAL;
+      if (consent.checkedAt >= this.pathDownUntil && this.seat?.isClosed === false)
+        consent.answers += 1;
+    }
+    return consent.answers;
+  }
+
+  private answer(signal: AbortSignal, ask: (arrive: () => void) => void) {
+    const seat = this.seat!;
+    return new Promise<boolean>((resolve) => {
+      onAbort(signal, () => resolve(false));
+      if (!seat.isClosed) ask(() => seat.downlink.afterTransmitted(() => resolve(true)));
+    });
+  }
+
+  private others() {
+    const { server } = this.world;
+    return [...server.seats.values()]
+      .filter(({ client }) => client.identity !== this.identity && !client.traits.hidden)
+      .map((seat) => server.infoOf(seat));
+  }
+
+  private resume() {
+    const { seat } = this;
+    if (!seat?.isActive || seat.isClosed || this.channel === ChannelState.Broken)
+      return void this.restart(false);
+    this.update(this.others().map((info) => ({ info })));
+    this.isReconnecting = false;
+    this.listener.resumed(seat.mark);
+    if (this.channel === ChannelState.Connecting) this.setChannel(ChannelState.Open);
+  }
+
+  private beginAttempt() {
+    this.isReconnecting = true;
+    return ++this.attempt;
+  }
+
+  private whenReachable(run: () => void) {
+    if (this.isSignalled && this.world.server.isUp) run();
+    else this.step(200 + 1500 * this.world.random(), () => this.whenReachable(run));
+  }
+
+  private step(delay: number, run: () => void) {
+    const { attempt } = this;
+    this.world.clock.after(delay, () => attempt === this.attempt && !this.isClosed && run());
+  }
+}
