@@ -89,7 +89,8 @@ export class Link {
     if (isLive && channel === ChannelState.Closed) this.reopen();
   }
 
-  written(): void {
+  /** Something is unaccepted. */
+  watch(): void {
     this.receipts?.watch();
   }
 

@@ -16,7 +16,8 @@ const REJOIN_BARRIER_TIMEOUT = 1000;
 /** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
 const DRAIN_FLUSH_SHARE = 0.75;
 const FIRST_INSIST_DELAY = 250;
-const MAX_INSIST_DELAY = 8000;
+/** Each try waits twice as long as the one before, and none longer than this. */
+const MAX_INSIST_DELAY = 32_000;
 
 export interface SessionConfig extends Config {
   readonly drainTimeout: number;
@@ -78,7 +79,7 @@ export class Session<P extends Incoming> {
         barrier: () => this.link.prove(),
         rejoin: () => clock.nextTask(() => transport.rejoin()),
         written: () => {
-          this.link.written();
+          this.link.watch();
           transport.written();
         },
         backlogFailed: (failure) => this.report(errors.describe(failure)),
@@ -239,6 +240,8 @@ export class Session<P extends Incoming> {
   resumed(lastSequence: number): void {
     this.delivery.resume(lastSequence);
     this.link.handle('resumed');
+    // The server's word may have taken back what was presumed.
+    this.link.watch();
   }
 
   /** Before a rejoin: gets the server's word on what it has, if the channel still works. */
@@ -270,8 +273,9 @@ export class Session<P extends Incoming> {
   /** For the trailer of a broken stream, which may fail for the same reason that the stream did. */
   private insist(content: Content, delay: number): void {
     if (this.isEnded) return;
-    const retry = (): void => this.insist(content, Math.min(2 * delay, MAX_INSIST_DELAY));
-    const failed = (): unknown => this.isEnded || this.around.clock.after(delay, retry);
+    const retry = (): void => this.insist(content, 2 * delay);
+    const failed = (): unknown =>
+      this.isEnded || delay > MAX_INSIST_DELAY || this.around.clock.after(delay, retry);
     this.call({ observer: { failed } })
       .send(content)
       .catch(() => {});

@@ -1,14 +1,14 @@
-import type { PageKind } from './Page';
+import type { Kind } from './Member';
 import { play } from './schedule';
 
 type Step = [wait: number, who: number, action: string, amount?: number];
 
-function replay(kinds: PageKind[], steps: Step[]) {
-  play({
+function replay(kinds: Kind[], steps: Step[]) {
+  return play({
     seed: 0,
     isHarsh: true,
-    maxAge: 60_000,
-    maxQueuedBytes: 16 << 20,
+    native: false,
+    settings: { roundTrips: [4, 80] },
     kinds,
     steps: steps.map(([wait, who, action, amount = 0]) => ({
       wait,
@@ -22,7 +22,7 @@ function replay(kinds: PageKind[], steps: Step[]) {
 
 describe('schedules that once broke the promise', () => {
   it('a session lost after a resume, while SCTP still sits out its backoff', () => {
-    replay(
+    return replay(
       ['stock', 'fork', 'fork'],
       [
         [0, 2, 'outage', 0.13],
@@ -33,7 +33,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a stall that ends between two looks at the transport, just before the session does', () => {
-    replay(
+    return replay(
       ['fork', 'fork', 'fork', 'fork'],
       [
         [0, 0, 'loseSignal'],
@@ -45,7 +45,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a receiver back after every tip, whose first Hellos are refused', () => {
-    replay(
+    return replay(
       ['fork', 'fork', 'fork', 'fork'],
       [
         [0, 1, 'outage', 0.66],
@@ -56,7 +56,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a lost session, after a stock addressee was announced under a new SID', () => {
-    replay(
+    return replay(
       ['fork', 'mute'],
       [
         [0, 0, 'broadcast'],
@@ -70,7 +70,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a sender known only by a tip, which comes back after it was given up on', () => {
-    replay(
+    return replay(
       ['fork', 'fork'],
       [
         [0, 0, 'outage', 0.25],
@@ -84,7 +84,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a lost last message, directed to a fork whose every Hello was lost', () => {
-    replay(
+    return replay(
       ['fork', 'fork'],
       [
         [0, 0, 'outage', 0.25],
@@ -98,7 +98,7 @@ describe('schedules that once broke the promise', () => {
   });
 
   it('a flush after a fork came back too late for repair', () => {
-    replay(
+    return replay(
       ['fork', 'fork', 'fork'],
       [
         [0, 0, 'outage', 0.82],
@@ -106,6 +106,17 @@ describe('schedules that once broke the promise', () => {
         [0, 0, 'rejoin', 0.79],
         [70_000, 1, 'broadcast'],
         [0, 1, 'flush'],
+      ],
+    );
+  });
+
+  it('a resume that takes back a presumption while the channel stays open', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'broadcast'],
+        [0, 0, 'demote'],
+        [0, 0, 'loseSignal', 0.6],
       ],
     );
   });

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
-import { frameSize } from '../../room/delivery/frame';
-import { FLOOD_RATE, MAX_RETAINED_BYTES } from '../../room/delivery/limits';
-import { DataDeliveryErrorReason, Departure } from '../../room/delivery/types';
+import { frameSize } from '../../room/core/wire/stamp';
+import { MAX_RETAINED_BYTES } from '../../room/core/limits';
+import { DataDeliveryErrorReason } from '../../room/core/Failure';
+import { Departure } from '../../room/core/peers/Peer';
 import type { Page } from './Page';
 import { World, log } from './World';
 import { checkPromise } from './invariants';
@@ -12,138 +13,138 @@ describe('repair between forks', () => {
   let bob: Page;
   let carol: Page;
 
-  function open(maxAge = 60_000) {
-    world = new World(1, { maxAge, maxQueuedBytes: 16 << 20 });
-    [alice, bob, carol] = world.gather({ alice: 'fork', bob: 'fork', carol: 'fork' });
+  async function open(maxAge = 60_000) {
+    world = new World(1, { maxAge });
+    [alice, bob, carol] = await world.gather({ alice: 'fork', bob: 'fork', carol: 'fork' });
   }
 
   /** Has the server drop for bob all that `send` publishes. */
-  function missing(send: () => void) {
+  async function missing(send: () => void) {
     world.drop(bob, 200);
     send();
-    world.clock.run(200);
+    await world.run(200);
   }
 
   beforeEach(() => open());
 
-  afterEach(() => {
-    world.clock.run();
+  afterEach(async () => {
+    await world.run();
     checkPromise(world);
   });
 
-  it('finds a lost last message from a sender that was never heard', () => {
-    missing(() => alice.publish());
-    world.clock.run(2000);
+  it('finds a lost last message from a sender that was never heard', async () => {
+    await missing(() => alice.publish());
+    await world.run(2000);
     expect(log(bob, 'alice')).to.eql([0]);
   });
 
-  it('does not let a broadcast overtake a lost directed message', () => {
-    missing(() => alice.publish(['bob']));
+  it('does not let a broadcast overtake a lost directed message', async () => {
+    await missing(() => alice.publish(['bob']));
     alice.publish();
-    world.clock.run(500);
+    await world.run(500);
     expect(log(bob, 'alice')).to.eql([0, 1]);
     expect(log(carol, 'alice')).to.eql([1]);
   });
 
-  it('costs third parties no control packet for messages directed to others', () => {
-    const exchange = () => {
+  it('costs third parties no control packet for messages directed to others', async () => {
+    const exchange = async () => {
       alice.publish(['bob']);
       alice.publish();
-      world.clock.run(200);
+      await world.run(200);
     };
-    world.clock.run(10_000);
+    await world.run(10_000);
     const before = world.server.control.sent;
-    for (let i = 0; i < 100; i++) exchange();
+    for (let i = 0; i < 100; i++) await exchange();
     expect(world.server.control.sent).to.equal(before);
     expect(log(carol, 'alice')).to.have.length(100);
   });
 
-  it('keeps the envelope within 32 bytes after messages directed to many', () => {
+  it('keeps the envelope within 32 bytes after messages directed to many', async () => {
     const others = Array.from({ length: 20 }, (_, i) => `guest${i}`);
-    missing(() => [...others, 'bob'].forEach((identity) => alice.publish([identity])));
+    await missing(() => [...others, 'bob'].forEach((identity) => alice.publish([identity])));
     alice.publish();
-    const { history, numbering } = alice.delivery;
-    expect(frameSize(history.packets.get(numbering.last)!.frame)).to.be.at.most(32);
-    world.clock.run(500);
+    const { history, numbering } = alice.parts;
+    expect(frameSize(history.get(numbering.last)!.frame)).to.be.at.most(32);
+    await world.run(500);
     expect(log(bob, 'alice')).to.eql([20, 21]);
   });
 
-  it('reports a counted gap past maxAge, and goes on', () => {
-    open(2000);
+  it('reports a counted gap past maxAge, and goes on', async () => {
+    await open(2000);
     alice.publish();
-    world.clock.run(500);
+    await world.run(500);
     world.drop(bob, 3000);
     alice.publish();
     alice.publish();
-    world.clock.run(3000);
+    await world.run(3000);
     alice.publish();
-    world.clock.run(500);
+    await world.run(500);
     expect(log(bob, 'alice')).to.eql([0, 'gap of 2', 3]);
   });
 
-  it('reports a gap past the retention bound, and repairs the rest', () => {
+  it('reports a gap past the retention bound, and repairs the rest', async () => {
     world.drop(bob, 20_000);
     for (let i = 0; i < 700; i++) alice.publish([], 60_000);
-    world.clock.run(20_000);
-    bob.loseSignal();
-    world.clock.run(30_000);
+    await world.run(20_000);
+    bob.connection.loseSignal();
+    await world.run(30_000);
     const [gap, ...repaired] = log(bob, 'alice');
     expect(gap).to.equal(`gap of ${700 - repaired.length}`);
     expect(repaired.length * 60_000).to.be.within(0.95 * MAX_RETAINED_BYTES, MAX_RETAINED_BYTES);
   });
 
-  it('reports a gap at once to a receiver that cannot ask', () => {
-    const [mute] = world.gather({ mute: 'mute' });
+  it('reports a gap at once to a receiver that cannot ask', async () => {
+    const [mute] = await world.gather({ mute: 'mute' });
     alice.publish();
-    world.clock.run(200);
+    await world.run(200);
     world.drop(mute, 200);
     alice.publish();
-    world.clock.run(200);
+    await world.run(200);
     alice.publish();
-    world.clock.run(100);
+    await world.run(100);
     expect(log(mute, 'alice')).to.eql([0, 'gap of 1', 2]);
   });
 
-  it('reports a gap when the sender left while the receiver was away', () => {
+  it('reports a gap when the sender left while the receiver was away', async () => {
     alice.publish();
-    world.clock.run(200);
-    bob.goOffline(22_000);
+    await world.run(200);
+    bob.connection.goOffline(22_000);
     alice.publish();
-    world.clock.run(10_000);
+    await world.run(10_000);
     alice.leave();
-    world.clock.run(50_000);
+    await world.run(50_000);
     expect(log(bob, 'alice')).to.eql([0, 'gap']);
   });
 
-  it('gives a late joiner and a reloaded page no history', () => {
-    missing(() => alice.publish());
+  it('gives a late joiner and a reloaded page no history', async () => {
+    await missing(() => alice.publish());
     bob.leave();
-    const [reloaded, dave] = world.gather({ bob: 'fork', dave: 'fork' });
+    const [reloaded, dave] = await world.gather({ bob: 'fork', dave: 'fork' });
     alice.publish();
-    world.clock.run(5000);
+    await world.run(5000);
     expect(log(reloaded, 'alice')).to.eql([1]);
     expect(log(dave, 'alice')).to.eql([1]);
   });
 
-  it('gives a removed participant nothing from its time outside, even if it names its old SID', () => {
+  it('gives a removed participant nothing from its time outside, even if it names its old SID', async () => {
     alice.publish();
-    world.clock.run(200);
-    world.server.close(bob.session!, Departure.Removed);
+    await world.run(200);
+    world.server.close(bob.connection.seat!, Departure.Removed);
     alice.publish();
-    world.clock.run(200);
-    bob.rejoin(false);
-    world.clock.run(4000);
+    await world.run(200);
+    void bob.connection.restart(false);
+    await world.run(4000);
     alice.publish();
-    world.clock.run(500);
+    await world.run(500);
     expect(log(bob, 'alice')).to.eql([0, 'gap of 1', 2]);
   });
 
-  it('reports a packet of a lost session only for the stock addressee', () => {
-    world.gather({ stock: 'stock' });
-    alice.stall(1000);
+  it('reports a packet of a lost session only for the stock addressee', async () => {
+    await world.gather({ stock: 'stock' });
+    alice.connection.stall(1000);
     const [toAll, toForks] = [alice.publish(), alice.publish(['bob', 'carol'])];
-    alice.rejoin(false);
-    world.clock.run(30_000);
+    void alice.connection.restart(false);
+    await world.run(30_000);
     expect(toAll.failures.map(({ reason }) => reason)).to.eql([
       DataDeliveryErrorReason.Unconfirmed,
     ]);
@@ -152,61 +153,95 @@ describe('repair between forks', () => {
     expect(log(bob, 'alice')).to.eql([0, 1]);
   });
 
-  it('still knows a silent fork long after missing its Hello', () => {
-    world.clock.run(10_000);
+  it('still knows a silent fork long after missing its Hello', async () => {
+    await world.run(10_000);
     world.drop(alice, 10_000);
-    bob.rejoin(false);
-    world.clock.run(60_000);
+    void bob.connection.restart(false);
+    await world.run(60_000);
     alice.publish();
     const flush = alice.flush();
-    world.clock.run(500);
+    await world.run(500);
     expect(flush.result!.confirmed).to.have.members(['bob', 'carol']);
   });
 
-  it('stops taking an identity for a fork once a silent stock page holds it', () => {
-    bob.goOffline(100);
+  it('stops taking an identity for a fork once a silent stock page holds it', async () => {
+    bob.connection.goOffline(100);
     bob.leave();
-    world.gather({ bob: 'stock' });
+    await world.gather({ bob: 'stock' });
     alice.publish();
     alice.flush();
-    world.clock.run(30_000);
+    await world.run(30_000);
     alice.publish();
     const flush = alice.flush();
-    world.clock.run(500);
+    await world.run(500);
     expect(flush.result).to.eql({ confirmed: ['carol'], unconfirmed: ['bob'] });
   });
 
-  it('spares the server the sequence in a flood among forks, and still loses nothing', () => {
+  it('keeps the wire sequence in a flood, so that a stock peer gets its replay', async () => {
+    const [stock] = await world.gather({ stock: 'stock' });
     for (let i = 0; i < 3000; i++) alice.publish();
-    world.clock.run(alice.latency);
-    expect(alice.session!.mark).to.equal(FLOOD_RATE);
-    alice.reopenChannel();
-    world.clock.run(100);
-    for (let i = 0; i < 3000; i++) alice.publish();
-    alice.rejoin(false);
-    world.clock.run(5000);
-    expect(alice.sent.flatMap(({ failures }) => failures)).to.eql([]);
-    expect(log(bob, 'alice')).to.eql(alice.sent.map(({ serial }) => serial));
-  });
-
-  it('keeps the sequence in a flood that a stock peer receives', () => {
-    const [stock] = world.gather({ stock: 'stock' });
-    for (let i = 0; i < 3000; i++) alice.publish();
-    world.clock.run(alice.latency);
-    alice.reopenChannel();
-    world.clock.run(5000);
-    expect(alice.session!.mark).to.equal(3000);
+    alice.connection.closeChannel();
+    await world.run(5000);
+    expect(alice.connection.seat!.mark).to.equal(3000);
     expect(log(stock, 'alice').slice(-1500)).to.eql(
       alice.sent.slice(-1500).map(({ serial }) => serial),
     );
   });
 
-  it('names the forks that confirmed a flush, without waiting for a stock peer', () => {
-    world.gather({ stock: 'stock' });
-    missing(() => alice.publish());
+  it('names the forks that confirmed a flush, without waiting for a stock peer', async () => {
+    await world.gather({ stock: 'stock' });
+    await missing(() => alice.publish());
     const flush = alice.flush();
-    world.clock.run(500);
+    await world.run(500);
     expect(flush.result!.confirmed).to.have.members(['bob', 'carol']);
     expect(flush.result!.unconfirmed).to.eql(['stock']);
+  });
+
+  it('raises no gap for what a sender wrote while it was hidden, and confirms none of it', async () => {
+    alice.publish();
+    await world.run(200);
+    alice.connection.setTraits({ hidden: true });
+    const hidden = alice.track();
+    await world.run(4000);
+    alice.connection.setTraits({ hidden: false });
+    alice.publish();
+    await world.run(5000);
+    expect([log(bob, 'alice'), log(bob, '')]).to.eql([[0, 2], [1]]);
+    expect(hidden.statuses.at(-1)).to.deep.include({ confirmed: [], done: true });
+    hidden.known.length = 0;
+  });
+
+  it('does not wait for a fork that lost its permission', async () => {
+    bob.kind = 'mute';
+    bob.connection.setTraits({ mute: true });
+    await world.run(4000);
+    alice.publish();
+    const flush = alice.flush();
+    await world.run(300);
+    expect(flush.result).to.eql({ confirmed: ['carol'], unconfirmed: ['bob'] });
+  });
+
+  it('reports, on leaving, what a fork has not confirmed, and names only that fork', async () => {
+    world.drop(bob, 60_000);
+    const message = alice.publish();
+    await world.run(10_000);
+    void alice.drainAndLeave();
+    await world.run(2100);
+    expect(message.failures.map(({ identities }) => identities)).to.eql([['bob']]);
+  });
+
+  it('lets nothing expire by default while a slow link works off the queue', async () => {
+    alice.connection.seat!.uplink.rate = 250;
+    for (let i = 0; i < 1300; i++) alice.publish([], 15_000);
+    await world.run(100_000);
+    expect(log(bob, 'alice')).to.have.length(1300);
+  });
+
+  it('goes on writing while only signalling is lost', async () => {
+    alice.connection.loseSignal(12_000);
+    await world.run(600);
+    alice.publish();
+    await world.run(500);
+    expect(log(bob, 'alice')).to.eql([0]);
   });
 });

@@ -1,7 +1,6 @@
-import { DisconnectReason, JoinResponse } from '@livekit/protocol';
+import { DisconnectReason } from '@livekit/protocol';
 import { expect } from 'chai';
 import sinon from 'sinon';
-import { FLOOD_RATE } from '../../room/delivery/limits';
 import { Room, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 describe('RTCEngine', () => {
@@ -59,7 +58,7 @@ describe('RTCEngine', () => {
 
   it('keeps a flood intact on a channel that detaches its buffers', async () => {
     const { engine, channel, publish } = joinedRoom();
-    const bytes = Array.from({ length: FLOOD_RATE + 100 }, (_, i) => i % 256);
+    const bytes = Array.from({ length: 1100 }, (_, i) => i % 256);
     bytes.forEach((byte) => void publish(byte));
     await engine.resendReliableMessagesForResume(0);
     expect(channel.written.map(([, byte]) => byte)).to.eql([...bytes, ...bytes]);
@@ -130,7 +129,7 @@ describe('RTCEngine', () => {
 
   it('changes sessions before the wire sequence would wrap', async () => {
     const { engine, channel, publish, reconnect } = joinedRoom();
-    engine.data.delivery.sender.restart(2 ** 32 - 2);
+    engine.reliableData().session.delivery.parts.transmitter.restart(2 ** 32 - 2);
     await publish(1);
     void publish(2);
     await time.pass(1);
@@ -241,18 +240,35 @@ describe('RTCEngine', () => {
     expect(disconnected.args).to.eql([[DisconnectReason.PARTICIPANT_REMOVED]]);
   });
 
-  it('does not publish tracks again when a rejoin completes during the drain', async () => {
+  it('unpublishes at once, and keeps its own reason when the server ends it during the drain', async () => {
     const { room, engine, publish } = joinedRoom();
-    const republish = sinon.stub(room.localParticipant, 'republishAllTracks').resolves();
-    engine.emit('restarting');
+    const unpublish = sinon.stub(room.localParticipant, 'unpublishTrack').resolves();
+    const track = { stopMonitor() {} };
+    room.localParticipant.trackPublications.set('TR_1', { track } as any);
+    const disconnected = sinon.spy();
+    room.on('disconnected', disconnected);
     await publish(1);
-    void room.disconnect();
+    void room.disconnect(false);
     await time.pass(1);
-    const response = new JoinResponse({ participant: { identity: 'alice', sid: 'PA_again' } });
-    engine.emit('signalRestarted', response, new AbortController().signal);
-    await time.pass(1);
-    expect(room.localParticipant.sid).to.equal('PA_again');
-    expect(republish.called).to.equal(false);
+    expect(unpublish.args).to.eql([[track, false]]);
+    expect(disconnected.called).to.equal(false);
+    engine.emit('disconnected', DisconnectReason.DUPLICATE_IDENTITY);
+    await time.pass(10);
+    expect(disconnected.args).to.eql([[DisconnectReason.CLIENT_INITIATED]]);
+  });
+
+  it('gives each call a promise of its own, and keeps its destinations when the app changes its list', async () => {
+    const { channel, publish } = joinedRoom();
+    const destinationIdentities = ['bob'];
+    channel.bufferedAmount = 2 << 20;
+    const first = publish(1, { destinationIdentities });
+    destinationIdentities[0] = 'carol';
+    expect(publish(2, { destinationIdentities })).not.to.equal(first);
+    channel.drain();
+    const lists = channel.packets
+      .slice(-2)
+      .map(({ value }) => (value.value as any).destinationIdentities);
+    expect(lists).to.eql([['bob'], ['carol']]);
   });
 
   it('names the option that is wrong', () => {

@@ -1,22 +1,18 @@
 import { BinaryWriter, ScalarType, WireType, proto3 } from '@bufbuild/protobuf';
-import { DataPacket, UserPacket } from '@livekit/protocol';
+import { DataPacket, EncryptedPacketPayload, UserPacket } from '@livekit/protocol';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { BURST_OVERHEAD } from '../../room/delivery/Burst';
-import {
-  CARRIER,
-  FRAME_FIELD,
-  Kind,
-  frameSize,
-  putRunStamp,
-  readFrame,
-  stamp,
-} from '../../room/delivery/frame';
-import { MAX_SIDS, MAX_TAGS } from '../../room/delivery/limits';
-import { Reader } from '../../room/delivery/protobuf';
-import { Label, writeUserPacket } from '../../room/delivery/userPacket';
-import { readPacket } from '../../room/reliable/packets';
+import { MAX_HOLES, MAX_SIDS, MAX_TAGS } from '../../room/core/limits';
+import { Kind, readFrame } from '../../room/core/wire/frame';
+import { hashMessageId } from '../../room/core/wire/messageId';
+import { PING_PREFIX, writePing, writePingAnswer } from '../../room/core/wire/ping';
+import { Reader } from '../../room/core/wire/protobuf';
+import { CARRIER, frameSize, stamp } from '../../room/core/wire/stamp';
+import { writeUserPacket } from '../../room/core/wire/userPacket';
+import { readPacket } from '../../room/livekit/codec/incoming';
+import { toContent } from '../../room/livekit/codec/outgoing';
 
+const FRAME_FIELD = 50001;
 const RUNS = { numRuns: 2000, seed: 1 };
 const { UINT32, UINT64, FIXED32, STRING } = ScalarType;
 
@@ -27,7 +23,7 @@ const ReferenceFrame = proto3.makeMessageType<any>(
     [
       ['version', UINT32],
       ['kind', UINT32],
-      ['stream', FIXED32],
+      ['epoch', FIXED32],
       ['n', UINT64],
       ['skip', UINT64],
       ['run', UINT64],
@@ -38,6 +34,11 @@ const ReferenceFrame = proto3.makeMessageType<any>(
       ['until', UINT64],
       ['tags', FIXED32, true],
       ['sids', STRING, true],
+      ['holes', UINT64, true],
+      ['exact', UINT32],
+      ['round', UINT64],
+      ['id', UINT64],
+      ['part', UINT32],
     ] as const
   ).map(([name, T, repeated], i) => ({ no: i + 1, name, kind: 'scalar' as const, T, repeated })),
 );
@@ -55,7 +56,7 @@ const frames = fc
   .record(
     {
       kind: fc.nat(Kind.Bye),
-      stream: uint32,
+      epoch: uint32,
       n: count,
       skip: count,
       run: count,
@@ -64,10 +65,15 @@ const frames = fc
       from: count,
       lost: count,
       until: count,
+      holes: fc.array(count, { minLength: 1, maxLength: 2 * MAX_HOLES }),
+      exact: uint32,
+      round: count,
+      id: count,
+      part: uint32,
       tags: fc.array(uint32, { minLength: 1, maxLength: 50 }),
       sids: fc.array(fc.string({ maxLength: 20 }), { minLength: 1, maxLength: MAX_SIDS }),
     },
-    { requiredKeys: ['kind', 'stream', 'n'], noNullPrototype: true },
+    { requiredKeys: ['kind', 'epoch', 'n'], noNullPrototype: true },
   )
   .filter(({ n, skip = 0 }) => skip < n);
 const users = fc.record({
@@ -81,11 +87,8 @@ describe('the hand-written codec', () => {
   it('writes a user packet byte for byte as @bufbuild/protobuf does', () => {
     fc.assert(
       fc.property(users, (user) => {
-        const { payload, participantIdentity, destinationIdentities, topic } = user;
         const expected = new DataPacket({ value: { case: 'user', value: new UserPacket(user) } });
-        expect(
-          writeUserPacket(payload, new Label(participantIdentity, destinationIdentities, topic)),
-        ).to.eql(expected.toBinary());
+        expect(writeUserPacket(user, user.destinationIdentities)).to.eql(expected.toBinary());
       }),
       RUNS,
     );
@@ -111,7 +114,11 @@ describe('the hand-written codec', () => {
     fc.assert(
       fc.property(packets, (fields) => {
         const bytes = new DataPacket(fields).toBinary();
-        expect(readPacket(bytes).packet).to.eql(DataPacket.fromBinary(bytes));
+        const expected = DataPacket.fromBinary(bytes);
+        // As upstream, for old servers.
+        if (expected.value.case === 'user')
+          expected.participantIdentity ||= expected.value.value.participantIdentity;
+        expect(readPacket(bytes).packet).to.eql(expected);
       }),
       RUNS,
     );
@@ -136,24 +143,44 @@ describe('the hand-written codec', () => {
     );
   });
 
-  it('stamps a message of a burst as any other, within the room that a burst leaves for it', () => {
-    const orZero = fc.option(uint32, { nil: 0 });
-    fc.assert(
-      fc.property(orZero, orZero, count, count, (sequence, stream, n, run) => {
-        const frame = stream ? { kind: Kind.Data, stream, n, run } : undefined;
-        // A user packet's two tags and lengths need the rest.
-        const bytes = new Uint8Array(BURST_OVERHEAD - 6);
-        const end = putRunStamp(bytes, 0, sequence, stream, n, run);
-        expect(bytes.subarray(0, end)).to.eql(stamp(new Uint8Array(), [], sequence, frame));
-      }),
-      RUNS,
-    );
+  it('gives the E2EE worker what upstream gives it, for every kind of packet', () => {
+    for (const { localName } of DataPacket.fields.list().filter(({ oneof }) => oneof)) {
+      const packet = new DataPacket({ value: { case: localName as 'user', value: {} } });
+      const isPlain = [
+        'sipDtmf',
+        'metrics',
+        'speaker',
+        'transcription',
+        'encryptedPacket',
+      ].includes(localName);
+      const expected = isPlain
+        ? undefined
+        : new EncryptedPacketPayload({ value: packet.value as any }).toBinary();
+      expect(toContent(packet, true).secret, localName).to.eql(expected);
+    }
+  });
+
+  it('writes a ping as a version 1 RPC request, and knows it and its answer again', () => {
+    const id = `${PING_PREFIX}1`;
+    const { packet, ping } = readPacket(writePing(id));
+    expect(packet.value.value).to.include({ id, version: 1, method: 'lk.reliable.ping' });
+    expect([ping, readPacket(writePingAnswer(id)).ping]).to.eql([
+      { id, isAnswer: false },
+      { id, isAnswer: true },
+    ]);
+    expect(readPacket(writePing('an RPC of the app')).ping).to.equal(undefined);
+  });
+
+  it('hashes message ids as docs/wire-format.md says, and keeps similar ones apart', () => {
+    expect(hashMessageId('line-17')).to.equal(7746086794281213);
+    const hashes = new Set(Array.from({ length: 200_000 }, (_, i) => hashMessageId(`line-${i}`)));
+    expect(hashes.size).to.equal(200_000);
   });
 
   it('keeps an untagged envelope within 32 bytes for the first 2^35 packets', () => {
     const n = 2 ** 35 - 1;
     expect(
-      frameSize({ kind: Kind.Data, stream: 2 ** 32 - 1, n, skip: n - 1, run: n }),
+      frameSize({ kind: Kind.Data, epoch: 2 ** 32 - 1, n, skip: n - 1, run: n }),
     ).to.be.at.most(32);
   });
 
@@ -163,24 +190,25 @@ describe('the hand-written codec', () => {
       .string('later')
       .tag(41, WireType.Bit64)
       .fixed64(7);
-    const bytes = Uint8Array.of(...extra.finish(), ...reference({ stream: 1, n: 2 }));
-    expect(decode(bytes)).to.eql({ kind: Kind.Data, stream: 1, n: 2 });
+    const bytes = Uint8Array.of(...extra.finish(), ...reference({ epoch: 1, n: 2 }));
+    expect(decode(bytes)).to.eql({ kind: Kind.Data, epoch: 1, n: 2 });
   });
 
   for (const [flaw, fields] of Object.entries({
     'another version': { version: 2 },
     'no version': { version: 0 },
     'an unknown kind': { kind: Kind.Bye + 1 },
-    'no stream': { stream: 0 },
+    'no epoch': { epoch: 0 },
     'a skip past the start': { skip: 5 },
     'a number past 2^53': { n: 2n ** 60n },
     'too many tags': { tags: new Array(MAX_TAGS + 1).fill(1) },
+    'too many holes': { holes: new Array(2 * MAX_HOLES + 1).fill(1) },
     'too many SIDs': { sids: new Array(MAX_SIDS + 1).fill('PA_a') },
     'an overlong SID': { sids: ['x'.repeat(65)] },
   })) {
     it(`ignores a frame with ${flaw}`, () => {
-      expect(decode(reference({ stream: 1, n: 5 }))).to.not.equal(undefined);
-      expect(decode(reference({ stream: 1, n: 5, ...fields }))).to.equal(undefined);
+      expect(decode(reference({ epoch: 1, n: 5 }))).to.not.equal(undefined);
+      expect(decode(reference({ epoch: 1, n: 5, ...fields }))).to.equal(undefined);
     });
   }
 
@@ -194,9 +222,11 @@ describe('the hand-written codec', () => {
       });
     fc.assert(
       fc.property(fc.oneof(damaged, fc.uint8Array()), (bytes) => {
-        const { tags = [], sids: _, ...numbers } = decode(bytes) ?? {};
+        const { tags = [], holes = [], sids: _, ...numbers } = decode(bytes) ?? {};
         expect(
-          [...Object.values(numbers), ...tags].every((value) => Number.isSafeInteger(value)),
+          [...Object.values(numbers), ...tags, ...holes].every((value) =>
+            Number.isSafeInteger(value),
+          ),
         ).to.equal(true);
       }),
       { ...RUNS, numRuns: 10_000 },
@@ -207,7 +237,7 @@ describe('the hand-written codec', () => {
     const junk = new BinaryWriter()
       .tag(FRAME_FIELD, WireType.LengthDelimited)
       .bytes(Uint8Array.of(255, 255));
-    const user = writeUserPacket(Uint8Array.of(7), new Label('alice', []));
+    const user = writeUserPacket({ payload: Uint8Array.of(7), participantIdentity: 'alice' }, []);
     const { packet, frame } = readPacket(Uint8Array.of(...user, ...junk.finish()));
     expect(frame).to.equal(undefined);
     expect((packet.value.value as UserPacket).payload).to.eql(Uint8Array.of(7));

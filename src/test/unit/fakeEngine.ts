@@ -88,7 +88,7 @@ export function useFakeTime() {
   beforeEach(() => {
     sinon.useFakeTimers({
       now: Date.now(),
-      toFake: ['Date', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'],
+      toFake: ['Date', 'performance', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'],
     });
     sinon.stub(globalThis, 'MessageChannel').value(undefined);
   });

@@ -1,12 +1,14 @@
 import { DataPacket, ParticipantInfo, ParticipantInfo_State } from '@livekit/protocol';
 import { expect } from 'chai';
 import sinon from 'sinon';
-import { Kind } from '../../room/delivery/frame';
+import { Kind } from '../../room/core/wire/frame';
+import { PING_PREFIX } from '../../room/core/wire/ping';
 import { type FakeChannel, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 /** The packets that a stock receiver acts on, by kind. A trailer with a reason is an abort. */
 function kinds({ packets }: FakeChannel) {
   return packets.flatMap(({ value }) => {
+    if (value.case === 'rpcRequest' && value.value.id.startsWith(PING_PREFIX)) return [];
     if (value.case !== 'streamTrailer') return [value.case];
     return value.value.streamId ? [value.value.reason ? 'abort' : 'trailer'] : [];
   });
@@ -85,8 +87,8 @@ describe('outgoing streams', () => {
 
   it('go on for a fork when a stock receiver may have lost a part', async () => {
     const { room, engine, join } = joinedRoom();
-    const hello = { kind: Kind.Hello, stream: 7, n: 1 };
-    engine.data.delivery.receive('carol', 'PA_carol', hello, {}, 0);
+    const hello = { kind: Kind.Hello, epoch: 7, n: 1 };
+    engine.reliableData().session.receive({ identity: 'carol', sid: 'PA_carol', frame: hello });
     const writer = await room.localParticipant.streamText();
     engine.emit('restarting');
     const channel = join();
@@ -167,9 +169,8 @@ describe('incoming streams from a stock sender', () => {
     expect(await Promise.race([failure, time.pass(10_000).then(() => 'open')])).to.equal('open');
   });
 
-  it('error when the rest of a declared size never comes', async () => {
+  it('stay open for as long as a live sender pauses', async () => {
     const { failure } = halfReceived();
-    await time.pass(70_000);
-    expect((await failure).reasonName).to.equal('Incomplete');
+    expect(await Promise.race([failure, time.pass(600_000).then(() => 'open')])).to.equal('open');
   });
 });

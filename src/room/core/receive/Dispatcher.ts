@@ -43,7 +43,8 @@ export class Dispatcher<P extends Arrival> {
     } else if (frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
       if (frame.to) this.receiveReply(peer, frame);
     } else {
-      if (frame.kind === Kind.Answer || frame.round) this.roundTrips.answered(peer);
+      if (frame.kind === Kind.Answer || frame.round || (frame.to && frame.kind === Kind.Data))
+        this.roundTrips.answered(peer);
       if (frame.n) roster.hearMessage(peer);
       this.inboxes.receive(peer, packet, frame);
       if (frame.kind === Kind.Bye) roster.hearBye(peer);

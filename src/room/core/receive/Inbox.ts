@@ -141,6 +141,8 @@ export class Inbox<P extends Arrival> {
     if (key) {
       this.key = key;
       this.deliverHeld();
+      const next = this.held.at(0)?.frame;
+      if (next) this.missing = Math.max(this.missing, this.previous(next));
     }
     if (from) {
       this.skip(from - 1, this.unlessHistory);

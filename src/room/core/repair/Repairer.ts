@@ -72,7 +72,8 @@ export class Repairer {
     }
   }
 
-  private answer(peer: Peer, floor: number, { until = 0, exact, round = 0 }: Frame): void {
+  private answer(peer: Peer, floor: number, ask: Frame): void {
+    const { until = 0, exact, round = 0 } = ask;
     const { context, history } = this;
     const batch = this.batches.of(peer);
     const have = Math.max(this.acks.received(peer), floor);
@@ -115,6 +116,10 @@ export class Repairer {
       packets: packets.length,
       lost: lost?.n,
     });
+    // A batch that is just what was asked for speaks for itself.
+    if (ask.key === peer.key && ask.n === have && !lost && packets.length && batch.end === until) {
+      return this.writeBatch(peer, have, packets);
+    }
     this.write(peer, CARRIER, {
       kind: Kind.Answer,
       key: peer.key,

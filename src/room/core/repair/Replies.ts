@@ -38,6 +38,9 @@ export class Replies {
   /** The last batch that is known to be past, whatever of it arrived. */
   private round = 0;
 
+  /** Echoed in an Ask, to show that no Answer is needed to bring it. */
+  private key = 0;
+
   private advancedAt = 0;
 
   private repliedAt = 0;
@@ -55,8 +58,9 @@ export class Replies {
   }
 
   /** Takes a Tip, a Probe or an Answer. */
-  hear({ kind, n, to, round, until = 0 }: Frame): void {
+  hear({ kind, n, to, key, round, until = 0 }: Frame): void {
     const { ask } = this;
+    this.key = key ?? this.key;
     if (kind === Kind.Answer && ask) {
       ask.batchEnd = until;
       ask.quietSince = this.context.now();
@@ -139,12 +143,12 @@ export class Replies {
   }
 
   private sendAsk(backoff: number): void {
-    const { context, have, missing, round } = this;
+    const { context, have, missing, round, key } = this;
     this.ask = { have, batchEnd: 0, backoff, quietSince: context.now() };
     context.alarm(this.retryAt(this.ask));
     context.log('ask', { from: this.peer.identity, after: have, until: missing });
     this.roundTrips.asked(this.peer);
-    this.send({ kind: Kind.Ask, n: have, until: missing, round });
+    this.send({ kind: Kind.Ask, n: have, until: missing, round, key });
   }
 
   private sendAck(): void {

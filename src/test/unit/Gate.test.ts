@@ -1,11 +1,12 @@
 import { expect } from 'chai';
-import { Hold, SenderGate } from '../../room/delivery/SenderGate';
-import { MAX_HELD_BYTES_PER_SENDER, SENDER_WAIT } from '../../room/delivery/limits';
+import { Acquaintance, Gate, Hold } from '../../room/core/receive/Gate';
+import { MAX_HELD_BYTES_PER_SENDER, SENDER_WAIT } from '../../room/core/limits';
 
-describe('SenderGate', () => {
+describe('Gate', () => {
   let now: number;
+  let stranger: Acquaintance;
   let known: Set<string>;
-  let gate: SenderGate<{ identity: string; sid: string; size: number; hold: Hold; name: string }>;
+  let gate: Gate<{ identity: string; sid: string; size: number; hold: Hold; name: string }>;
 
   function add(
     name: string,
@@ -25,10 +26,13 @@ describe('SenderGate', () => {
 
   beforeEach(() => {
     now = 0;
+    stranger = Acquaintance.Awaited;
     known = new Set(['old']);
-    gate = new SenderGate({
+    gate = new Gate({
       now: () => now,
-      isKnown: (identity, sid) => known.has(identity) || known.has(sid),
+      log: () => {},
+      acquaintance: (identity, sid) =>
+        known.has(identity) || known.has(sid) ? Acquaintance.Settled : stranger,
       gaveUp: (sid) => known.add(sid),
     });
   });
@@ -45,6 +49,7 @@ describe('SenderGate', () => {
 
   it('gives up on a name once, not for every message', () => {
     add('first', Hold.ForSender);
+    expect(release()).to.eql([]);
     now = SENDER_WAIT - 1;
     expect(release()).to.eql([]);
     now += 1;
@@ -53,18 +58,20 @@ describe('SenderGate', () => {
     expect(release()).to.eql(['second']);
   });
 
-  it('lets an RPC take along what is before it, but not what follows', () => {
-    add('before', Hold.ForSender);
-    add('rpc', Hold.Never);
-    add('after', Hold.ForSender);
-    expect(release()).to.eql(['before', 'rpc']);
+  it('does not give up while the room is still reconnecting', () => {
+    stranger = Acquaintance.Deferred;
+    add('first', Hold.ForSender);
+    add('rpc', Hold.InLine);
+    for (; now < 3 * SENDER_WAIT; now += SENDER_WAIT) expect(release()).to.eql([]);
+    known.add('new');
+    expect(release()).to.eql(['first', 'rpc']);
   });
 
   it('keeps the order while an earlier packet is being decrypted', () => {
-    const slow = add('slow', Hold.Pending, { identity: 'old' });
-    add('rpc', Hold.Never, { identity: 'old' });
+    const slow = add('slow', Hold.Encrypted, { identity: 'old' });
+    add('rpc', Hold.InLine, { identity: 'old' });
     expect(release()).to.eql([]);
-    gate.classify(slow, Hold.ForSender);
+    slow.hold = Hold.ForSender;
     expect(release()).to.eql(['slow', 'rpc']);
   });
 

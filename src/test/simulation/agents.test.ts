@@ -1,0 +1,122 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { Departure } from '../../room/core/peers/Peer';
+import type { Kind } from './Member';
+import type { Page } from './Page';
+import { World, log } from './World';
+
+async function call(others: Record<string, Kind> = {}, seed = 1) {
+  const world = new World(seed);
+  const [agent, alice] = await world.gather({ agent: 'agent', alice: 'fork', ...others });
+  return { world, agent, alice };
+}
+
+/** Publishes ten messages a second. */
+async function talk(world: World, page: Page, seconds: number) {
+  for (let i = 0; i < 10 * seconds; i++) {
+    page.publish();
+    await world.run(100);
+  }
+}
+
+const FAULTS: Record<string, (page: Page) => unknown> = {
+  rejoin: ({ connection }) => connection.restart(false, 3000),
+  blip: ({ connection }) => connection.goOffline(4000),
+  outage: ({ connection }) => connection.goOffline(17_000),
+  longOutage: ({ connection }) => connection.goOffline(25_000),
+};
+
+describe('a call with an agent', () => {
+  it('has one gap for each reconnect that cost any of its messages, and no other', async () => {
+    const round = fc.record({
+      fault: fc.constantFrom(...Object.keys(FAULTS)),
+      after: fc.nat(24_000),
+      lines: fc.nat(3),
+    });
+    const rounds = fc.array(round, { minLength: 1, maxLength: 4 });
+    const property = fc.asyncProperty(fc.nat(), rounds, async (seed, all) => {
+      const { world, agent, alice } = await call({}, seed);
+      for (const { fault, after, lines } of all) {
+        const before = log(alice, 'agent').length;
+        FAULTS[fault](alice);
+        await world.run(after);
+        for (let i = 0; i < lines; i++) agent.publish();
+        await world.run(40_000);
+        const heard = log(alice, 'agent').slice(before);
+        const missed = lines - heard.filter((each) => each !== 'gap').length;
+        expect(heard.filter((each) => each === 'gap')).to.have.length(missed ? 1 : 0);
+      }
+    });
+    await fc.assert(property, { numRuns: 300, seed: 1 });
+  });
+
+  it('has no gap for answers to our own ping that were lost', async () => {
+    const { world, alice } = await call();
+    world.drop(alice, 1000);
+    await talk(world, alice, 1);
+    void alice.connection.restart(false);
+    await world.run(10_000);
+    expect(log(alice, 'agent')).to.eql([]);
+  });
+
+  it('has no gap for a sender that also writes to others', async () => {
+    const { world, agent, alice } = await call({ bob: 'stock' });
+    const whisper = () => agent.publish(['bob']);
+    whisper();
+    agent.publish();
+    await world.run(100);
+    void alice.connection.restart(false, 3000);
+    whisper();
+    await world.run(10_000);
+    agent.publish();
+    await world.run(100);
+    expect(log(alice, 'agent')).to.eql([1, 3]);
+  });
+
+  it('holds the backlog until the agent lists us again, 3 s at most', async () => {
+    const { world, agent, alice } = await call();
+    void alice.connection.restart(false);
+    const line = alice.publish();
+    const start = world.clock.now();
+    await world.run(10_000);
+    expect(agent.heard.get('alice')).to.eql([{ id: 0, isRepair: false, isNamed: true }]);
+    expect(line.writtenAt! - start).to.be.within(1000, 3200);
+  });
+
+  it('does not hold it in a room without an agent', async () => {
+    const world = new World();
+    const [alice] = await world.gather({ alice: 'fork', bob: 'stock' });
+    void alice.connection.restart(false);
+    const line = alice.publish();
+    await world.run(200);
+    expect(line.writtenAt).to.be.a('number');
+  });
+
+  for (const [fault, cause] of Object.entries({
+    'the SID is lost': (page: Page) => page.connection.restart(false),
+    'the server ends the call': (page: Page) => page.leave(Departure.Removed),
+  })) {
+    it(`reports nothing that reached the server a second before ${fault}`, async () => {
+      const { world, alice } = await call();
+      await talk(world, alice, 10);
+      const early = alice.sent.slice(0, -10);
+      cause(alice);
+      await world.run(30_000);
+      expect(early.flatMap(({ failures }) => failures)).to.eql([]);
+      expect(alice.sent.at(-1)!.failures).to.have.length(1);
+    });
+  }
+
+  it('pings twice a second at most in a large room, and not at all when idle', async () => {
+    const crowd = Array.from({ length: 50 }, (_, i): [string, Kind] => [`guest${i}`, 'stock']);
+    const { world, alice } = await call(Object.fromEntries(crowd));
+    const { pings } = world.server;
+    pings.length = 0;
+    await talk(world, alice, 10);
+    await world.run(1000);
+    expect(pings.length).to.be.within(10, 21);
+    pings.length = 0;
+    await world.run();
+    expect(pings).to.eql([]);
+  });
+});
