@@ -116,7 +116,7 @@ describe('schedules that once broke the promise', () => {
       [
         [0, 0, 'broadcast'],
         [0, 0, 'demote'],
-        [0, 0, 'loseSignal', 0.6],
+        [0, 0, 'signalDown', 0.3],
       ],
     );
   });

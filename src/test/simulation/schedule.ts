@@ -34,8 +34,7 @@ const SURVIVABLE = {
     for (let i = 0; i <= amount * 8; i++) page.publish([], 30_000);
   },
   flush: (page) => page.flush(),
-  loseSignal: ({ connection }, { amount }) =>
-    connection.loseSignal(amount > 0.5 ? 8000 * amount : 0),
+  loseSignal: ({ connection }) => connection.loseSignal(),
   stall: ({ connection }, { amount }) => connection.stall(4000 * amount),
   blip: ({ connection }, { amount }) => connection.goOffline(5000 * amount),
   rejoin: ({ connection }, { amount }) => connection.restart(true, 50 + 2000 * amount),
@@ -57,6 +56,7 @@ function replace(how: Departure): Action {
 /** What may cost a message, as long as somebody is told. */
 const HARSH = {
   outage: ({ connection }, { amount }) => connection.goOffline(70_000 * amount),
+  signalDown: ({ connection }, { amount }) => connection.loseSignal(15_000 * amount),
   flood: (page) => {
     for (let i = 0; i < 30; i++) page.publish([], 50_000);
   },

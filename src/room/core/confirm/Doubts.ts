@@ -9,15 +9,12 @@ import {
 } from '../limits';
 import type { Peer } from '../peers/Peer';
 import type { Announcer } from '../repair/Announcer';
-import type { Written } from '../send/History';
+import type { History, Written } from '../send/History';
 import type { SendQueue } from '../send/SendQueue';
 import { type Acks, type Verdict, type Witness, witness } from './Acks';
 
 interface Doubt {
-  readonly message: Message;
-  readonly n: number;
-  readonly size: number;
-  readonly isBroadcast: boolean;
+  readonly packet: Written;
   /** Shared between broadcasts. Those that cannot confirm come first. */
   readonly witnesses: readonly Witness[];
   /** How many of `witnesses` have a verdict, and the identities of those that it went against. */
@@ -30,52 +27,46 @@ export function witnesses(peers: Iterable<Peer>): Witness[] {
   return [...peers].map(witness).sort((a, b) => a.epoch - b.epoch);
 }
 
+const sizeOf = ({ bytes }: Written): number => bytes.length + PACKET_OVERHEAD;
+
 /** Written messages that may not have arrived. Each is confirmed by all addressees, or reported. */
 export class Doubts {
-  private doubts: Doubt[] = [];
+  private readonly doubts = new Map<Message, Doubt>();
 
   private bytes = 0;
 
   constructor(
     private readonly context: Context,
     private readonly queue: Pick<SendQueue, 'fail'>,
+    private readonly history: Pick<History, 'accepted'>,
     private readonly acks: Pick<Acks, 'has' | 'advancedAt'>,
     private readonly announcer: Pick<Announcer, 'probe'>,
   ) {}
 
   get isEmpty(): boolean {
-    return !this.doubts.length;
+    return !this.doubts.size;
   }
 
   messages(): Message[] {
-    return this.doubts.map(({ message }) => message);
+    return [...this.doubts.keys()];
   }
 
-  add({ message, frame, framed, bytes, audience }: Written, asked: readonly Witness[]): void {
+  /** Adds to any doubt that there already is about this message. */
+  add(packet: Written, asked: readonly Witness[]): void {
     const { context } = this;
-    const size = bytes.length + PACKET_OVERHEAD;
-    const doubt: Doubt = {
-      message: message!,
-      n: frame.n,
-      size,
-      isBroadcast: !audience.length,
-      witnesses: asked,
-      judged: 0,
-      lacking: [],
-      since: context.now(),
-    };
-    // Without a frame it is never repaired, whatever its addressees ack.
-    if (!framed || !asked.length) {
-      const addressees = asked.filter(({ since }) => audience.length || since < frame.n);
-      this.report(
-        message!,
-        addressees.map(({ peer }) => peer.identity),
-      );
-    } else if (!this.settle(doubt, !context.speaks || this.bytes + size > MAX_RETAINED_BYTES)) {
-      this.doubts.push(doubt);
-      this.bytes += size;
-      context.alarm();
-    }
+    const message = packet.message!;
+    const earlier = this.doubts.get(message)?.witnesses;
+    this.remove(packet);
+    const all = earlier
+      ? [...earlier, ...asked.filter(({ peer }) => earlier.every((each) => each.peer !== peer))]
+      : asked;
+    if (!all.length || this.bytes + sizeOf(packet) > MAX_RETAINED_BYTES)
+      return this.report(message, []);
+    const doubt = { packet, witnesses: all, judged: 0, lacking: [], since: context.now() };
+    if (this.settle(doubt, !context.speaks)) return;
+    this.doubts.set(message, doubt);
+    this.bytes += sizeOf(packet);
+    context.alarm();
   }
 
   /** Time that we spent offline is not held against the addressees. */
@@ -86,41 +77,52 @@ export class Doubts {
   /** With `isFinal`, nobody gets more time. */
   review(isFinal: boolean): void {
     const lastAsked = new Map<readonly Witness[], number>();
-    this.doubts = this.doubts.filter((doubt) => {
-      if (this.settle(doubt, isFinal)) {
-        this.bytes -= doubt.size;
-        return false;
-      }
-      lastAsked.set(doubt.witnesses, doubt.n);
-      return true;
-    });
+    for (const doubt of this.doubts.values()) {
+      if (this.settle(doubt, isFinal)) this.remove(doubt.packet);
+      else
+        lastAsked.set(
+          doubt.witnesses,
+          Math.max(doubt.packet.frame.n, lastAsked.get(doubt.witnesses) ?? 0),
+        );
+    }
     lastAsked.forEach((n, all) => all.forEach(({ peer }) => this.announcer.probe(peer, n)));
   }
 
-  /** The one report waits for every addressee, so that it names all who may lack the message. */
+  /** The one report names all who may lack the message, so it waits for each of them and for the server. */
   private settle(doubt: Doubt, isFinal: boolean): boolean {
-    const { message, witnesses, lacking } = doubt;
+    const { packet, witnesses, lacking } = doubt;
+    const message = packet.message!;
     if (message.state === MessageState.Closed) return true;
     const known = lacking.length;
     for (; doubt.judged < witnesses.length; doubt.judged++) {
       const verdict = this.verdict(doubt, witnesses[doubt.judged], isFinal);
-      if (verdict === undefined) {
-        if (lacking.length > known) message.onLacking(lacking);
-        return false;
-      }
+      if (verdict === undefined) break;
       if (!verdict) lacking.push(witnesses[doubt.judged].peer.identity);
+    }
+    if (
+      doubt.judged < witnesses.length ||
+      (lacking.length && packet.frame.n > this.history.accepted)
+    ) {
+      if (lacking.length > known) message.onLacking(lacking);
+      return false;
     }
     if (lacking.length) this.report(message, lacking);
     return true;
   }
 
-  private verdict({ isBroadcast, n, since }: Doubt, addressee: Witness, isFinal: boolean): Verdict {
-    if (isBroadcast && n <= addressee.since) return true;
-    const verdict = this.acks.has(addressee, n - 1, n);
+  private verdict({ packet, since }: Doubt, addressee: Witness, isFinal: boolean): Verdict {
+    const { n } = packet.frame;
+    if (!packet.audience.length && n <= addressee.since) return true;
+    // Without a frame it is never repaired, whatever its addressees ack.
+    const verdict = packet.framed && this.acks.has(addressee, n - 1, n);
     if (verdict !== undefined) return verdict;
     const renewed = Math.max(since, this.acks.advancedAt(addressee.peer)) + GRACE_AFTER_LOSS;
     const deadline = Math.min(renewed, since + MAX_CONFIRMATION_WAIT);
     return isFinal || this.context.due(deadline) ? false : undefined;
+  }
+
+  private remove(packet: Written): void {
+    if (this.doubts.delete(packet.message!)) this.bytes -= sizeOf(packet);
   }
 
   private report(message: Message, identities: string[]): void {

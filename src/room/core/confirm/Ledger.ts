@@ -35,11 +35,12 @@ export class Ledger {
   doubtUnaccepted(): void {
     const { history } = this;
     const everyone = witnesses(this.roster.expected());
-    for (const packet of history.after(history.accepted)) {
+    const packets = history.after(history.accepted);
+    history.accept(this.numbering.last);
+    for (const packet of packets) {
       const { audience } = packet;
       this.doubts.add(packet, audience.length ? witnesses(audience) : everyone);
     }
-    history.accept(this.numbering.last);
   }
 
   /** We are leaving, so repair ends for the forks that are away or have not answered. */
