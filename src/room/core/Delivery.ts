@@ -216,7 +216,7 @@ export class Delivery<P extends Arrival> implements Context {
   setLink(link: LinkState): void {
     const { parts, link: was } = this;
     const { presumption, history, roster } = parts;
-    if (link === was) return;
+    if (link === was || this.refusal === DataDeliveryErrorReason.Disconnected) return;
     this.link = link;
     if (link === LinkState.Down) parts.stockGaps.disconnected();
     if (was === LinkState.Down) {

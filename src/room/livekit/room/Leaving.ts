@@ -9,12 +9,14 @@ const UNLOAD_EVENTS = ['pagehide', 'beforeunload', 'freeze'];
 /** The rooms of this page whose `disconnect()` is waiting for their data. */
 const draining = /* @__PURE__ */ new Set<CoreRoom>();
 
-function identityIn(token: string): string | undefined {
+/** Whether joining with this token would take the place that `room` has at the server. */
+function displaces(token: string, room: CoreRoom): boolean {
   try {
-    return decodeJwt<{ sub?: string }>(token).sub;
+    const { sub, video } = decodeJwt<{ sub?: string; video?: { room?: string } }>(token);
+    return sub === room.localParticipant.identity && video?.room === room.name;
   } catch {
     // The server will say what is wrong with it.
-    return undefined;
+    return false;
   }
 }
 
@@ -45,9 +47,7 @@ export class Leaving {
    */
   beforeConnect(token: string): Promise<unknown> | undefined {
     this.finishDisconnect();
-    const others = [...draining].filter(
-      (room) => room.localParticipant.identity === identityIn(token),
-    );
+    const others = [...draining].filter((room) => displaces(token, room));
     if (!others.length) return undefined;
     return Promise.all(others.map(async (room) => (await room['disconnectLock'].lock())()));
   }
