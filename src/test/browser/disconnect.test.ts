@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { type Peer, type PeerOptions, acquainted } from '../bed';
-import { STOCK } from './support/Meeting';
+import { PATIENT, STOCK } from './support/Meeting';
 import {
   arrival,
   expectDeliveredOrReported,
@@ -12,8 +12,6 @@ import {
 import { goOffline, stall } from './support/faults';
 import { scenario } from './support/scenario';
 
-/** A drain that waited this long would outlast the scenario. */
-const PATIENT: PeerOptions = { options: { dataDelivery: { drainTimeout: 600_000 } } };
 const GIVES_UP: PeerOptions = { retry: { delay: 500, attempts: 4 } };
 
 const left = (peer: Peer, timeout?: number) =>

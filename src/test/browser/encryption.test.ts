@@ -1,9 +1,26 @@
 import { DataPacket_Kind } from '@livekit/protocol';
 import { expect } from 'chai';
+import type { Peer } from '../bed';
 import { E2EE, STOCK } from './support/Meeting';
-import { arrival, gapsAt, numbersAt, sendLast } from './support/expectations';
+import { arrival, expectWholeStream, gapsAt, numbersAt, sendLast } from './support/expectations';
 import { packetsAt, recordWire } from './support/packets';
 import { scenario } from './support/scenario';
+
+/** For `ms`, the peer's worker gets to none of its messages. */
+function occupyWorker(peer: Peer, ms: number) {
+  return peer.run((_probe, duration) => {
+    const { postMessage } = Worker.prototype;
+    const waiting: (() => void)[] = [];
+    Worker.prototype.postMessage = function (message) {
+      const copy = structuredClone(message);
+      waiting.push(() => this.postMessage(copy));
+    };
+    setTimeout(() => {
+      Worker.prototype.postMessage = postMessage;
+      waiting.forEach((post) => post());
+    }, duration);
+  }, ms);
+}
 
 describe('With E2EE', () => {
   scenario('a directed message reaches its addressee alone', async ({ meet }) => {
@@ -69,5 +86,35 @@ describe('With E2EE', () => {
       [DataPacket_Kind.LOSSY, 'cursor'],
       [DataPacket_Kind.RELIABLE, 'edit'],
     ]);
+  });
+
+  for (const side of ['alice', 'bob'] as const) {
+    const role = side === 'alice' ? 'sender' : 'receiver';
+    scenario(
+      `a worker that is busy for 7 s at the ${role} costs no message`,
+      { load: 'long' },
+      async ({ meet }) => {
+        const peers = await meet({ alice: E2EE, bob: E2EE });
+        await occupyWorker(peers[side], 7000);
+
+        await peers.alice.run(({ send }) => Promise.all(Array.from({ length: 20 }, () => send())));
+
+        await expectWholeStream(peers.alice, peers.bob);
+        expect(await peers[side].events('encryptionError')).to.deep.equal([]);
+      },
+    );
+  }
+
+  scenario('a flush does not confirm a fork that could not decrypt', async ({ meet }) => {
+    const { alice } = await meet({
+      alice: E2EE,
+      bob: E2EE,
+      carol: { e2ee: { key: 'another secret' } },
+    });
+
+    await alice.send();
+
+    const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+    expect(flushed).to.deep.equal({ confirmed: ['bob'], unconfirmed: ['carol'] });
   });
 });

@@ -69,4 +69,26 @@ describe('Gaps', () => {
       expect(await gapsAt(bob)).to.deep.equal([{ identity: 'alice', count: oldest - 1 }]);
     },
   );
+
+  scenario(
+    'a sender that is hidden and shown again raises none',
+    async ({ meet, server, room }) => {
+      const { alice, bob } = await meet({ alice: {}, bob: {} });
+      await sendLast(alice, bob);
+
+      for (const hidden of [true, false]) {
+        const permission = { hidden, canSubscribe: true, canPublishData: true };
+        await server.api.updateParticipant(room, 'alice', { permission });
+        await alice.until(
+          ({ room }, wanted) => room.localParticipant.permissions?.hidden === wanted,
+          hidden,
+        );
+        await alice.send(3);
+        await bob.until(({ received }, n) => received.at(-1)!.n === n, hidden ? 3 : 6);
+      }
+
+      expect(await gapsAt(bob)).to.deep.equal([]);
+      expect(await numbersAt(bob)).to.deep.equal(range(0, 7));
+    },
+  );
 });

@@ -1,14 +1,16 @@
 import { DataPacket_Kind } from '@livekit/protocol';
 import { expect } from 'chai';
-import { type Peer, until } from '../bed';
-import { E2EE, STOCK } from './support/Meeting';
-import { arrival, numbersAt, range, sendLast } from './support/expectations';
-import { isControl, packetsAt, recordWire } from './support/packets';
+import type { Peer } from '../bed';
+import { E2EE, EAGER, STOCK } from './support/Meeting';
+import { arrival, expectWholeStream, numbersAt, range, sendLast } from './support/expectations';
+import { goOffline, restartServer, whileRejoining } from './support/faults';
+import { readOffTheWire, withholdJoins } from './support/packets';
 import { scenario } from './support/scenario';
 import {
   callResult,
   readChatAndDtmf,
   readTexts,
+  runsAt,
   serveEcho,
   startCall,
   textsAt,
@@ -21,19 +23,6 @@ function speakOnJoining(peer: Peer, count = 1) {
     await connect();
     for (let i = 0; i < messages; i++) await send();
   }, count);
-}
-
-/** The news of a join waits in the peer's link, so that data is sure to beat it. */
-async function withholdJoins(peer: Peer) {
-  await recordWire(peer);
-  peer.link.signal.down.pause();
-}
-
-/** Waits until `count` messages have come off the peer's channel, delivered or not. */
-function readOffTheWire(peer: Peer, count: number) {
-  return until(`${peer.identity} has read ${count} messages`, async () => {
-    return (await packetsAt(peer, 'read')).filter((packet) => !isControl(packet)).length >= count;
-  });
 }
 
 describe('A known sender', () => {
@@ -156,7 +145,7 @@ describe('A known sender', () => {
     },
   );
 
-  scenario('an RPC is not held, and releases what came before it', async ({ join, open }) => {
+  scenario("an RPC waits behind its sender's held messages", async ({ join, open }) => {
     const bob = await join('bob');
     const alice = await open('alice', STOCK);
     await serveEcho(bob);
@@ -164,29 +153,79 @@ describe('A known sender', () => {
 
     await speakOnJoining(alice, 2);
     await startCall(alice, bob, 'ping');
+    await readOffTheWire(bob, 3);
+    expect(await runsAt(bob)).to.deep.equal([]);
+    bob.link.signal.down.resume();
 
     expect(await callResult(alice)).to.deep.equal({ response: 'ping' });
-    expect(await numbersAt(bob)).to.deep.equal([0, 1]);
-    expect(await bob.events('participantConnected')).to.deep.equal([]);
+    expect((await bob.received()).map(({ participant }) => participant)).to.deep.equal([
+      'alice',
+      'alice',
+    ]);
   });
 
-  scenario('a listener that throws stalls nothing and repeats nothing', async ({ join, open }) => {
-    const bob = await join('bob');
-    const alice = await open('alice');
-    await bob.run(({ room }) => {
-      const excuse = (event: Event, error: unknown) => error === fault && event.preventDefault();
-      const fault = new Error('a fault in the app');
-      window.addEventListener('error', (event) => excuse(event, event.error));
-      window.addEventListener('unhandledrejection', (event) => excuse(event, event.reason));
-      room.on('dataReceived', () => {
-        throw fault;
+  scenario(
+    'a listener that throws is an unhandled rejection, and stalls nothing',
+    async ({ join, open }) => {
+      const bob = await join('bob');
+      const alice = await open('alice');
+      await bob.run(({ room, notes }) => {
+        const fault = new Error('a fault in the app');
+        notes.rejections = 0;
+        window.addEventListener('unhandledrejection', (event) => {
+          if (event.reason !== fault) return;
+          notes.rejections++;
+          event.preventDefault();
+        });
+        room.on('dataReceived', () => {
+          throw fault;
+        });
+      });
+
+      await speakOnJoining(alice, 5);
+      await arrival(bob, alice, 4);
+      await sendLast(alice, bob);
+
+      expect(await numbersAt(bob)).to.deep.equal(range(0, 6));
+      await bob.until(({ notes }) => notes.rejections === 6);
+    },
+  );
+
+  scenario('after our own rejoin, the backlog follows ParticipantConnected', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: EAGER });
+    await bob.run(({ room, notes, numberIn }) => {
+      notes.heard = [];
+      room.on('participantConnected', (participant) => {
+        participant.on('dataReceived', (payload) => notes.heard.push(numberIn(payload)));
       });
     });
 
-    await speakOnJoining(alice, 5);
-    await arrival(bob, alice, 4);
+    await whileRejoining(bob, () => alice.send(20));
     await sendLast(alice, bob);
 
-    expect(await numbersAt(bob)).to.deep.equal(range(0, 6));
+    expect(await bob.run(({ notes }) => notes.heard)).to.deep.equal(range(0, 21));
   });
+
+  scenario(
+    'after a server restart, an RPC in the backlog costs no message its sender',
+    { server: {} },
+    async ({ meet, server }) => {
+      const { alice, bob } = await meet({ alice: EAGER, bob: EAGER });
+      await serveEcho(bob);
+
+      // Bob is back first, so he hears of Alice in the server's next batch of joins.
+      await goOffline(alice);
+      await restartServer(server, bob);
+      await alice.send(5);
+      await startCall(alice, bob, 'ping');
+      await alice.send(5);
+      await withholdJoins(bob);
+      alice.link.restore();
+      await readOffTheWire(bob, 11);
+      bob.link.signal.down.resume();
+
+      expect(await callResult(alice)).to.deep.equal({ response: 'ping' });
+      await expectWholeStream(alice, bob);
+    },
+  );
 });

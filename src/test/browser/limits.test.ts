@@ -1,7 +1,14 @@
 import { expect } from 'chai';
 import { sleep } from '../bed';
 import { EAGER, STOCK } from './support/Meeting';
-import { expectExactlyOnce, numbersAt, reportsAt, sendLast } from './support/expectations';
+import {
+  arrival,
+  expectDeliveredOrReported,
+  expectExactlyOnce,
+  numbersAt,
+  reportsAt,
+  sendLast,
+} from './support/expectations';
 import { goOffline, whileOffline } from './support/faults';
 import { scenario } from './support/scenario';
 
@@ -89,4 +96,19 @@ describe('Limits', () => {
       expect(refusal).to.include({ reasonName: 'QueueFull', safeToResend: true });
     },
   );
+
+  scenario('an explicit maxAge holds on a link that is draining', async ({ meet }) => {
+    const options = { dataDelivery: { maxAge: 1000 } };
+    const { alice, bob } = await meet({ alice: { options }, bob: STOCK });
+    alice.link.limitUplink(250_000);
+
+    const sent = await alice.run(({ send }) =>
+      Promise.all(Array.from({ length: 300 }, () => send({ size: 15_000 }))),
+    );
+    alice.link.limitUplink(Infinity);
+    await arrival(bob, alice, sent.findLast(({ error }) => !error)!.n);
+
+    expect(sent.at(-1)!.error).to.include({ reasonName: 'Expired', safeToResend: true });
+    await expectDeliveredOrReported(alice, bob);
+  });
 });

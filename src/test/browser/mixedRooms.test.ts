@@ -51,7 +51,7 @@ describe('Mixed rooms', () => {
   );
 
   scenario(
-    'a flood is repaired for a fork, and read by a hidden stock listener',
+    '3,000 quick messages are repaired for a fork, and read by a hidden stock listener',
     async ({ meet, join }) => {
       const { alice, bob } = await meet({ alice: {}, bob: {} });
       const ghost = await join('ghost', { ...STOCK, grants: { hidden: true } });

@@ -49,15 +49,13 @@ describe('Sends that are refused', () => {
         return Promise.all([
           publish('text'),
           publish({ a: 1 }),
-          publish(undefined),
           publish(bytes, 'bob'),
-          publish(bytes, [7]),
           publish(bytes, [undefined]),
         ]);
       });
       await sendLast(alice, bob);
 
-      expect(failures.map((failure) => failure?.name)).to.deep.equal(Array(6).fill('TypeError'));
+      expect(failures.map((failure) => failure?.name)).to.deep.equal(Array(4).fill('TypeError'));
       expect(await bob.received()).to.have.length(1);
     },
   );

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { type Peer, type PeerOptions, until } from '../bed';
-import { E2EE, EAGER, TWO_CONNECTIONS } from './support/Meeting';
+import { E2EE, EAGER, TWO_CONNECTIONS, UMD } from './support/Meeting';
 import { arrival, expectExactlyOnce, expectWholeStream, reportsAt } from './support/expectations';
 import {
   DROPPING,
@@ -20,7 +20,12 @@ const MODES: Record<string, PeerOptions> = {
   'in plaintext': EAGER,
   'with E2EE': { ...EAGER, ...E2EE },
   'with two peer connections': { ...EAGER, ...TWO_CONNECTIONS },
-  'with E2EE and two peer connections': { ...EAGER, ...E2EE, ...TWO_CONNECTIONS },
+  'with E2EE and two peer connections, from the UMD bundle': {
+    ...EAGER,
+    ...E2EE,
+    ...TWO_CONNECTIONS,
+    ...UMD,
+  },
 };
 
 type Fault = (sender: Peer, receiver: Peer) => Promise<unknown>;

@@ -16,8 +16,9 @@ import { scenario } from './support/scenario';
 const SIZE = 1000;
 
 /**
- * Makes the peer's channel treat messages as `notes.channel` says: `swallow`, `refuse` or `pass`.
- * Like some native wrappers, it detaches each buffer that it takes. `notes.taken` lists the sizes.
+ * Makes the peer's channel treat packets as `notes.channel` says: `swallow`, `refuse` or `pass`.
+ * Like some native wrappers, it detaches each buffer that it takes. `notes.taken` lists the sizes
+ * of the messages among them.
  */
 function wrapChannel(peer: Peer) {
   return peer.run(({ wire, notes }, size) => {
@@ -26,10 +27,9 @@ function wrapChannel(peer: Peer) {
     notes.channel = 'swallow';
     notes.taken = [];
     channel.send = (data: any) => {
-      const isControl = data.byteLength > 0 && data.byteLength < size;
-      if (isControl) return send(data);
       if (notes.channel === 'refuse') throw new DOMException('The queue is full', 'OperationError');
-      notes.taken.push(data.byteLength);
+      const isMessage = data.byteLength === 0 || data.byteLength >= size;
+      if (isMessage) notes.taken.push(data.byteLength);
       if (notes.channel === 'pass') send(data);
       if (data.byteLength > 0) structuredClone(data, { transfer: [data.buffer ?? data] });
     };
@@ -146,4 +146,23 @@ describe('Resuming', () => {
     expect((await reportsAt(alice))[0].reasonName).to.equal('ReplayRefused');
     await expectDeliveredOrReported(alice, bob);
   });
+
+  for (const build of ['fork', 'stock'] as const) {
+    scenario(
+      `data reaches a ${build} peer while signalling alone is unreachable`,
+      async ({ meet }) => {
+        const { alice, bob } = await meet({ alice: EAGER, bob: { build } });
+
+        await recover(alice, async () => {
+          alice.link.signal.refusing = true;
+          alice.link.signal.drop();
+          await alice.until(({ room }) => room.state !== 'connected');
+          await sendLast(alice, bob);
+          alice.link.restore();
+        });
+
+        await expectWholeStream(alice, bob);
+      },
+    );
+  }
 });

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { type Peer, sleep } from '../bed';
 import { E2EE, EAGER, STOCK } from './support/Meeting';
-import { sendLast } from './support/expectations';
+import { range, sendLast } from './support/expectations';
 import {
   loseUplinkThenRejoin,
   rejoin,
@@ -131,5 +131,24 @@ describe('RPC', () => {
     expect(await callResult(alice)).to.have.keys('error');
     await bob.connect();
     expect(bob.pageErrors).to.deep.equal([]);
+  });
+
+  scenario('handlers run in the order of the calls, whatever their size', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {} });
+    await serveEcho(bob);
+
+    await alice.run(async ({ room, noise }) => {
+      const calls = Array.from({ length: 20 }, (_, n) => {
+        const payload = `${n} ${noise(n % 2 ? 1 : 20_000).join()}`;
+        return room.localParticipant.performRpc({
+          destinationIdentity: 'bob',
+          method: 'echo',
+          payload,
+        });
+      });
+      await Promise.all(calls);
+    });
+
+    expect((await runsAt(bob)).map((payload) => parseInt(payload))).to.deep.equal(range(0, 20));
   });
 });

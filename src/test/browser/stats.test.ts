@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import type { Peer } from '../bed';
-import { EAGER } from './support/Meeting';
+import { EAGER, STOCK } from './support/Meeting';
 import { arrival } from './support/expectations';
 import { whileOffline } from './support/faults';
 import { losePackets } from './support/packets';
@@ -11,7 +11,8 @@ const statsOf = (peer: Peer) => peer.run(({ room }) => room.getDataStats());
 describe('getDataStats', () => {
   scenario('counts what is queued, sent, retained and replayed', async ({ meet }) => {
     const { alice, bob } = await meet({ alice: EAGER, bob: {} });
-    expect(await statsOf(alice)).to.deep.equal({
+    const { peers, ...counts } = await statsOf(alice);
+    expect(counts).to.deep.equal({
       queued: 0,
       queuedBytes: 0,
       retained: 0,
@@ -47,6 +48,21 @@ describe('getDataStats', () => {
       replayed: 2,
       failed: 0,
     });
+  });
+
+  scenario('tells of each peer what it is, and what it has not confirmed', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {}, carol: STOCK });
+    await alice.send();
+    await alice.run(({ room }) => room.localParticipant.flushData());
+
+    bob.link.down.blocked = true;
+    await alice.send(3, { destinationIdentities: ['bob'] });
+
+    const { peers } = await statsOf(alice);
+    expect(peers).to.have.keys('bob', 'carol');
+    expect(peers.bob).to.include({ kind: 'fork', state: 'present', unconfirmed: 3 });
+    expect(peers.bob.roundTrip).to.be.at.least(0);
+    expect(peers.carol).to.include({ kind: 'stock', state: 'present', unconfirmed: 0 });
   });
 
   scenario('counts what is repaired and what has failed', async ({ meet }) => {

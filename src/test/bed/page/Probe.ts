@@ -30,7 +30,8 @@ export interface SendOptions extends Sdk.DataPublishOptions {
  * Its functions are bound, so that a test can destructure them.
  */
 export class Probe {
-  readonly room: Sdk.Room;
+  /** A test may put another room in its place, or a proxy of it. */
+  room: Sdk.Room;
   readonly keys?: Sdk.ExternalE2EEKeyProvider;
   readonly received: Received[] = [];
   readonly sent: Sent[] = [];

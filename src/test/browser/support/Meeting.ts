@@ -5,6 +5,13 @@ export const STOCK: PeerOptions = { build: 'stock' };
 export const UMD: PeerOptions = { format: 'umd' };
 export const E2EE: PeerOptions = { e2ee: { key: 'a shared secret' } };
 export const TWO_CONNECTIONS: PeerOptions = { options: { singlePeerConnection: false } };
+export const CONNECTION_MODES = {
+  'one peer connection': {},
+  'two peer connections': TWO_CONNECTIONS,
+};
+export const NO_REPAIR: PeerOptions = { options: { dataDelivery: { repair: false } } };
+/** A drain that waited this long would outlast the scenario. */
+export const PATIENT: PeerOptions = { options: { dataDelivery: { drainTimeout: 600_000 } } };
 /** Comes back as soon as the network does, however long it was away. */
 export const EAGER: PeerOptions = { retry: { delay: 300, attempts: 1000 } };
 

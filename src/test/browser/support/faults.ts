@@ -4,7 +4,7 @@ import { type Peer, type Server, acquainted, sleep } from '../../bed';
 /** A server that drops what a receiver has no room for. */
 export const DROPPING = { rtc: { data_channel_max_buffered_amount: 100_000 } };
 
-const sidOf = (peer: Peer) => peer.run(({ room }) => room.localParticipant.sid);
+export const sidOf = (peer: Peer) => peer.run(({ room }) => room.localParticipant.sid);
 
 /** Causes `fault`, and waits until the peer has reconnected from it. */
 export async function recover(peer: Peer, fault: () => unknown) {
@@ -109,4 +109,16 @@ export async function streamAcross(sender: Peer, receivers: Peer[], fault: () =>
   await acquainted(sender, ...receivers);
   await sendMore();
   await sender.run(({ stopSending }) => stopSending());
+}
+
+/** Stops the count of ICE answers, so that no wait presumes anything: only a receipt counts. */
+export function forbidPresumption(peer: Peer) {
+  return peer.run(() => {
+    const { getStats } = RTCPeerConnection.prototype;
+    RTCPeerConnection.prototype.getStats = async function (this: RTCPeerConnection) {
+      const report = new Map<string, any>((await getStats.call(this)) as any);
+      for (const stats of report.values()) stats.responsesReceived &&= 1;
+      return report;
+    } as any;
+  });
 }

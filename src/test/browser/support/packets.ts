@@ -1,5 +1,5 @@
 import { DataPacket } from '@livekit/protocol';
-import type { Peer } from '../../bed';
+import { type Peer, until } from '../../bed';
 import { numberIn } from '../../bed/page/records';
 
 export const ENVELOPE_FIELD = 50001;
@@ -44,4 +44,17 @@ export function losePackets(peer: Peer, { size = 1000, skip = 0, count = 1 } = {
     },
     { size, skip, count },
   );
+}
+
+/** The news of a join waits in the peer's link, so that data is sure to beat it. */
+export async function withholdJoins(peer: Peer) {
+  await recordWire(peer);
+  peer.link.signal.down.pause();
+}
+
+/** Waits until `count` messages have come off the peer's channel, delivered or not. */
+export function readOffTheWire(peer: Peer, count: number) {
+  return until(`${peer.identity} has read ${count} messages`, async () => {
+    return (await packetsAt(peer, 'read')).filter((packet) => !isControl(packet)).length >= count;
+  });
 }

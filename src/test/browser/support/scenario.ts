@@ -1,7 +1,7 @@
 // A scenario spends most of its time waiting, so several run at once, each in a room of its own.
 // The first test starts them all; each test then awaits its own.
 import { parseArgs } from 'node:util';
-import { Bed, Server, type ServerOptions, sleep } from '../../bed';
+import { Bed, Server, type ServerOptions, findServer, sleep } from '../../bed';
 import { Meeting } from './Meeting';
 import { Pool } from './Pool';
 
@@ -53,6 +53,8 @@ function startSelected() {
     options: { grep: { type: 'string', short: 'g' } },
   });
   const selected = scenarios.filter(({ test }) => test.fullTitle().match(`${values.grep ?? ''}`));
+  // A build blocks this process, and with it every link.
+  for (const { server } of selected) if (server?.kind) findServer(server.kind);
   // Those of one weight go together, or a heavy one would wait while the pool runs empty.
   for (const load of Object.keys(WEIGHTS)) {
     selected.filter((each) => (each.load ?? 'usual') === load).forEach(start);

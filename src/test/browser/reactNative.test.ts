@@ -1,0 +1,45 @@
+import { expect } from 'chai';
+import { NO_REPAIR, STOCK } from './support/Meeting';
+import { arrival, reportsAt, sendLast } from './support/expectations';
+import { forbidPresumption } from './support/faults';
+import { REACT_NATIVE } from './support/reactNative';
+import { scenario } from './support/scenario';
+import { fileResult, readFile, startFile } from './support/traffic';
+
+describe("With React Native's bufferedAmount", () => {
+  for (const [mode, options] of Object.entries({ 'repair on': {}, 'repair off': NO_REPAIR })) {
+    scenario(`a flush resolves once the server has the backlog, with ${mode}`, async ({ meet }) => {
+      const { alice, bob } = await meet({ alice: { ...REACT_NATIVE, ...options }, bob: STOCK });
+      alice.link.limitUplink(250_000);
+
+      await alice.send(50, { size: 10_000 });
+      const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+      alice.link.cut();
+
+      expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
+      await arrival(bob, alice, 49);
+    });
+
+    scenario(`a flush on an idle channel gets a receipt, with ${mode}`, async ({ meet }) => {
+      const { alice, bob } = await meet({ alice: { ...REACT_NATIVE, ...options }, bob: STOCK });
+      await forbidPresumption(alice);
+      await sendLast(alice, bob);
+      await alice.until(({ wire }) => wire.reliable.bufferedAmount > 0);
+
+      const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+
+      expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
+    });
+  }
+
+  scenario('a file arrives, and leaving after it raises no alarm', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: REACT_NATIVE, bob: STOCK });
+    await readFile(bob);
+
+    const digest = await startFile(alice, 500_000);
+    expect(await fileResult(bob)).to.deep.equal({ digest });
+    await alice.disconnect();
+
+    expect(await reportsAt(alice)).to.deep.equal([]);
+  });
+});
