@@ -50,7 +50,7 @@ describe('the docs', () => {
         ([, code], i) => [ours.path(`${page}.${i}.ts`), code] as const,
       ),
     );
-    expect(snippets.filter(([path]) => path.includes('recipes'))).to.have.length(3);
+    expect(snippets.filter(([path]) => path.includes('recipes'))).to.have.length(4);
     expect(compileErrors(new Map(snippets))).to.eql([]);
   });
 
