@@ -38,7 +38,7 @@ export default defineConfig(
   },
   {
     files: ['src/**/*.ts'],
-    ignores: ['src/test/**', 'src/room/{delivery,reliable}/**'],
+    ignores: ['src/test/**'],
     plugins: { layers },
     rules: { 'layers/no-cycle': 'error', 'layers/imports-only': ['error', 'src/'] },
   },

@@ -59,9 +59,12 @@ describe("upstream's unit tests, on the staged tree,", () => {
     expect(failures).to.deep.equal([]);
   });
 
-  it('fail where we say that we change them', () => {
-    const failed = report.tests.filter(({ state }) => state === 'failed').map(({ name }) => name);
-    expect(missing(listed, failed)).to.deep.equal([]);
+  it('fail where we say that we change them, and with the error that we name', () => {
+    const outcomes = report.tests
+      .filter(({ name }) => listed.includes(name))
+      .map(({ name, state, error }) => [name, error?.split('\n')[0] ?? state]);
+    const pinned = Object.entries(changedOnPurpose).map(([name, { error }]) => [name, error]);
+    expect(Object.fromEntries(outcomes)).to.deep.equal(Object.fromEntries(pinned));
   });
 
   it('raise no error outside a test', () => {
