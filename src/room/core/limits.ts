@@ -21,8 +21,9 @@ export const MAX_BUFFERED_BYTES = MiB;
 export const MIN_SHALLOW_BYTES = 128 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
 export const SHALLOW_DRAIN_TIME = 100;
-/** Bytes a millisecond. A transport that sends less than this is working off no backlog. */
+/** A transport has no backlog if it sends under this many bytes a millisecond for longer than SCTP pauses. */
 export const QUIET_RATE = 16;
+export const QUIET_TIME = 4000;
 /** The transport is sampled about this often while something is unaccepted. */
 export const SAMPLE_INTERVAL = 1000;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;

@@ -1,4 +1,4 @@
-import { QUIET_RATE, SAMPLE_INTERVAL } from '../limits';
+import { QUIET_RATE, QUIET_TIME, SAMPLE_INTERVAL } from '../limits';
 import type { Bytes } from '../wire/protobuf';
 
 export interface ChannelPort {
@@ -26,6 +26,8 @@ export class Channel {
   private atMost = 0;
 
   private atLeast = 0;
+
+  private busyAt = 0;
 
   private counter = { bytes: 0, at: -Infinity };
 
@@ -62,8 +64,10 @@ export class Channel {
     this.counter = { bytes, at };
     this.atMost = Math.min(this.offset, this.atMost + sent);
     // Over a long interval, the bytes may have gone before our packets were written.
-    if (interval > 3 * SAMPLE_INTERVAL) return;
-    const isQuiet = sent < QUIET_RATE * interval;
+    const isStale = interval > 3 * SAMPLE_INTERVAL;
+    if (isStale || sent >= QUIET_RATE * interval) this.busyAt = at;
+    if (isStale) return;
+    const isQuiet = at >= this.busyAt + QUIET_TIME;
     this.atLeast = isQuiet ? this.atMost : Math.min(this.atMost, this.atLeast + sent / 2);
   }
 
