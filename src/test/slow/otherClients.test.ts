@@ -1,13 +1,12 @@
 import { expect } from 'chai';
-import { isolate } from './clients/isolate';
+import { runIsolated } from './clients/isolate';
 import { buildGoParticipant, findFirefox, installNodeClients } from './clients/programs';
 
 describe('other clients in a room with our build', function () {
   this.timeout(15 * 60_000);
 
   function check(client: string) {
-    const mocha = ['node_modules/mocha/bin/mocha.js', 'src/test/slow/clients/checks.ts'];
-    const status = isolate(process.execPath, ...mocha, '--fgrep', client);
+    const status = runIsolated('checks.ts', client);
     expect(status, 'the exit status of the checks listed above').to.equal(0);
   }
 

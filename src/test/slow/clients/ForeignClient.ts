@@ -3,17 +3,19 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { until } from '../../bed';
 
+type AgentEvent = 'roomEvent' | 'said' | 'chat' | 'sound' | 'hangUp';
+
 interface Report {
-  event: 'connected' | 'reconnected' | 'data' | 'stream';
+  event: 'connected' | 'reconnected' | 'data' | 'stream' | AgentEvent;
   text?: string;
   from?: string;
 }
 
 /**
- * A participant in a process of its own, whose last two arguments are a URL and a token. It
- * publishes "hello" the moment it connects, and answers the RPC method "echo". It takes one command
- * a line on stdin and leaves when that ends. It prints a JSON {@link Report} a line; all else that
- * it prints is its SDK's warnings and errors.
+ * A participant in a process of its own, whose last two arguments are a URL and a token. It takes one
+ * command a line on stdin and leaves when that ends. It prints a JSON {@link Report} a line; all else
+ * that it prints is its SDK's warnings and errors. All but the agent publish "hello" the moment they
+ * connect, and answer the RPC method "echo".
  */
 export class ForeignClient {
   readonly reports: Report[] = [];
@@ -32,7 +34,7 @@ export class ForeignClient {
     }
   }
 
-  command(name: 'publish' | 'stream' | 'rejoin', text = '') {
+  command(name: 'publish' | 'stream' | 'rejoin' | 'say' | 'state', text = '') {
     this.child.stdin.write(`${name} ${text}\n`);
   }
 

@@ -4,12 +4,12 @@ import { DataPacket } from '@livekit/protocol';
 import { expect } from 'chai';
 import { Bed, type Build, type Peer, distOf, until } from '../../bed';
 import { ForeignClient } from './ForeignClient';
-import { findFirefox, goParticipant } from './programs';
+import { findFirefox, goParticipant, onRtcNode } from './programs';
 import { startStun } from './stun';
 
-const script = (name: string) => [process.execPath, join(__dirname, 'node', name)];
 const firefox = (build: Build) => (bed: Bed) => [
-  ...script('firefox.mjs'),
+  process.execPath,
+  join(__dirname, 'node/firefox.mjs'),
   findFirefox(),
   bed.site.url,
   join(distOf(build), 'livekit-client.umd.js'),
@@ -17,8 +17,7 @@ const firefox = (build: Build) => (bed: Bed) => [
 
 const CLIENTS = [
   { name: 'Go SDK', launch: () => [goParticipant] },
-  // Outside production it logs at debug level.
-  { name: 'rtc-node', launch: () => ['env', 'NODE_ENV=production', ...script('rtc-node.mjs')] },
+  { name: 'rtc-node', launch: () => onRtcNode('rtc-node.mjs') },
   { name: 'Firefox on upstream', launch: firefox('stock') },
   { name: 'Firefox on our build', launch: firefox('fork'), repairs: true },
 ];

@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
 import { SetupError, root } from '../../bed';
 import { findIp } from './programs';
 
@@ -11,8 +12,12 @@ const NETWORK = [
   'link set far up',
 ];
 
-/** Runs a command in a network namespace with no way out, and returns its exit status. */
-export function isolate(...command: string[]) {
+/**
+ * Runs the tests of a file in this folder whose titles hold `title`, in a network namespace with no
+ * way out, and returns mocha's exit status.
+ */
+export function runIsolated(file: string, title: string) {
+  const mocha = ['node_modules/mocha/bin/mocha.js', join(__dirname, file), '--fgrep', title];
   const unshare = ['--net', ...(process.getuid?.() === 0 ? [] : ['--map-root-user'])];
   if (spawnSync('unshare', [...unshare, 'true']).status !== 0) {
     throw new SetupError(
@@ -20,6 +25,6 @@ export function isolate(...command: string[]) {
     );
   }
   const script = [...NETWORK.map((step) => `"$0" ${step}`), 'exec "$@"'].join(' && ');
-  const args = [...unshare, 'sh', '-c', script, findIp(), ...command];
+  const args = [...unshare, 'sh', '-c', script, findIp(), process.execPath, ...mocha];
   return spawnSync('unshare', args, { cwd: root, stdio: 'inherit' }).status;
 }

@@ -5,6 +5,14 @@ import { findBySetting, findOnPath, install } from '../../bed/programs';
 
 export const goParticipant = join(root, 'node_modules/.cache/go-participant');
 
+/** The command for a script in ./node. Outside production, rtc-node logs at debug level. */
+export const onRtcNode = (script: string) => [
+  'env',
+  'NODE_ENV=production',
+  process.execPath,
+  join(__dirname, 'node', script),
+];
+
 export function buildGoParticipant() {
   const build = ['build', '-C', join(__dirname, 'go'), '-buildvcs=false', '-o', goParticipant];
   if (!install('go', build, { CGO_ENABLED: '0' })) {
@@ -15,7 +23,7 @@ export function buildGoParticipant() {
 export function installNodeClients() {
   const quietly = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
   if (!install('npm', ['ci', '--prefix', join(__dirname, 'node'), ...quietly])) {
-    throw new SetupError('Could not install @livekit/rtc-node and puppeteer-core.');
+    throw new SetupError('Could not install the packages of src/test/slow/clients/node.');
   }
 }
 

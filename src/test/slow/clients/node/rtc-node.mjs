@@ -1,11 +1,9 @@
 // A participant on the Rust SDK's Node binding. It speaks the protocol of ../ForeignClient.ts.
 import { createInterface } from 'node:readline';
 import { Room, SimulateScenarioKind, dispose } from '@livekit/rtc-node';
-
-const LOG_WARN = 1;
+import { printCoreWarnings, report } from './reporting.mjs';
 
 const [url, token] = process.argv.slice(2);
-const report = (event, text, from) => console.log(JSON.stringify({ event, text, from }));
 
 const room = new Room()
   .on('dataReceived', (bytes, sender) =>
@@ -22,13 +20,7 @@ const commands = {
 };
 
 await room.connect(url, token);
-// The binding does not print what the Rust core logs.
-globalThis._ffiClientInstance.on('ffi_event', ({ message }) => {
-  if (message.case !== 'logs') return;
-  for (const record of message.value.records) {
-    if (record.level <= LOG_WARN) console.error(record.message);
-  }
-});
+printCoreWarnings();
 await commands.publish('hello');
 room.localParticipant.registerRpcMethod('echo', async ({ payload }) => payload);
 report('connected');
