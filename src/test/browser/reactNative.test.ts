@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { sleep, until } from '../bed';
 import { NO_REPAIR, STOCK } from './support/Meeting';
 import { arrival, reportsAt, sendLast } from './support/expectations';
 import { forbidPresumption } from './support/faults';
@@ -19,6 +20,32 @@ describe("With React Native's bufferedAmount", () => {
       expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
       await arrival(bob, alice, 49);
     });
+
+    scenario(
+      `a flush does not take a stall for the end of the backlog, with ${mode}`,
+      async ({ meet }) => {
+        const { alice, bob } = await meet({ alice: { ...REACT_NATIVE, ...options }, bob: STOCK });
+        const { link } = alice;
+        link.limitUplink(250_000);
+        // By then, with what the narrow link dropped, more bytes have been sent than were written.
+        const stallAt = link.up.bytes + 400_000;
+        const stall = async () => {
+          await until('most of the backlog has passed', () => link.up.bytes > stallAt);
+          link.up.blocked = true;
+          await sleep(2500);
+          link.restore();
+        };
+
+        await alice.send(50, { size: 10_000 });
+        const flush = alice.run(({ room }) =>
+          room.localParticipant.flushData({ signal: AbortSignal.timeout(60_000) }),
+        );
+        await Promise.all([stall(), flush]);
+        link.cut();
+
+        await arrival(bob, alice, 49);
+      },
+    );
 
     scenario(`a flush on an idle channel gets a receipt, with ${mode}`, async ({ meet }) => {
       const { alice, bob } = await meet({ alice: { ...REACT_NATIVE, ...options }, bob: STOCK });
