@@ -1,7 +1,7 @@
-import type { DataPacket, ReconnectReason } from '@livekit/protocol';
+import type { AddTrackRequest, DataPacket, ReconnectReason, TrackInfo } from '@livekit/protocol';
 import type { InternalRoomOptions } from '../options';
 import StockRTCEngine, { DataChannelKind, type EngineEventCallbacks } from './StockRTCEngine';
-import { ConnectionError, ConnectionErrorReason } from './errors';
+import { ConnectionError, ConnectionErrorReason, NegotiationError } from './errors';
 import { EngineEvent } from './events';
 import { EngineData, type RoomPort } from './livekit/engine/EngineData';
 import { afterRejoin, afterResume } from './livekit/engine/reconnected';
@@ -40,6 +40,15 @@ export default class RTCEngine extends StockRTCEngine {
       packet.destinationIdentities = packet.value.value.destinationIdentities;
     }
     return super.sendDataPacket(packet, kind);
+  }
+
+  /** Upstream publishes again after a rejoin if told of a failed negotiation, and otherwise loses the track. */
+  override addTrack(request: AddTrackRequest): Promise<TrackInfo> {
+    const { pcManager } = this;
+    return super.addTrack(request).catch((error) => {
+      const isRejoining = this.pcManager !== pcManager && !this.isClosed;
+      throw isRejoining ? new NegotiationError('a rejoin overtook the publication') : error;
+    });
   }
 
   override close(reason?: string): Promise<void> {

@@ -302,7 +302,8 @@ export class Delivery<P extends Arrival> implements Context {
     const { roster, pinger, stockGaps } = this.parts;
     const peer = roster.find(identity);
     if (!isAnswer && identity) this.interject(writePingAnswer(id), [identity]);
-    if (isAnswer && peer && pinger.answered(peer, id, sequence > 0)) stockGaps.settle(peer);
+    if (isAnswer && peer && pinger.answered(peer, id, sequence > 0) && sequence)
+      stockGaps.settle(peer);
   }
 
   decrypted(identity: string, isReadable: boolean): void {

@@ -82,7 +82,7 @@ export function assemble<P extends Arrival>(context: Context, host: PartsPort<P>
   const announcer = new Announcer(context, numbering, roster, roundTrips, acks, controls);
   const repairer = new Repairer(context, channel, history, numbering, acks, roundTrips);
 
-  const pinger = new Pinger(context, roster, roundTrips, history, numbering, controls);
+  const pinger = new Pinger(context, roster, roundTrips, history, numbering, announcer, controls);
   const acceptance = new Acceptance(context, history, roundTrips, host.barrier);
   const doubts = new Doubts(context, queue, history, acks, announcer);
   const absentees = new Absentees(context, queue, doubts);

@@ -122,3 +122,5 @@ export const MAX_FLUSHES = 10_000;
 export const FLUSH_FORK_WAIT = 10_000;
 /** Written messages whose status is still open. Past it, the oldest stops waiting for its peers. */
 export const MAX_TICKETS = 100_000;
+/** Each review visits every open status, so reviews are spaced out by how many there are. */
+export const TICKETS_REVIEWED_PER_MS = 50;

@@ -91,7 +91,10 @@ export class Call implements Owner {
     port.live.add(this);
     if (onDelivery) this.ticket = port.rules.tickets.open(destinations, (each) => this.tell(each));
     port.rules.reserve((this.place = this.newMessage()));
-    this.unwatch = onAbort(signal, () => this.stop({ reason: Aborted, cause: signal!.reason }));
+    this.unwatch = onAbort(
+      signal,
+      () => this.isAllWritten || this.stop({ reason: Aborted, cause: signal!.reason }),
+    );
     return port.track(this.perform(work), !observer);
   }
 
@@ -225,6 +228,11 @@ export class Call implements Owner {
     const { tickets } = this.port.rules;
     if (this.state === 'returned' && this.hasLeft) tickets.seal(this.ticket);
     else tickets.fail(this.ticket);
+  }
+
+  private get isAllWritten(): boolean {
+    const complete = [...this.transfers.values()].filter(({ state }) => state === 'complete');
+    return !this.queued.size && complete.length >= (this.options.streams ?? 1);
   }
 
   private get hasLeft(): boolean {

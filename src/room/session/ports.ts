@@ -5,7 +5,6 @@ import type { Body } from '../core/Message';
 import type { Arrival } from '../core/receive/Arrival';
 import type { Acquaintance } from '../core/receive/Gate';
 import type { ChannelPort } from '../core/send/Channel';
-import type { Ping } from '../core/wire/ping';
 
 export interface Clock {
   /** Milliseconds. Never runs backwards. */
@@ -73,7 +72,6 @@ export interface Incoming extends Arrival {
   readonly needsName: boolean;
   /** Whether it ends a stream with an error. */
   readonly isAbort: boolean;
-  readonly ping?: Ping;
 }
 
 export interface Cipher<P> {

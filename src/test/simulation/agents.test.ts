@@ -120,3 +120,51 @@ describe('a call with an agent', () => {
     expect(pings).to.eql([]);
   });
 });
+
+describe('a call with an agent and a second fork', () => {
+  it('keeps the fork a fork when the first that we hear of its new SID is the answer to a ping', async () => {
+    const { world, alice } = await call({ bob: 'fork' });
+    alice.connection.goOffline(22_000);
+    await world.run(1000);
+    void world.members[2].connection.restart(false);
+    alice.publish();
+    await world.run(30_000);
+    expect(alice.session.stats().peers.bob.kind).to.equal('fork');
+  });
+
+  it("still finds a gap after the other fork's ping made the agent's sequence jump", async () => {
+    const { world, agent, alice } = await call();
+    const [visitor] = await world.gather({ bob: 'fork' });
+    visitor.leave();
+    agent.publish();
+    await world.run(100);
+    alice.connection.goOffline(25_000);
+    await world.run(21_000);
+    agent.publish();
+    await world.run(20_000);
+    expect(log(alice, 'agent')).to.eql([0, 'gap']);
+  });
+
+  it('has no gap when both ping an idle agent after a server restart', async () => {
+    const { world, alice } = await call({ bob: 'fork' });
+    world.server.crash(1000);
+    await world.run(30_000);
+    expect([log(alice, 'agent'), log(world.members[2], 'agent')]).to.eql([[], []]);
+  });
+});
+
+describe('a sender with repair off', () => {
+  it('has its gap at its next packet, since its answer to a ping shows no sequence', async () => {
+    const world = new World();
+    const [alice, bob] = await world.gather({ alice: 'fork', bob: 'stock' });
+    bob.publish();
+    await world.run(100);
+    alice.connection.goOffline(25_000);
+    await world.run(21_000);
+    bob.publish();
+    await world.run(15_000);
+    bob.publish();
+    await world.run(100);
+    expect(log(alice, 'bob')).to.eql([0, 'gap', 2]);
+  });
+});

@@ -35,6 +35,15 @@ describe('repair on a long link', () => {
     });
   }
 
+  it('measures the round trip rightly while many probes are on their way', async () => {
+    const { world, alice } = await pair(600);
+    for (let i = 0; i < 50; i++) {
+      alice.track();
+      await world.run(100);
+    }
+    expect(alice.session.stats().peers.bob.roundTrip).to.be.within(1200, 1300);
+  });
+
   it('does not start over when the link stalls in the middle of a batch', async () => {
     const { world, alice, bob, timeUntil, publish } = await pair(100);
     bob.connection.seat!.downlink.rate = 50;

@@ -237,6 +237,13 @@ describe('repair between forks', () => {
     expect(log(bob, 'alice')).to.have.length(1300);
   });
 
+  it('confirms a message whose signal fires just after it was written', async () => {
+    const message = alice.track(['bob']);
+    message.abort!();
+    await world.run(500);
+    expect(message.statuses.at(-1)).to.deep.include({ state: 'accepted', confirmed: ['bob'] });
+  });
+
   it('goes on writing while only signalling is lost', async () => {
     alice.connection.loseSignal(12_000);
     await world.run(600);

@@ -11,13 +11,14 @@ import {
 import { type Peer, PerPeer, canConfirm } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
 import type { RoundTrips } from '../peers/RoundTrips';
+import type { Announcer } from '../repair/Announcer';
 import type { Controls } from '../send/Controls';
 import type { History, Written } from '../send/History';
 import type { Numbering } from '../send/Numbering';
 import { PING_PREFIX, writePing } from '../wire/ping';
 
 /** A stock peer answers with an ack and an error. */
-const ANSWER_PACKETS = 2;
+export const ANSWER_PACKETS = 2;
 
 interface Sent {
   /** The last packet written before it. */
@@ -51,6 +52,7 @@ export class Pinger {
     private readonly roundTrips: Pick<RoundTrips, 'asked' | 'answered'>,
     private readonly history: Pick<History, 'accepted' | 'accept'>,
     private readonly numbering: Pick<Numbering, 'last'>,
+    private readonly announcer: Pick<Announcer, 'introduce'>,
     private readonly controls: Pick<Controls, 'interject'>,
   ) {}
 
@@ -150,6 +152,7 @@ export class Pinger {
       const record = this.peers.of(peer);
       record.retryAt = context.now() + PING_RETRY * 2 ** record.silences++;
       this.roundTrips.asked(peer);
+      this.announcer.introduce(peer);
     }
     const identities = addressees.map(({ identity }) => identity);
     context.log('ping', { to: identities, n: this.numbering.last });

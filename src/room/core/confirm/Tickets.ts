@@ -1,5 +1,10 @@
 import { type Context, LinkState } from '../Context';
-import { GRACE_AFTER_LOSS, MAX_CONFIRMATION_WAIT, MAX_TICKETS } from '../limits';
+import {
+  GRACE_AFTER_LOSS,
+  MAX_CONFIRMATION_WAIT,
+  MAX_TICKETS,
+  TICKETS_REVIEWED_PER_MS,
+} from '../limits';
 import type { Roster } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import type { Written } from '../send/History';
@@ -53,6 +58,8 @@ export class Tickets {
   private readonly complete = new Set<Ticket>();
 
   private reconnectedAt = 0;
+
+  private nextReviewAt = 0;
 
   constructor(
     private readonly context: Context,
@@ -116,9 +123,11 @@ export class Tickets {
   }
 
   review(): void {
-    if (this.isEmpty) return;
+    const { context, complete } = this;
+    if (this.isEmpty || !context.due(this.nextReviewAt)) return;
+    this.nextReviewAt = context.now() + Math.floor(complete.size / TICKETS_REVIEWED_PER_MS);
     const inDoubt = new Set(this.doubts.messages().map(({ ticket }) => ticket));
-    for (const ticket of this.complete) {
+    for (const ticket of complete) {
       const { state, witnesses, last, completedAt } = ticket;
       let isConfirmed = false;
       ticket.witnesses = witnesses.filter((addressee) => {
@@ -140,6 +149,7 @@ export class Tickets {
 
   /** Nobody gets more time. */
   end(): void {
+    this.nextReviewAt = 0;
     this.review();
     [...this.complete, ...this.unwritten].forEach((ticket) => this.finish(ticket, true));
   }

@@ -7,7 +7,7 @@ export class RoundTrips {
   /** To the server and back. */
   private own = 0;
 
-  private readonly peers = new PerPeer<{ time?: number; askedAt?: number }>(() => ({}));
+  private readonly peers = new PerPeer<{ time?: number; askedAt?: number; n?: number }>(() => ({}));
 
   /** Questions from before this time were not carried by the link that we have now. */
   private validFrom = 0;
@@ -28,14 +28,17 @@ export class RoundTrips {
   }
 
   /** A repeat keeps the first time: too long a figure is safer than too short a one. */
-  asked(peer: Peer): void {
+  asked(peer: Peer, n = 0): void {
     const record = this.peers.of(peer);
-    if ((record.askedAt ?? -1) < this.validFrom) record.askedAt = this.context.now();
+    if ((record.askedAt ?? -1) < this.validFrom)
+      Object.assign(record, { askedAt: this.context.now(), n });
   }
 
-  answered(peer: Peer): void {
+  /** An Ack below the number that was probed answers an earlier probe. */
+  answered(peer: Peer, n = Infinity): void {
     const record = this.peers.of(peer);
     const { askedAt = -1, time = Infinity } = record;
+    if (n < (record.n ?? 0)) return;
     record.askedAt = undefined;
     const sample = this.context.now() - askedAt;
     if (askedAt < this.validFrom || sample > MAX_ROUND_TRIP) return;

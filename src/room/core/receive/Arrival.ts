@@ -1,4 +1,5 @@
 import type { Frame } from '../wire/frame';
+import type { Ping } from '../wire/ping';
 
 /** What the rules need to know of a packet from the reliable channel. */
 export interface Arrival {
@@ -11,6 +12,7 @@ export interface Arrival {
   /** Whether an agent sent it in another's name, so that the SID is not that identity's. */
   readonly isOnBehalf: boolean;
   readonly isEncrypted: boolean;
+  readonly ping?: Ping;
 }
 
 /** Where the packets of each sender go, in their order. No method may call back into the rules. */

@@ -24,7 +24,7 @@ export class Dispatcher<P extends Arrival> {
     private readonly announcer: Pick<Announcer, 'welcome' | 'probe' | 'acked'>,
     private readonly repairer: Pick<Repairer, 'asked'>,
     private readonly inboxes: Pick<Inboxes<P>, 'receive' | 'retry'>,
-    private readonly stockGaps: Pick<StockGaps, 'hear'>,
+    private readonly stockGaps: Pick<StockGaps, 'hear' | 'hearFork'>,
     private readonly recipient: Pick<Recipient<P>, 'deliver'>,
   ) {}
 
@@ -58,8 +58,9 @@ export class Dispatcher<P extends Arrival> {
 
   private receiveStock(packet: P): void {
     const { roster } = this;
-    const { identity, sid, sequence, frame, isOnBehalf } = packet;
-    const isOwn = !isOnBehalf && roster.isOwnSid(identity, sid);
+    const { identity, sid, sequence, frame, isOnBehalf, ping } = packet;
+    // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
+    const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
     const writer = isOwn ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
     if (writer && sequence && !writer.epoch) this.stockGaps.hear(writer, packet);
     if (!frame || (frame.kind === Kind.Data && !frame.to)) this.recipient.deliver(packet);
@@ -69,6 +70,7 @@ export class Dispatcher<P extends Arrival> {
     const before = this.roster.hearHello(peer, n);
     if (n <= before) return;
     this.roster.entitle(peer, sids);
+    this.stockGaps.hearFork();
     this.roundTrips.interrupted(peer);
     this.announcer.welcome(peer, before === 0);
     this.inboxes.retry(peer);
@@ -78,7 +80,7 @@ export class Dispatcher<P extends Arrival> {
     const { numbering } = this;
     if (frame.n > numbering.last) return;
     this.roster.entitle(peer, frame.sids);
-    this.roundTrips.answered(peer);
+    this.roundTrips.answered(peer, frame.kind === Kind.Ack ? frame.n : Infinity);
     const isReceived = this.acks.note(peer, frame);
     this.announcer.acked(peer);
     if (frame.kind === Kind.Ask) this.repairer.asked(peer, frame);

@@ -1,5 +1,5 @@
 import { type Context, LinkState } from '../Context';
-import type { Pinger } from '../confirm/Pinger';
+import { ANSWER_PACKETS, type Pinger } from '../confirm/Pinger';
 import { GAP_WATCH_TIME } from '../limits';
 import { type Peer, PerPeer } from '../peers/Peer';
 import type { Arrival, Recipient } from './Arrival';
@@ -14,6 +14,8 @@ interface Trail {
   watchUntil: number;
   /** The last reconnect for which it had a gap. */
   reportedIn: number;
+  /** How many of the other forks' pings its jumps have been put down to. */
+  pingsSeen: number;
 }
 
 /** Finds out from a stock sender's wire sequence whether its packets went by while we reconnected. */
@@ -24,9 +26,13 @@ export class StockGaps {
     isJumpy: false,
     watchUntil: 0,
     reportedIn: 0,
+    pingsSeen: 0,
   }));
 
   private reconnects = 0;
+
+  /** How often another fork has connected, as far as we know. Each time it may have pinged a sender. */
+  private forkPings = 0;
 
   constructor(
     private readonly context: Context,
@@ -46,12 +52,19 @@ export class StockGaps {
     this.reconnects += 1;
   }
 
+  hearFork(): void {
+    this.forkPings += 1;
+  }
+
   reconnected(peers: Peer[]): void {
+    const forks = peers.filter(({ epoch }) => epoch).length;
     for (const peer of peers) {
       const trail = this.trails.of(peer);
       // Of one that we never heard, we cannot tell whether it writes to others.
       const isTelling = trail.sid || peer.agent || peers.length === 1;
       if (peer.epoch || !isTelling || trail.isJumpy || trail.last === undefined) continue;
+      // Only those from now on count, and one for each fork that may have reconnected with us.
+      trail.pingsSeen = this.forkPings - forks;
       trail.watchUntil = this.context.now() + GAP_WATCH_TIME;
       this.pinger.check(peer);
     }
@@ -74,6 +87,11 @@ export class StockGaps {
     // One that stayed silent for all the watch still gets its first packet looked at.
     if (watchUntil && context.now() > watchUntil) trail.watchUntil = 0;
     if (jump <= 0 || trail.isJumpy) return;
+    const pings = jump / ANSWER_PACKETS;
+    if (Number.isInteger(pings) && trail.pingsSeen + pings <= this.forkPings) {
+      trail.pingsSeen += pings;
+      return;
+    }
     if (!watchUntil && context.link !== LinkState.Down) {
       trail.isJumpy = isSameSid;
     } else if (trail.reportedIn < this.reconnects && !this.pinger.explains(peer, jump)) {

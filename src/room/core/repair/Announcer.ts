@@ -43,6 +43,8 @@ export class Announcer {
   /** For the next round: the number that each peer is to confirm, or 0 if a tip will do. */
   private readonly wanted = new Map<Peer, number>();
 
+  private readonly introduced = new WeakMap<Peer, number>();
+
   private lastRoundAt = -Infinity;
 
   private spacing = PROBE_SPACING;
@@ -100,6 +102,13 @@ export class Announcer {
     this.want(peer, last);
   }
 
+  /** 2.25.1000 takes us for a stock page if the first packet that it gets under our SID has no frame. */
+  introduce(peer: Peer): void {
+    if (!peer.epoch || this.introduced.get(peer) === this.hellos) return;
+    this.introduced.set(peer, this.hellos);
+    this.tip(peer, Kind.Tip);
+  }
+
   acked(peer: Peer): void {
     const taken = this.acks.taken(peer);
     if (taken >= (this.wanted.get(peer) || Infinity)) this.wanted.delete(peer);
@@ -153,7 +162,7 @@ export class Announcer {
       this.controls.add(undefined, { kind: Kind.Probe, n });
       for (const [peer, wanted] of asked) {
         this.expectAck(peer, wanted);
-        this.probed(peer);
+        this.probed(peer, wanted);
         this.wanted.delete(peer);
       }
     }
@@ -195,10 +204,10 @@ export class Announcer {
     probe.backoff.start(this.roundTrips.patience(TIP_AFTER_IDLE, peer));
   }
 
-  private probed(peer: Peer): void {
+  private probed(peer: Peer, n: number): void {
     if (!this.context.speaks) return;
     this.roster.probed(peer);
-    this.roundTrips.asked(peer);
+    this.roundTrips.asked(peer, n);
   }
 
   private sayHello(): void {
@@ -215,7 +224,7 @@ export class Announcer {
     const n = this.numbering.framed.for(peer);
     if (kind === Kind.Probe) {
       this.context.log('probe', { to: peer.identity, n });
-      this.probed(peer);
+      this.probed(peer, n);
     }
     this.controls.add(peer, { kind, n, key: peer.key, from: floor === undefined ? 0 : floor + 1 });
   }

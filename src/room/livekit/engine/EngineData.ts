@@ -43,6 +43,7 @@ export interface RoomPort extends Omit<App<never>, 'deliver' | 'undecryptable'> 
   /** A session begins. */
   begin(): void;
   joined(roomName: string, isNewRoom: boolean): void;
+  announced(identity: string): void;
   isOlderSession(identity: string, info: ParticipantInfo): boolean;
   owns(engine: EngineData): boolean;
   disconnectSoon(disconnect: () => void): void;
@@ -198,6 +199,7 @@ export class EngineData {
       if (isGone)
         session.depart(identity, sid, DEPARTURES[info.disconnectReason] ?? Departure.Lost);
       else session.announce(toPeerInfo(info));
+      this.room?.announced(identity);
     } else if (!isGone) {
       // The server tells us of ourselves in the same batch as it tells the room.
       if (state === ParticipantInfo_State.ACTIVE) session.listed(sid);

@@ -1,6 +1,6 @@
 import type { CoreRoom } from '../../CoreRoom';
 import type { Session } from '../../session/Session';
-import { isWeb } from '../../utils';
+import { isLocalAudioTrack, isWeb } from '../../utils';
 import { clock } from '../platform/clock';
 import { decodeJwt } from '../platform/decodeJwt';
 
@@ -88,6 +88,9 @@ export class Leaving {
       for (const { track } of [...localParticipant.trackPublications.values()]) {
         if (track) localParticipant.unpublishTrack(track, stopTracks).catch(() => {});
         if (stopTracks) track?.detach();
+        // The room is about to close its audio context, and no longer knows of this track by then.
+        else if (room['ownsAudioContext'] && isLocalAudioTrack(track))
+          track.setAudioContext(undefined).catch(() => {});
       }
       await this.session().drain();
     } finally {

@@ -44,15 +44,19 @@ export class Participants {
 
   /** Whether the app has been told of this participant, by an event or by `connect()` resolving. */
   acquaintance(identity: string): Acquaintance {
-    const { state, remoteParticipants } = this.room;
+    const { state, remoteParticipants, engine } = this.room;
     if (state === 'connecting') return Acquaintance.Deferred;
-    if (!remoteParticipants.has(identity)) {
-      return state === 'reconnecting' ? Acquaintance.Deferred : Acquaintance.Awaited;
-    }
-    const isUntold = this.room['bufferedEvents'].some(
-      ([event, [first]]) => event === RoomEvent.ParticipantConnected && first.identity === identity,
-    );
-    return isUntold ? Acquaintance.Deferred : Acquaintance.Settled;
+    const isTold =
+      remoteParticipants.has(identity) &&
+      !this.room['bufferedEvents'].some(
+        ([event, [first]]) =>
+          event === RoomEvent.ParticipantConnected && first.identity === identity,
+      );
+    if (isTold) return Acquaintance.Settled;
+    // Once the transports are back, the room may still wait long for a microphone, but data must not.
+    return engine?.['attemptingReconnect'] || engine?.pendingReconnect
+      ? Acquaintance.Deferred
+      : Acquaintance.Awaited;
   }
 
   remember(participant: RemoteParticipant): void {
@@ -82,6 +86,15 @@ export class Participants {
   /** Leaves it in the room for as long as the session expects it. */
   keep(identity: string): void {
     this.provisional.add(identity);
+  }
+
+  isKept(identity: string): boolean {
+    return this.provisional.has(identity);
+  }
+
+  /** The server lists it again. */
+  confirm(identity: string): void {
+    this.provisional.delete(identity);
   }
 
   /** The session has stopped waiting for it. */

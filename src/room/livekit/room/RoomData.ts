@@ -86,8 +86,13 @@ export class RoomData implements RoomPort {
     this.lastJoin = { roomName, isNewRoom };
   }
 
+  announced(identity: string): void {
+    this.participants.confirm(identity);
+  }
+
   owns(engine: EngineData): boolean {
-    return this.room.engine?.reliableData() === engine;
+    // A connect() that replaces a reconnect closes the old engine before it lets go of it.
+    return this.room.engine?.reliableData() === engine && this.room.state !== 'connecting';
   }
 
   isOlderSession(identity: string, info: ParticipantInfo): boolean {

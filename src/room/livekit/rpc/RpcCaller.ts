@@ -76,8 +76,11 @@ export class RpcCaller extends RpcClientManager {
     const isFork = session.roster.find(callee)?.epoch;
     let ackTimeLeft =
       ACK_TIMEOUT + (isFork ? Math.max(0, responseTimeout - DEFAULT_RESPONSE_TIMEOUT) : 0);
+    let tickedAt = 0;
     const ackTimer = new Timer(clock, () => {
-      if (session.isLinkOpen) ackTimeLeft -= ACK_TICK;
+      // By the clock, because a hidden tab's timers fire late.
+      if (session.isLinkOpen) ackTimeLeft -= clock.now() - tickedAt;
+      tickedAt = clock.now();
       if (ackTimeLeft > 0) ackTimer.set(ACK_TICK);
       else timeOut('CONNECTION_TIMEOUT');
     });
@@ -87,6 +90,7 @@ export class RpcCaller extends RpcClientManager {
 
     const observer: CallObserver = {
       written: () => {
+        tickedAt = writes ? tickedAt : clock.now();
         if (++writes === 1) ackTimer.set(ACK_TICK);
         // As upstream, a long upload is not counted against the callee while it makes progress.
         else if (deadline.isSet) deadline.set(responseTimeout);
