@@ -6,6 +6,10 @@ export type Build = (typeof BUILDS)[number];
 export const ENDS = ['sender', 'receiver'] as const;
 export type End = (typeof ENDS)[number];
 
+/** Whose network a fault can hit. */
+export const TARGETS = [...ENDS, 'caller'] as const;
+export type Target = (typeof TARGETS)[number];
+
 export const LINK_ACTIONS = ['drop-signalling', 'cut', 'restore'] as const;
 export type LinkAction = (typeof LINK_ACTIONS)[number];
 
@@ -20,5 +24,5 @@ export interface Ticket {
 
 export type Tickets = Record<Build, Ticket>;
 
-/** One open page: a room per build, each with a sender and a receiver. */
-export type Visit = { id: string } & Record<End, Tickets>;
+/** One open page: for each build, a room with a sender and a receiver, and a call with an agent. */
+export type Visit = { id: string } & Record<Target | 'agent', Tickets>;

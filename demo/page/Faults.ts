@@ -1,4 +1,4 @@
-import type { End, LinkAction, Tickets, Visit } from '../api';
+import type { End, LinkAction, Target, Tickets, Visit } from '../api';
 import type { Trial } from './Trial';
 import { control } from './controls';
 
@@ -7,7 +7,7 @@ export const OFFLINE_MS = 25_000;
 
 export type FaultName = 'signalling' | 'offline' | 'rejoin' | 'channel' | 'restart' | 'newcomer';
 
-/** Does the same harm to every build at once. */
+/** Does the same harm to every build at once. What hits an end hits the agent's caller too. */
 export class Faults {
   outage?: { end: End; until: number; timer: number };
 
@@ -26,9 +26,9 @@ export class Faults {
         return this.link(end, 'cut');
       }
       case 'rejoin':
-        return Promise.all(this.trials.map(({ ends }) => ends?.[end].rejoin()));
+        return Promise.all(this.victims(end).map((client) => client?.rejoin()));
       case 'channel':
-        return this.trials.forEach(({ ends }) => ends?.[end].closeChannel());
+        return this.victims(end).forEach((client) => client?.closeChannel());
       case 'restart':
         return control('restart');
       case 'newcomer': {
@@ -46,7 +46,12 @@ export class Faults {
     await this.link(end, 'restore');
   }
 
+  private victims(end: End) {
+    return this.trials.flatMap(({ ends, call }) => [ends?.[end], call.caller]);
+  }
+
   private link(end: End, action: LinkAction) {
-    return control('link', { visit: this.visit.id, end, action });
+    const disturb = (target: Target) => control('link', { visit: this.visit.id, target, action });
+    return Promise.all([disturb(end), disturb('caller')]);
   }
 }

@@ -1,6 +1,8 @@
 import { type Build, ENDS, type End, type Ticket, type Visit } from '../api';
+import { Call } from './Call';
 import { Ledger } from './Ledger';
-import type { Participant, Witness } from './Participant';
+import type { Participant, Tick, Witness } from './frame/Participant';
+import { openFrame } from './openFrame';
 import { sleep } from './sleep';
 
 const GREETINGS = 5;
@@ -13,25 +15,42 @@ export interface Interruption {
   to?: number;
 }
 
+export interface ChatLine {
+  text: string;
+  /** What the sender's app knows. */
+  tick: Tick;
+  /** What really happened. */
+  arrived: boolean;
+}
+
 /** One build's room: a sender, a receiver, and the record of what passed between them. */
 export class Trial {
   readonly ledger = new Ledger();
   readonly interruptions: Interruption[] = [];
+  readonly chat: ChatLine[] = [];
+  readonly call: Call;
   ends?: Record<End, Participant>;
 
-  constructor(readonly build: Build) {}
+  constructor(readonly build: Build) {
+    this.call = new Call(build);
+  }
 
   async start(visit: Visit) {
     const [sender, receiver] = await Promise.all(
       ENDS.map((end) => this.open(visit[end][this.build], end)),
     );
-    await Promise.all([sender.connect(), receiver.connect()]);
+    await Promise.all([sender.connect(), receiver.connect(), this.call.start(visit)]);
     while (!sender.knows('receiver') || !receiver.knows('sender')) await sleep(50);
     this.ends = { sender, receiver };
   }
 
   send() {
     this.ends?.sender.send(this.ledger.add('sender', performance.now()));
+  }
+
+  sendChat(text: string) {
+    const line: ChatLine = { text, tick: 'queued', arrived: false };
+    this.ends?.sender.chat(this.chat.push(line) - 1, text, (tick) => (line.tick = tick));
   }
 
   /** Lets someone join, speak the moment it is connected, and leave. */
@@ -55,20 +74,15 @@ export class Trial {
   }
 
   private async open(ticket: Ticket, role: End | 'newcomer') {
-    const frame = document.createElement('iframe');
-    frame.hidden = true;
-    frame.src = `${this.build}.html`;
-    await new Promise((resolve) => (document.body.appendChild(frame).onload = resolve));
-
     const listens = role === 'receiver';
     const witness: Witness = {
       arrived: (n, named) => listens && this.ledger.arrive(n, named, performance.now()),
+      chatArrived: (n) => (this.chat[n].arrived = true),
       gap: () => listens && this.ledger.announceGap(),
       failed: (n) => this.ledger.report(n),
       stateChanged: () => this.noteInterruption(),
     };
-    const { demo } = frame.contentWindow as Window & { demo: { Participant: typeof Participant } };
-    return new demo.Participant(ticket, witness);
+    return new (await openFrame(this.build)).Participant(ticket, witness);
   }
 
   private noteInterruption() {

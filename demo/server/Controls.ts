@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { Server } from '../../src/test/bed/Server';
-import { ENDS, LINK_ACTIONS } from '../api';
+import { LINK_ACTIONS, TARGETS } from '../api';
 import { Refusal } from './Refusal';
 import { Rooms } from './Rooms';
 
@@ -19,7 +19,7 @@ export class Controls {
         return response.end(JSON.stringify(await this.roomsOf(searchParams).admitNewcomer()));
       case '/link':
         this.roomsOf(searchParams).disturb(
-          oneOf(ENDS, searchParams, 'end'),
+          oneOf(TARGETS, searchParams, 'target'),
           oneOf(LINK_ACTIONS, searchParams, 'action'),
         );
         return response.end();

@@ -1,41 +1,51 @@
 import { randomUUID } from 'node:crypto';
 import { Link } from '../../src/test/bed/Link';
 import type { Server } from '../../src/test/bed/Server';
-import type { Build, End, LinkAction, Ticket, Tickets, Visit } from '../api';
+import {
+  type Build,
+  type LinkAction,
+  TARGETS,
+  type Target,
+  type Ticket,
+  type Tickets,
+  type Visit,
+} from '../api';
 
-/** The two rooms of one open page, and the links through which their participants connect. */
+const ROLES = [...TARGETS, 'agent', 'newcomer'] as const;
+type Role = (typeof ROLES)[number];
+
+/** The rooms of one open page, and the links through which their participants connect. */
 export class Rooms {
   readonly id = randomUUID();
-  /** By role. The two builds share a link, so a fault hits both at the same instant. */
-  private readonly links: Record<End | 'newcomer', Link>;
   private newcomers = 0;
 
+  /** @param links by role. The two builds share a link, so a fault hits both at the same instant. */
   private constructor(
     private readonly livekit: Server,
-    [sender, receiver, newcomer]: Link[],
-  ) {
-    this.links = { sender, receiver, newcomer };
-  }
+    private readonly links: Record<Role, Link>,
+  ) {}
 
   static async open(livekit: Server) {
-    const link = () => Link.open(livekit.port);
-    return new Rooms(livekit, await Promise.all([link(), link(), link()]));
+    const links = ROLES.map(async (role) => [role, await Link.open(livekit.port)]);
+    return new Rooms(livekit, Object.fromEntries(await Promise.all(links)));
   }
 
   async describe(): Promise<Visit> {
     return {
       id: this.id,
-      sender: await this.tickets('sender', this.links.sender),
-      receiver: await this.tickets('receiver', this.links.receiver),
+      sender: await this.tickets('sender'),
+      receiver: await this.tickets('receiver'),
+      caller: await this.tickets('caller'),
+      agent: await this.tickets('agent'),
     };
   }
 
   admitNewcomer() {
-    return this.tickets(`newcomer-${++this.newcomers}`, this.links.newcomer);
+    return this.tickets('newcomer', `newcomer-${++this.newcomers}`);
   }
 
-  disturb(end: End, action: LinkAction) {
-    const link = this.links[end];
+  disturb(target: Target, action: LinkAction) {
+    const link = this.links[target];
     if (action === 'drop-signalling') link.signal.drop();
     else link[action]();
   }
@@ -44,9 +54,12 @@ export class Rooms {
     Object.values(this.links).forEach((link) => link.close());
   }
 
-  private async tickets(identity: string, { url, relayPort }: Link): Promise<Tickets> {
+  private async tickets(role: Role, identity: string = role): Promise<Tickets> {
+    const { url, relayPort } = this.links[role];
+    const room = role === 'caller' || role === 'agent' ? 'call' : 'trial';
+    const kind = role === 'agent' ? role : undefined;
     const ticket = async (build: Build): Promise<Ticket> => {
-      const token = await this.livekit.token(`${build}-${this.id}`, identity);
+      const token = await this.livekit.token(`${build}-${room}-${this.id}`, identity, {}, kind);
       return { identity, url, token, serverPort: this.livekit.port, relayPort };
     };
     return { stock: await ticket('stock'), fork: await ticket('fork') };

@@ -13,11 +13,11 @@ export function loadFiles() {
     ['/', file('html', readFileSync(source('index.html')))],
     ['/style.css', file('css', readFileSync(source('style.css')))],
     ['/main.js', file('javascript', bundle(source('main.ts'), 'demo'))],
-    ['/participant.js', file('javascript', bundle(source('Participant.ts'), 'demo'))],
+    ['/frame.js', file('javascript', bundle(source('frame/index.ts'), 'demo'))],
   ]);
   for (const build of BUILDS) {
     const sdk = readFileSync(join(distOf(build), 'livekit-client.umd.js'));
-    const frame = `<!doctype html><script src="participant.js"></script><script src="${build}.js"></script>`;
+    const frame = `<!doctype html><script src="frame.js"></script><script src="${build}.js"></script>`;
     files.set(`/${build}.js`, file('javascript', sdk));
     files.set(`/${build}.html`, file('html', frame));
   }

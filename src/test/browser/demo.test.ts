@@ -35,6 +35,10 @@ describe('the demo', () => {
     const latestVerdict = (build: string, verdict: RegExp) =>
       page.locator(`#log tr:first-child [data-build=${build}] b`, { hasText: verdict }).waitFor();
 
+    const latestChat = (build: string, note: RegExp) =>
+      page.locator(`#${build} .chat li:last-child small`, { hasText: note }).waitFor();
+    const agentStatus = (build: string) => page.textContent(`#${build} .call h3 b`);
+
     async function flowing(...builds: string[]) {
       for (const build of builds) {
         const before = await count(build, 'delivered');
@@ -62,7 +66,7 @@ describe('the demo', () => {
         await sleep(1000);
         return count('stock', 'unnamed');
       });
-      await until('the newcomers have left', () => page.frames().length === 5);
+      await until('the newcomers have left', () => page.frames().length === 9);
       expect(await count('fork', 'unnamed')).to.equal(0);
       await latestVerdict('fork', /^All \d+ arrived/);
     });
@@ -82,12 +86,36 @@ describe('the demo', () => {
       await button('Go offline').click();
       await until('messages wait', async () => (await count('fork', 'waiting')) > 7);
       await stateIs('stock', 'receiver', /resuming/);
+      await latestChat('fork', /^✓ /);
       await button('Come back online').click();
+      await latestChat('fork', /delivered/);
       await flowing('stock', 'fork');
       await latestVerdict('fork', /^All \d+ arrived/);
       expect(await count('fork', 'late')).to.be.above(2);
       await page.getByRole('radio', { name: 'sender' }).check();
       await stateIs('stock', 'receiver', /^connected/);
+    });
+
+    it('ticks a typed line, and shows it as text', async () => {
+      await page.getByRole('textbox').fill('<b>hello</b>');
+      await page.keyboard.press('Enter');
+      await page.locator('#fork .chat li', { hasText: '<b>hello</b> ✓✓ delivered' }).waitFor();
+      await latestChat('stock', /^✓ sent$/);
+    });
+
+    it('keeps the agent and its whole transcript on the fork only', async () => {
+      await button('Go offline').click();
+      await button('Rejoin').click();
+      await page.locator('#fork .call li.coming').nth(1).waitFor();
+      await button('Come back online').click();
+
+      await until('upstream lacks a line', () => count('stock', 'missing'));
+      await until('the fork has fetched a line again', () => count('fork', 'fetched'));
+      expect([await count('stock', 'fetched'), await count('fork', 'missing')]).to.eql([0, 0]);
+      expect(await agentStatus('stock')).to.equal('seen to leave');
+      expect(await agentStatus('fork')).to.equal('in the call');
+      await stateIs('stock', 'sender', /^connected/);
+      await flowing('stock', 'fork');
     });
 
     for (const fault of ['Rejoin', 'Restart the server', 'Close the channel']) {
@@ -96,6 +124,7 @@ describe('the demo', () => {
         await latestVerdict('stock', /silently lost/);
         await flowing('fork');
         await latestVerdict('fork', /^All \d+ arrived/);
+        await latestChat('fork', /delivered/);
         await stateIs('stock', 'sender', /^connected/);
         await stateIs('stock', 'receiver', /^connected/);
       });

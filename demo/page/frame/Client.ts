@@ -1,0 +1,46 @@
+import { Wire } from '../../../src/test/bed/page/Wire';
+import { rerouteCandidates } from '../../../src/test/bed/page/rerouteCandidates';
+import type * as Sdk from '../../../src/test/bed/sdk';
+import type { Ticket } from '../../api';
+
+declare const LivekitClient: typeof Sdk;
+
+const wire = new Wire();
+
+/** A room, and the faults that are caused from within. The same app code runs on both builds. */
+export class Client {
+  protected readonly room: Sdk.Room;
+
+  constructor(
+    private readonly ticket: Ticket,
+    options?: Sdk.RoomOptions,
+  ) {
+    rerouteCandidates(ticket.serverPort, ticket.relayPort);
+    this.room = new LivekitClient.Room(options);
+  }
+
+  get state(): string {
+    return this.room.state;
+  }
+
+  knows(identity: string) {
+    return this.room.remoteParticipants.has(identity);
+  }
+
+  connect() {
+    return this.room.connect(this.ticket.url, this.ticket.token, { rtcConfig: { iceServers: [] } });
+  }
+
+  rejoin() {
+    return this.room.simulateScenario('full-reconnect');
+  }
+
+  closeChannel() {
+    wire.reliable.close();
+  }
+
+  async leave() {
+    await this.room.disconnect();
+    window.frameElement?.remove();
+  }
+}
