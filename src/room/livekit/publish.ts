@@ -1,7 +1,8 @@
 // Every send passes `engine.sendDataPacket`, where apps' tests and wrappers expect to see it.
-import type { DataPacket, UserPacket } from '@livekit/protocol';
+import { DataPacket, UserPacket } from '@livekit/protocol';
 import type RTCEngine from '../RTCEngine';
 import type { DataFlushResult } from '../core/confirm/Flushes';
+import type { Bytes } from '../core/wire/protobuf';
 import { DataChannelKind } from '../data-channel/types';
 import type { Call } from '../session/Call';
 import type { DataPublishOptions } from '../types';
@@ -43,31 +44,38 @@ export function sendInCall(engine: RTCEngine, call: Call, packet: DataPacket): P
   return sent;
 }
 
-/** The last step of `publishData`. `packet` holds the caller's own payload and list. */
-export function publishUserPacket(
+/** Upstream encodes a lossy packet later, when the caller may have reused its payload and list. */
+export function copyLossy(data: Bytes, options: DataPublishOptions): [Bytes, DataPublishOptions] {
+  const { destinationIdentities: list, onDelivery } = options;
+  if (onDelivery) throw new TypeError('onDelivery needs reliable: true');
+  const payload = new Uint8Array(data instanceof DataView ? toBytes(data) : data);
+  return [
+    payload,
+    Array.isArray(list) ? { ...options, destinationIdentities: [...list] } : options,
+  ];
+}
+
+/** @mirrors room/participant/LocalParticipant.ts LocalParticipant.publishData */
+export function publishReliable(
   engine: RTCEngine,
-  packet: DataPacket,
+  identity: string,
   data: unknown,
   options: DataPublishOptions,
 ): Promise<void> {
-  const user = packet.value.value as UserPacket;
-  if (!options.reliable) {
-    if (options.onDelivery) throw new TypeError('onDelivery needs reliable: true');
-    // Upstream encodes it later, when the caller may have reused them.
-    user.payload = new Uint8Array(data instanceof DataView ? toBytes(data) : user.payload);
-    if (Array.isArray(user.destinationIdentities))
-      user.destinationIdentities = [...user.destinationIdentities];
-    return engine.sendDataPacket(packet, DataChannelKind.LOSSY);
-  }
   checkOptions(options);
+  // Field by field: given an object, the constructors take three times as long.
+  const user = new UserPacket();
+  user.participantIdentity = identity;
   user.payload = toBytes(data);
   user.destinationIdentities = toIdentities(options.destinationIdentities);
+  if (options.topic != null) user.topic = String(options.topic);
+  const packet = new DataPacket();
+  packet.value = { case: 'user', value: user };
   if (!options.signal && !options.messageId && !options.onDelivery) {
     return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
   }
-  return startCall(engine, options, user.destinationIdentities).run((call) =>
-    sendInCall(engine, call, packet),
-  );
+  const call = startCall(engine, options, user.destinationIdentities);
+  return call.run(() => sendInCall(engine, call, packet));
 }
 
 export async function flushData(
