@@ -4,13 +4,13 @@ import { openFrame } from './openFrame';
 import { sleep } from './sleep';
 
 const SCRIPT = [
-  'Here is how to make pancakes.',
+  'Let us make pancakes.',
   'Weigh 200 g of flour.',
   'Add a pinch of salt.',
   'Crack in two eggs.',
-  'Whisk in 400 ml of milk.',
+  'Whisk in the milk.',
   'Let the batter rest.',
-  'Melt butter in a hot pan.',
+  'Melt butter in a pan.',
   'Pour in one ladle.',
   'Flip it when it bubbles.',
   'Serve it warm.',

@@ -1,4 +1,4 @@
-import { ENDS } from '../api';
+import { TARGETS } from '../api';
 import { OUTCOMES, tally } from './Ledger';
 import { Timeline } from './Timeline';
 import type { Trial } from './Trial';
@@ -25,7 +25,7 @@ export class Panel {
   }
 
   updateText() {
-    const { ledger, ends } = this.trial;
+    const { ledger, ends, call } = this.trial;
     const { messages, duplicated, reordered } = ledger;
     const counts = { ...tally(messages), sent: messages.length, duplicated, reordered };
     for (const name of [...OUTCOMES, 'sent', 'duplicated', 'reordered'] as const) {
@@ -33,9 +33,10 @@ export class Panel {
       setText(counter, counts[name]);
       counter.classList.toggle('zero', counts[name] === 0);
     }
-    for (const end of ENDS) {
-      const state = ends?.[end].state ?? 'connecting';
-      const label = find(`[data-end=${end}]`, this.element);
+    const clients = { ...ends, caller: call.caller };
+    for (const target of TARGETS) {
+      const state = clients[target]?.state ?? 'connecting';
+      const label = find(`[data-end=${target}]`, this.element);
       setText(label, STATE_NAMES[state] ?? state);
       label.classList.toggle('troubled', state !== 'connected');
     }

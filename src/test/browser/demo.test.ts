@@ -106,6 +106,8 @@ describe('the demo', () => {
     it('keeps the agent and its whole transcript on the fork only', async () => {
       await button('Go offline').click();
       await button('Rejoin').click();
+      for (const build of ['stock', 'fork']) await stateIs(build, 'caller', /rejoining/);
+      await stateIs('stock', 'sender', /rejoining/);
       await page.locator('#fork .call li.coming').nth(1).waitFor();
       await button('Come back online').click();
 

@@ -77,6 +77,24 @@ describe('A React voice app', () => {
       });
     }
   }
+
+  it('carries on through a server that is down for 6 s', async () => {
+    agent = await startAgent(bed.server, room, { voice: true });
+    app = await VoiceApp.open(bed, room);
+    await app.shows('agent', /listening/);
+    await audioFlowsBothWays();
+
+    await bed.server.kill();
+    await app.shows('connection', /reconnecting/i);
+    await sleep(6000);
+    await bed.server.start();
+    await agent.reported('roomEvent', 'reconnected');
+    await app.shows('connection', /^connected/);
+
+    agent.command('state', 'thinking');
+    await app.shows('agent', /thinking/);
+    await audioFlowsBothWays();
+  });
 });
 
 for (const [mode, key] of Object.entries(KEYS)) {
