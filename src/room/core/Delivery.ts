@@ -168,7 +168,7 @@ export class Delivery<P extends Arrival> implements Context {
     const { roster, absentees, stockGaps, controls } = this.parts;
     const { sid, peers, isNewRoom } = join;
     const expected = roster.expected();
-    const missing = roster.missFrom(peers);
+    const missing = roster.missFrom(peers, isNewRoom);
     peers.forEach((info) => this.introduce(info));
     const hasAgent = roster.expected().some(({ agent }) => agent);
     if (this.lastJoin) absentees.expect(isNewRoom ? expected : missing, isNewRoom, hasAgent);
@@ -281,7 +281,7 @@ export class Delivery<P extends Arrival> implements Context {
     const { presumption, channel, history, roundTrips, queue } = this.parts;
     const now = this.now();
     if (roundTrip !== undefined) roundTrips.measuredOwn(roundTrip);
-    if (bytesSent !== undefined) channel.count(bytesSent, now);
+    if (bytesSent !== undefined) channel.count(bytesSent, answers, now);
     const drainedOffset = channel.drained;
     if (drainedOffset > this.lastDrained) queue.advanced();
     this.lastDrained = drainedOffset;

@@ -85,7 +85,7 @@ export function assemble<P extends Arrival>(context: Context, host: PartsPort<P>
   const pinger = new Pinger(context, roster, roundTrips, history, numbering, announcer, controls);
   const acceptance = new Acceptance(context, history, roundTrips, host.barrier);
   const doubts = new Doubts(context, queue, history, acks, announcer);
-  const absentees = new Absentees(context, queue, doubts);
+  const absentees = new Absentees(context, roster, queue, doubts);
   const ledger = new Ledger(queue, history, numbering, roster, roundTrips, acks, announcer, doubts);
   const flushes = new Flushes(
     context,

@@ -21,9 +21,8 @@ export const MAX_BUFFERED_BYTES = MiB;
 export const MIN_SHALLOW_BYTES = 128 * KiB;
 /** How long the channel should take to drain a shallow buffer. */
 export const SHALLOW_DRAIN_TIME = 100;
-/** A transport has no backlog if it sends under this many bytes a millisecond for longer than SCTP pauses. */
+/** A transport that sends under this many bytes a millisecond has no backlog, or is stalled. */
 export const QUIET_RATE = 16;
-export const QUIET_TIME = 4000;
 /** The transport is sampled about this often while something is unaccepted. */
 export const SAMPLE_INTERVAL = 1000;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;

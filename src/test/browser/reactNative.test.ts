@@ -32,7 +32,7 @@ describe("With React Native's bufferedAmount", () => {
         const stall = async () => {
           await until('most of the backlog has passed', () => link.up.bytes > stallAt);
           link.up.blocked = true;
-          await sleep(2500);
+          await sleep(4000);
           link.restore();
         };
 

@@ -83,6 +83,21 @@ describe('a call with an agent', () => {
     expect(line.writtenAt! - start).to.be.within(1000, 3200);
   });
 
+  it('expects an agent that is slow to return from a restart, and reports what it misses', async () => {
+    const { world, agent, alice } = await call();
+    agent.connection.goOffline(15_000);
+    world.server.crash(500);
+    await world.run(10_000);
+    const { roster } = alice.parts;
+    expect(roster.isExpected(roster.get('agent'))).to.equal(true);
+    const missed = alice.publish();
+    await world.run(15_000);
+    const heard = alice.publish();
+    await world.run(30_000);
+    expect([missed.failures.length, heard.failures.length]).to.eql([1, 0]);
+    expect(log(agent, 'alice')).to.eql([1]);
+  });
+
   it('does not hold it in a room without an agent', async () => {
     const world = new World();
     const [alice] = await world.gather({ alice: 'fork', bob: 'stock' });

@@ -19,7 +19,7 @@ import { SendQueue } from '../../room/core/send/SendQueue';
 import { Transmitter } from '../../room/core/send/Transmitter';
 import { Outbox } from '../../room/session/Outbox';
 import { Delivery } from '../../room/core/Delivery';
-import { harshSchedules, survivableSchedules } from './schedule';
+import { harshSchedules, nativeSchedules, survivableSchedules } from './schedule';
 
 /** Replaces a method. `fake` gets the instance, the real method bound to it, and the arguments. */
 function sabotage(owner, method: string, fake = (_self, _real, ..._args) => {}) {
@@ -105,6 +105,7 @@ const BUGS: Record<string, { breaks: RegExp; among?: typeof harshSchedules; plan
   },
   'a verdict that rests on bufferedAmount alone': {
     breaks: /lost in silence|passed over|says that the server has it/,
+    among: nativeSchedules,
     plant: () =>
       sinon.stub(Channel.prototype, 'drained').get(function (this: any) {
         return this.isBacklogCounted ? this.offset - this.buffered : this.offset;

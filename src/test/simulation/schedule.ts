@@ -154,3 +154,6 @@ export async function play({ seed, isHarsh, native, settings, kinds, steps }: Sc
 
 export const survivableSchedules = fc.asyncProperty(schedules(false), play);
 export const harshSchedules = fc.asyncProperty(schedules(true), play);
+export const nativeSchedules = fc.asyncProperty(schedules(true), (schedule) =>
+  play({ ...schedule, native: true }),
+);

@@ -1,6 +1,7 @@
 import type { Context } from '../Context';
 import { LISTING_LEAD, LISTING_WAIT, ROSTER_WAIT } from '../limits';
 import type { Peer } from '../peers/Peer';
+import type { Roster } from '../peers/Roster';
 import type { Written } from '../send/History';
 import type { SendQueue } from '../send/SendQueue';
 import type { Witness } from './Acks';
@@ -19,11 +20,12 @@ export class Absentees {
   /** When agents will have heard of our new SID. They drop chat from someone they do not list. */
   private listedAt = 0;
 
-  /** The last message of the backlog. Later ones were published with the roster in view. */
+  /** The last message of the backlog. Later ones are only for those still expected. */
   private lastOrder = 0;
 
   constructor(
     private readonly context: Context,
+    private readonly roster: Pick<Roster, 'isExpected'>,
     private readonly queue: Pick<SendQueue, 'holds' | 'lastOrder'>,
     private readonly doubts: Pick<Doubts, 'add'>,
   ) {}
@@ -61,7 +63,12 @@ export class Absentees {
 
   written(packet: Written): void {
     const { message, audience } = packet;
-    if (!message || message.order > this.lastOrder) return;
+    if (!message || !this.awaited.length) return;
+    if (message.order > this.lastOrder) {
+      this.awaited = this.awaited.filter(
+        ({ peer }) => peer.agent && !peer.active && this.roster.isExpected(peer),
+      );
+    }
     // In the same room, one that is missing has left, and a broadcast is for those who stayed.
     const missed = audience.length
       ? this.awaited.filter(({ peer }) => audience.includes(peer))

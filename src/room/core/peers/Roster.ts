@@ -177,12 +177,13 @@ export class Roster {
   }
 
   /** Marks as absent, and returns, the peers that we expected and the list of our join lacks. */
-  missFrom(infos: PeerInfo[]): Peer[] {
+  missFrom(infos: PeerInfo[], isNewRoom: boolean): Peer[] {
     const listed = new Set(infos.map((info) => info.identity));
     const missing = this.expected().filter((peer) => !listed.has(peer.identity)) as Entry[];
     for (const peer of missing) {
       this.markAbsent(peer);
-      peer.grace = peer.epoch ? GRACE_AFTER_LOSS : ROSTER_WAIT;
+      // An agent's backoff may bring it back long after us, and a call ends when it is dropped.
+      peer.grace = peer.epoch || (isNewRoom && peer.agent) ? GRACE_AFTER_LOSS : ROSTER_WAIT;
       this.review(peer, true);
     }
     return missing;

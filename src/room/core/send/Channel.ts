@@ -1,4 +1,4 @@
-import { QUIET_RATE, QUIET_TIME, SAMPLE_INTERVAL } from '../limits';
+import { QUIET_RATE, SAMPLE_INTERVAL } from '../limits';
 import type { Bytes } from '../wire/protobuf';
 
 export interface ChannelPort {
@@ -10,6 +10,15 @@ export interface ChannelPort {
 export interface Refusal {
   readonly cause: unknown;
 }
+
+interface Reading {
+  readonly bytes: number;
+  /** ICE consent checks that the server has answered. Unset where the platform does not say. */
+  readonly answers?: number;
+  readonly at: number;
+}
+
+const NO_READING: Reading = { bytes: 0, at: -Infinity };
 
 /**
  * The reliable channel, and how much of what it took has been transmitted. `bufferedAmount` tells
@@ -29,7 +38,10 @@ export class Channel {
 
   private busyAt = 0;
 
-  private counter = { bytes: 0, at: -Infinity };
+  /** When the path was first seen alive after it fell quiet. */
+  private aliveAt = Infinity;
+
+  private counter: Reading = NO_READING;
 
   constructor(private readonly port: ChannelPort) {}
 
@@ -58,22 +70,29 @@ export class Channel {
   }
 
   /** Takes a reading of the bytes that the transport has sent, less media. */
-  count(bytes: number, at: number): void {
+  count(bytes: number, answers: number | undefined, at: number): void {
     const sent = Math.max(0, bytes - this.counter.bytes);
     const interval = at - this.counter.at;
-    this.counter = { bytes, at };
+    const isAlive = answers === undefined || answers > (this.counter.answers ?? Infinity);
+    this.counter = { bytes, answers, at };
     this.atMost = Math.min(this.offset, this.atMost + sent);
     // Over a long interval, the bytes may have gone before our packets were written.
     const isStale = interval > 3 * SAMPLE_INTERVAL;
-    if (isStale || sent >= QUIET_RATE * interval) this.busyAt = at;
+    if (isStale || sent >= QUIET_RATE * interval) {
+      this.busyAt = at;
+      this.aliveAt = Infinity;
+    } else if (isAlive) {
+      this.aliveAt = Math.min(this.aliveAt, at);
+    }
     if (isStale) return;
-    const isQuiet = at >= this.busyAt + QUIET_TIME;
+    // The quiet may be a stall, after which SCTP's backoff lasts up to as long again.
+    const isQuiet = at >= 2 * (this.aliveAt + SAMPLE_INTERVAL) - this.busyAt;
     this.atLeast = isQuiet ? this.atMost : Math.min(this.atMost, this.atLeast + sent / 2);
   }
 
   /** The channel is another one, which holds nothing. With `isNewTransport`, so is the counter. */
   replaced(isNewTransport: boolean): void {
     this.atMost = this.atLeast = this.offset;
-    if (isNewTransport) this.counter = { bytes: 0, at: -Infinity };
+    if (isNewTransport) this.counter = NO_READING;
   }
 }
