@@ -78,7 +78,8 @@ module.exports = ({ compiled }) => {
         name,
         generatedCode: { preset: 'es2015', symbols: false },
         sourcemap: true,
-        plugins: [terser()],
+        // Inlined, a function used once becomes a closure that every send allocates.
+        plugins: [terser({ compress: { reduce_funcs: false } })],
       },
       { file: `dist/livekit-client.${moduleFile}`, format: 'es', sourcemap: true },
     ],

@@ -28,13 +28,15 @@ export default class RTCEngine extends StockRTCEngine {
     this.isSeamless = !!options.seamlessReconnect;
   }
 
-  /** @internal */
-  override async sendDataPacket(
+  /**
+   * Not `async`: another promise per message would cost as much as encoding it.
+   * @internal
+   */
+  override sendDataPacket(
     packet: DataPacket,
     kind: Exclude<DataChannelKind, DataChannelKind.DATA_TRACK_LOSSY>,
   ): Promise<void> {
-    const data = this.reliableData();
-    if (kind === DataChannelKind.RELIABLE) return data.send(packet);
+    if (kind === DataChannelKind.RELIABLE) return this.reliableData().send(packet);
     // The server routes by the outer list, and cannot read the inner one once it is encrypted.
     if (this.e2eeManager && packet.value.case === 'user' && !packet.destinationIdentities.length) {
       packet.destinationIdentities = packet.value.value.destinationIdentities;

@@ -1,5 +1,5 @@
 // Every send passes `engine.sendDataPacket`, where apps' tests and wrappers expect to see it.
-import { DataPacket, UserPacket } from '@livekit/protocol';
+import type { DataPacket } from '@livekit/protocol';
 import type RTCEngine from '../RTCEngine';
 import type { DataFlushResult } from '../core/confirm/Flushes';
 import type { Bytes } from '../core/wire/protobuf';
@@ -8,6 +8,7 @@ import type { Call } from '../session/Call';
 import type { DataPublishOptions } from '../types';
 import type { DataDeliveryError } from './DataDeliveryError';
 import { checkOptions, toBytes, toIdentities } from './arguments';
+import { blankDataPacket, blankUserPacket } from './codec/blank';
 import { callOf } from './engine/EngineData';
 import type { DataFlushOptions, MessageOptions } from './options';
 
@@ -63,13 +64,12 @@ export function publishReliable(
   options: DataPublishOptions,
 ): Promise<void> {
   checkOptions(options);
-  // Field by field: given an object, the constructors take three times as long.
-  const user = new UserPacket();
+  const user = blankUserPacket();
   user.participantIdentity = identity;
   user.payload = toBytes(data);
   user.destinationIdentities = toIdentities(options.destinationIdentities);
   if (options.topic != null) user.topic = String(options.topic);
-  const packet = new DataPacket();
+  const packet = blankDataPacket();
   packet.value = { case: 'user', value: user };
   if (!options.signal && !options.messageId && !options.onDelivery) {
     return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);

@@ -9,6 +9,7 @@ import { PING_PREFIX, writePing, writePingAnswer } from '../../room/core/wire/pi
 import { Reader } from '../../room/core/wire/protobuf';
 import { CARRIER, frameSize, stamp } from '../../room/core/wire/stamp';
 import { writeUserPacket } from '../../room/core/wire/userPacket';
+import { blankDataPacket, blankUserPacket } from '../../room/livekit/codec/blank';
 import { readPacket } from '../../room/livekit/codec/incoming';
 import { toContent } from '../../room/livekit/codec/outgoing';
 
@@ -84,6 +85,11 @@ const users = fc.record({
 });
 
 describe('the hand-written codec', () => {
+  it('makes blank packets that equal what the constructors make', () => {
+    expect(blankDataPacket()).to.eql(new DataPacket()).and.be.instanceOf(DataPacket);
+    expect(blankUserPacket()).to.eql(new UserPacket()).and.be.instanceOf(UserPacket);
+  });
+
   it('writes a user packet byte for byte as @bufbuild/protobuf does', () => {
     fc.assert(
       fc.property(users, (user) => {

@@ -1,10 +1,11 @@
-import { DataPacket, Encryption_Type, UserPacket } from '@livekit/protocol';
+import { DataPacket, Encryption_Type, type UserPacket } from '@livekit/protocol';
 import { type Frame, readFrame } from '../../core/wire/frame';
 import { PING_PREFIX, type Ping } from '../../core/wire/ping';
 import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
 import { PacketField } from '../../core/wire/stamp';
 import { UserField } from '../../core/wire/userPacket';
 import type { Incoming } from '../../session/ports';
+import { blankDataPacket, blankUserPacket } from './blank';
 import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
 
 /** Their handlers get only an identity, and somebody is waiting for them. */
@@ -60,7 +61,7 @@ export function toReceived(
 
 /** Returns nothing if it has a field that only the full codec knows. */
 function readUser(reader: Reader): UserPacket | undefined {
-  const user = new UserPacket();
+  const user = blankUserPacket();
   while (reader.more) {
     const field = (reader.varint() - DELIMITED) / 8;
     if (field === UserField.Payload) user.payload = reader.bytes();
@@ -70,6 +71,8 @@ function readUser(reader: Reader): UserPacket | undefined {
     else if (field === UserField.Destination) user.destinationIdentities.push(reader.string());
     else return undefined;
   }
+  // An app may transfer the payload's buffer, so even an empty one is its own.
+  if (!user.payload.length) user.payload = new Uint8Array();
   return user;
 }
 
@@ -78,7 +81,7 @@ function readUser(reader: Reader): UserPacket | undefined {
  * Throws if the packet is malformed. A malformed frame is left out.
  */
 export function readPacket(bytes: Uint8Array): Received {
-  let packet = new DataPacket();
+  let packet = blankDataPacket();
   let frame: Frame | undefined;
   let isComplete = true;
   for (const reader = new Reader(bytes); reader.more;) {

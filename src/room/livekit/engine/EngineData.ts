@@ -127,8 +127,12 @@ export class EngineData {
   }
 
   send(packet: DataPacket): Promise<void> {
-    const session = this.connected();
-    return (callOf.get(packet) ?? session).send(toContent(packet, !!this.engine.e2eeManager));
+    try {
+      const session = this.connected();
+      return (callOf.get(packet) ?? session).send(toContent(packet, !!this.engine.e2eeManager));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   channelReplaced(): void {
