@@ -23,6 +23,8 @@ export const MIN_SHALLOW_BYTES = 128 * KiB;
 export const SHALLOW_DRAIN_TIME = 100;
 /** A transport that sends under this many bytes a millisecond has no backlog, or is stalled. */
 export const QUIET_RATE = 16;
+/** At least this share of a transport's bytes is new data. A congested link retransmits about half. */
+export const USEFUL_SHARE = 0.25;
 /** The transport is sampled about this often while something is unaccepted. */
 export const SAMPLE_INTERVAL = 1000;
 export const MAX_WIRE_SEQUENCE = 0xffffffff;

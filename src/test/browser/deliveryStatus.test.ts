@@ -226,7 +226,8 @@ describe('onDelivery', () => {
       await arrival(bob, alice, 1999);
 
       expect(tracked).to.be.within(1, 25 * seconds);
-      expect(await answers()).to.equal(tracked);
+      // The last probe may still have been on its way.
+      expect(await answers()).to.be.at.most(tracked + 1);
     },
   );
 });

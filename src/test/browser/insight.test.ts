@@ -20,6 +20,8 @@ function recordLog(peer: Peer) {
       const isBytes = ArrayBuffer.isView(value) || value instanceof ArrayBuffer;
       return isBytes ? new TextDecoder().decode(value as ArrayBuffer) : value;
     };
+    // The logger would store its level, and so pass it on to the pages of other tests.
+    Object.defineProperty(window, 'localStorage', { value: {} });
     sdk.setLogLevel('debug');
     sdk.setLogExtension((level, message, context) => {
       notes.log.push({

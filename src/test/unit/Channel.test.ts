@@ -24,8 +24,8 @@ function quietNeeded(stallSeconds: number) {
 }
 
 describe('a channel whose bufferedAmount does not rise', () => {
-  it('believes half of the byte counter while the link is busy', () => {
-    expect(overcounted().drained).to.equal(0.6 * BACKLOG);
+  it('believes a quarter of the byte counter while the link is busy', () => {
+    expect(overcounted().drained).to.equal(0.3 * BACKLOG);
   });
 
   it('believes all of it after 4 s of quiet on a live path', () => {

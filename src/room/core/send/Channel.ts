@@ -1,4 +1,4 @@
-import { QUIET_RATE, SAMPLE_INTERVAL } from '../limits';
+import { QUIET_RATE, SAMPLE_INTERVAL, USEFUL_SHARE } from '../limits';
 import type { Bytes } from '../wire/protobuf';
 
 export interface ChannelPort {
@@ -31,7 +31,7 @@ export class Channel {
 
   private isBacklogCounted = false;
 
-  /** How far the byte counter could have got, and how far it has even with half of it wasted. */
+  /** How far the byte counter could have got, and how far it has even with most of it wasted. */
   private atMost = 0;
 
   private atLeast = 0;
@@ -87,7 +87,9 @@ export class Channel {
     if (isStale) return;
     // The quiet may be a stall, after which SCTP's backoff lasts up to as long again.
     const isQuiet = at >= 2 * (this.aliveAt + SAMPLE_INTERVAL) - this.busyAt;
-    this.atLeast = isQuiet ? this.atMost : Math.min(this.atMost, this.atLeast + sent / 2);
+    this.atLeast = isQuiet
+      ? this.atMost
+      : Math.min(this.atMost, this.atLeast + sent * USEFUL_SHARE);
   }
 
   /** The channel is another one, which holds nothing. With `isNewTransport`, so is the counter. */
