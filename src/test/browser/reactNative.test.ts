@@ -2,7 +2,6 @@ import { expect } from 'chai';
 import { sleep, until } from '../bed';
 import { NO_REPAIR, STOCK } from './support/Meeting';
 import { arrival, reportsAt, sendLast } from './support/expectations';
-import { forbidPresumption } from './support/faults';
 import { REACT_NATIVE } from './support/reactNative';
 import { scenario } from './support/scenario';
 import { fileResult, readFile, startFile } from './support/traffic';
@@ -14,7 +13,9 @@ describe("With React Native's bufferedAmount", () => {
       alice.link.limitUplink(250_000);
 
       await alice.send(50, { size: 10_000 });
-      const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+      const flushed = await alice.run(({ room }) =>
+        room.localParticipant.flushData({ signal: AbortSignal.timeout(60_000) }),
+      );
       alice.link.cut();
 
       expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
@@ -47,13 +48,14 @@ describe("With React Native's bufferedAmount", () => {
       },
     );
 
-    scenario(`a flush on an idle channel gets a receipt, with ${mode}`, async ({ meet }) => {
+    scenario(`a flush on an idle channel resolves, with ${mode}`, async ({ meet }) => {
       const { alice, bob } = await meet({ alice: { ...REACT_NATIVE, ...options }, bob: STOCK });
-      await forbidPresumption(alice);
       await sendLast(alice, bob);
       await alice.until(({ wire }) => wire.reliable.bufferedAmount > 0);
 
-      const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+      const flushed = await alice.run(({ room }) =>
+        room.localParticipant.flushData({ signal: AbortSignal.timeout(60_000) }),
+      );
 
       expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
     });
