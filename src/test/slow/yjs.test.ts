@@ -1,18 +1,18 @@
 import { expect } from 'chai';
 import type * as Yjs from 'yjs';
 import { type Peer, acquainted, sleep } from '../bed';
-import { EAGER } from './support/Meeting';
-import { gapsAt, reportsAt } from './support/expectations';
+import { EAGER } from '../browser/support/Meeting';
+import { gapsAt, reportsAt } from '../browser/support/expectations';
 import {
   loseUplinkThenRejoin,
   outage,
   rejoin,
   restartServer,
   whileRejoining,
-} from './support/faults';
-import { IMPATIENT, loseRoom } from './support/lostRoom';
-import { loadRecipe } from './support/recipes';
-import { scenario } from './support/scenario';
+} from '../browser/support/faults';
+import { IMPATIENT, loseRoom } from '../browser/support/lostRoom';
+import { loadRecipe } from '../browser/support/recipes';
+import { scenario } from '../browser/support/scenario';
 
 declare const Y: typeof Yjs;
 

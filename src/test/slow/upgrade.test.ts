@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
 import { Project, UPSTREAM } from './overlay/Project';
-import { ours } from './packages';
+import { ours } from '../package/packages';
 
 const STOCK = `export class Stock {
   private secret = 'secret 1';

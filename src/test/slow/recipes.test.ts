@@ -1,11 +1,11 @@
 import { expect } from 'chai';
 import { type Peer, acquainted } from '../bed';
-import { EAGER, STOCK } from './support/Meeting';
-import { sendLast } from './support/expectations';
-import { goOffline, whileOffline } from './support/faults';
-import { IMPATIENT, loseRoom } from './support/lostRoom';
-import { loadRecipe } from './support/recipes';
-import { scenario } from './support/scenario';
+import { EAGER, STOCK } from '../browser/support/Meeting';
+import { sendLast } from '../browser/support/expectations';
+import { goOffline, whileOffline } from '../browser/support/faults';
+import { IMPATIENT, loseRoom } from '../browser/support/lostRoom';
+import { loadRecipe } from '../browser/support/recipes';
+import { scenario } from '../browser/support/scenario';
 
 async function openChat(peer: Peer) {
   await loadRecipe(peer, 'Chat with ticks');

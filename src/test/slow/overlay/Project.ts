@@ -11,7 +11,7 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { ours } from '../packages';
+import { ours } from '../../package/packages';
 
 export const UPSTREAM = 'node_modules/livekit-client-upstream';
 

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { expect } from 'chai';
 import ts from 'typescript';
-import { ours } from './packages';
+import { ours } from '../package/packages';
 
 describe('an editor', () => {
   it('resolves every import of our source, and shows no error in it', () => {

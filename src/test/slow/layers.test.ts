@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { ESLint } from 'eslint';
-import { ours } from './packages';
+import { ours } from '../package/packages';
 
 const FILES = {
   'core/Rule.ts': '',

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { acquainted } from '../bed';
-import { EAGER, type Meeting } from './support/Meeting';
-import { expectWholeStream, numbersAt, range, sendLast } from './support/expectations';
-import { whileRejoining } from './support/faults';
-import { scenario } from './support/scenario';
+import { EAGER, type Meeting } from '../browser/support/Meeting';
+import { expectWholeStream, numbersAt, range, sendLast } from '../browser/support/expectations';
+import { whileRejoining } from '../browser/support/faults';
+import { scenario } from '../browser/support/scenario';
 
 declare const stores: any;
 
@@ -12,7 +12,7 @@ declare const stores: any;
 async function meetInStores({ open }: Meeting, store: string) {
   const peers = await Promise.all([open('alice', EAGER), open('bob', EAGER)]);
   for (const peer of peers) {
-    await peer.addModule(join(__dirname, 'support/stores.page.ts'), 'stores');
+    await peer.addModule(join(__dirname, '../browser/support/stores.page.ts'), 'stores');
     await peer.run((probe, name) => {
       probe.notes.store = stores[name];
       probe.notes.state = stores[name].create({ room: probe.room, count: 0, addressees: ['bob'] });

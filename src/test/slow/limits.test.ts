@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { sleep } from '../bed';
-import { EAGER, STOCK } from './support/Meeting';
+import { EAGER, STOCK } from '../browser/support/Meeting';
 import {
   arrival,
   expectDeliveredOrReported,
@@ -8,9 +8,9 @@ import {
   numbersAt,
   reportsAt,
   sendLast,
-} from './support/expectations';
-import { goOffline, whileOffline } from './support/faults';
-import { scenario } from './support/scenario';
+} from '../browser/support/expectations';
+import { goOffline, whileOffline } from '../browser/support/faults';
+import { scenario } from '../browser/support/scenario';
 
 describe('Limits', () => {
   scenario('a message older than maxAge is reported, and not sent', async ({ meet }) => {
