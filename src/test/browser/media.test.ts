@@ -1,9 +1,9 @@
 import { expect } from 'chai';
-import { CONNECTION_MODES } from '../browser/support/Meeting';
-import { expectWholeStream } from '../browser/support/expectations';
-import { rejoin, resume } from '../browser/support/faults';
-import { playing, publishMedia } from '../browser/support/media';
-import { scenario } from '../browser/support/scenario';
+import { CONNECTION_MODES } from './support/Meeting';
+import { expectWholeStream } from './support/expectations';
+import { rejoin, resume } from './support/faults';
+import { playing, publishMedia } from './support/media';
+import { scenario } from './support/scenario';
 
 describe('Audio and video', () => {
   for (const [mode, options] of Object.entries(CONNECTION_MODES)) {

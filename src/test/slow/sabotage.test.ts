@@ -19,7 +19,7 @@ import { SendQueue } from '../../room/core/send/SendQueue';
 import { Transmitter } from '../../room/core/send/Transmitter';
 import { Outbox } from '../../room/session/Outbox';
 import { Delivery } from '../../room/core/Delivery';
-import { harshSchedules, nativeSchedules, survivableSchedules } from './schedule';
+import { harshSchedules, nativeSchedules, survivableSchedules } from '../simulation/schedule';
 
 /** Replaces a method. `fake` gets the instance, the real method bound to it, and the arguments. */
 function sabotage(owner, method: string, fake = (_self, _real, ..._args) => {}) {
