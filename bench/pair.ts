@@ -22,8 +22,8 @@ export async function openPeer(
   options: PeerOptions,
   server = bed.server,
 ) {
-  const { context, site } = bed;
-  const peer = await Peer.open({ context, site, server }, room, identity, {
+  const { tabs, site } = bed;
+  const peer = await Peer.open({ tabs, site, server }, room, identity, {
     direct: true,
     ...options,
   });

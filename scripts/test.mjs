@@ -1,8 +1,9 @@
 // Takes a fresh clone to a verdict. Arguments name suites, which are folders of src/test; with
 // none, it lints, type-checks and runs every suite but the slow one.
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { constants, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { installDependencies, npm, root } from './setup.mjs';
 
@@ -45,24 +46,35 @@ function runSuite(suite) {
   return succeeded && finished;
 }
 
-function runSteps(named) {
+/** The server's first build takes minutes, so it gets the CPU that the other steps leave. */
+async function findPrograms() {
+  const options = { cwd: root, stdio: 'inherit' };
+  const child = spawn(process.execPath, ['--import=tsx', 'scripts/programs.ts'], options);
+  setPriority(child.pid, constants.priority.PRIORITY_LOW);
+  const [status] = await once(child, 'exit');
+  return status === 0;
+}
+
+async function runSteps(named) {
   const everything = named.length === 0;
   const suites = everything ? DEFAULT_SUITES : named;
 
   if (!step('Dependencies', installDependencies)) return;
-  if (suites.some((suite) => !BROWSERLESS_SUITES.includes(suite))) {
-    if (!step('Server and browser', () => node('--import=tsx', 'scripts/programs.ts'))) return;
-  }
+  const needsBrowser = (suite) => !BROWSERLESS_SUITES.includes(suite);
+  const programs = suites.some(needsBrowser) && findPrograms();
   if (everything) step('Lint', () => npm('run', '--silent', 'lint'));
   if (!step('Type-check and build', () => npm('run', '--silent', 'build'))) return;
   if (everything) {
     const tsc = 'node_modules/typescript/bin/tsc';
     step('Type-check the bed, bench and demo', () => node(tsc, '-p', 'src/test'));
   }
-  for (const suite of suites) step(`src/test/${suite}`, () => runSuite(suite));
+  for (const suite of suites) {
+    const canRun = !needsBrowser(suite) || (await programs);
+    step(`src/test/${suite}`, () => canRun && runSuite(suite));
+  }
 }
 
-runSteps(process.argv.slice(2));
+await runSteps(process.argv.slice(2));
 if (failedSteps.length > 0) console.log(`\nFailed: ${failedSteps.join(', ')}`);
 console.log(`${total.passed} passed, ${total.failed} failed`);
 process.exitCode = total.failed > 0 ? 1 : 0;

@@ -2,6 +2,7 @@ import type { Browser, BrowserContext } from 'playwright-core';
 import { Peer, type PeerOptions, type Surroundings } from './Peer';
 import { Server, type ServerOptions } from './Server';
 import { Site } from './Site';
+import { Tabs } from './Tabs';
 import { launchChromium } from './launchChromium';
 
 export interface BedOptions extends ServerOptions {
@@ -11,6 +12,7 @@ export interface BedOptions extends ServerOptions {
 /** A real server, a real browser, and the peers that meet there. */
 export class Bed implements Surroundings {
   readonly peers: Peer[] = [];
+  readonly tabs: Tabs;
   private rooms = 0;
 
   private constructor(
@@ -19,7 +21,9 @@ export class Bed implements Surroundings {
     /** Holds every peer's page: a context for each would triple the cost of a peer. */
     readonly context: BrowserContext,
     readonly site: Site,
-  ) {}
+  ) {
+    this.tabs = new Tabs(context);
+  }
 
   static async start({ chromiumArgs, ...options }: BedOptions = {}) {
     const server = await Server.start(options);

@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { VideoGrant } from 'livekit-server-sdk';
-import type { BrowserContext, JSHandle, Page } from 'playwright-core';
+import type { ConsoleMessage, JSHandle, Page } from 'playwright-core';
 import { Link } from './Link';
 import type { Server } from './Server';
 import type { Site } from './Site';
+import type { Tabs } from './Tabs';
 import { type Build, distOf } from './builds';
 import { bundle } from './bundle';
 import type * as PageScript from './page';
@@ -37,7 +38,7 @@ export interface PeerOptions {
 }
 
 export interface Surroundings {
-  context: BrowserContext;
+  tabs: Tabs;
   site: Site;
   server: Server;
 }
@@ -58,30 +59,35 @@ export class Peer {
     readonly page: Page,
     readonly link: Link,
   ) {
-    page.on('pageerror', (error) => this.pageErrors.push(error.stack || String(error)));
-    page.on('console', (line) => {
-      this.consoleLines.push({ level: line.type(), text: line.text() });
-      if (process.env.PAGE_LOG) console.log(`[${identity}] ${line.text()}`);
-    });
+    page.on('pageerror', this.recordError).on('console', this.recordLine);
   }
+
+  private readonly recordError = (error: Error) => this.pageErrors.push(error.stack || `${error}`);
+
+  private readonly recordLine = (line: ConsoleMessage) => {
+    this.consoleLines.push({ level: line.type(), text: line.text() });
+    if (process.env.PAGE_LOG) console.log(`[${this.identity}] ${line.text()}`);
+  };
 
   /** A peer that is ready to connect. */
   static async open(around: Surroundings, room: string, identity: string, options: PeerOptions) {
-    const page = await around.context.newPage();
-    // tsx wraps named functions in __name(), also inside those that are sent to the page.
-    await page.addInitScript('globalThis.__name = (target) => target');
+    const page = await around.tabs.take(around.site.url);
     const link = await Link.open(around.server.port);
     const peer = new Peer(around, room, identity, options, page, link);
-    await peer.load();
+    await peer.prepare();
     return peer;
   }
 
   /** Loads the page afresh, with a new room that is not yet connected. */
   async load() {
-    const { site, server } = this.surroundings;
+    await this.page.goto(this.surroundings.site.url);
+    await this.prepare();
+  }
+
+  private async prepare() {
+    const { server } = this.surroundings;
     const { build = 'fork', options = {}, grants, kind, e2ee, direct, retry, core } = this.settings;
 
-    await this.page.goto(site.url);
     await this.addModule(join(__dirname, 'page/index.ts'), 'bed');
     if (!direct) {
       await this.page.evaluate(
@@ -192,7 +198,8 @@ export class Peer {
   async close() {
     if (this.closed) return;
     this.closed = true;
-    await this.page.close();
+    this.page.off('pageerror', this.recordError).off('console', this.recordLine);
+    await this.surroundings.tabs.giveBack(this.page);
     this.link.close();
   }
 }

@@ -8,6 +8,8 @@ export class Site {
   private readonly http = createServer((request, response) => {
     const script = this.scripts.get(request.url ?? '');
     response.setHeader('content-type', `text/${script ? 'javascript' : 'html'}; charset=utf-8`);
+    // A cached script keeps its compiled code.
+    if (script) response.setHeader('cache-control', 'max-age=86400, immutable');
     response.end(script ?? '<!doctype html><link rel="icon" href="data:,"><title>Peer</title>');
   });
 

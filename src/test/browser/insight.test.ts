@@ -74,7 +74,7 @@ describe('An app can see', () => {
     },
   );
 
-  scenario('each peer in getDataStats()', async ({ meet }) => {
+  scenario('each peer in getDataStats()', { load: 'long' }, async ({ meet }) => {
     const { alice, bob, carol } = await meet({ alice: {}, bob: EAGER, carol: STOCK });
     const peersNow = () => alice.run(({ room }) => room.getDataStats().peers);
     await openMail(alice);
@@ -97,7 +97,8 @@ describe('An app can see', () => {
     await post(alice, 'last');
     await expectAccepted(alice, 'last', ['bob'], ['carol']);
 
-    expect((await peersNow()).bob).to.include({ state: 'present', unconfirmed: 0 });
+    expect((await peersNow()).bob).to.include({ unconfirmed: 0 });
+    await alice.until(({ room }) => room.getDataStats().peers.bob.state === 'present');
   });
 
   scenario('when a failed message was published, and which fork it runs', async ({ join }) => {

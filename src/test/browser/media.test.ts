@@ -9,7 +9,7 @@ describe('Audio and video', () => {
   for (const [mode, options] of Object.entries(CONNECTION_MODES)) {
     scenario(
       `publish, subscribe and survive both kinds of reconnect, with ${mode}`,
-      { load: 'long' },
+      { load: 'heavy' },
       async ({ meet }) => {
         const { alice, bob } = await meet({ alice: options, bob: options });
 

@@ -35,6 +35,8 @@ async function expectTold(sender: Peer, rejection?: object) {
   expect(failure).to.include({ name: 'DataDeliveryError', safeToResend: false });
 }
 
+const LONG = { load: 'long' } as const;
+
 describe('Streams', () => {
   scenario('unawaited writes keep their place among other sends', async ({ meet }) => {
     const { alice, bob } = await meet({ alice: {}, bob: {} });
@@ -91,7 +93,7 @@ describe('Streams', () => {
   });
 
   describe("to a stock peer, whose reader dies with the sender's session", () => {
-    scenario('a writer that was idle across the rejoin is told', async ({ meet }) => {
+    scenario('a writer that was idle across the rejoin is told', LONG, async ({ meet }) => {
       const { alice, bob } = await meet({ alice: EAGER, bob: STOCK });
       await readTexts(bob);
       await alice.run(async ({ room, notes }) => {
@@ -112,7 +114,7 @@ describe('Streams', () => {
       await expectTold(alice, rejection);
     });
 
-    scenario('a file that was under way is rejected or reported', async ({ meet }) => {
+    scenario('a file that was under way is rejected or reported', LONG, async ({ meet }) => {
       const { alice, bob } = await meet({ alice: EAGER, bob: STOCK });
       await readFile(bob);
       alice.link.limitUplink(200_000);

@@ -43,8 +43,8 @@ describe('Beside the released build', () => {
   async function meet(options: PeerOptions = {}) {
     const [room, settings] = [bed.newRoom(), { ...EAGER, ...options }];
     const current = await bed.join(room, 'current', settings);
-    const { context, server } = bed;
-    const released = await Peer.open({ context, server, site }, room, 'released', settings);
+    const { tabs, server } = bed;
+    const released = await Peer.open({ tabs, server, site }, room, 'released', settings);
     bed.peers.push(released);
     expect(await released.run(({ sdk }) => 'forkVersion' in sdk)).to.equal(false);
     await released.connect();

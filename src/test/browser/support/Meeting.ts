@@ -29,13 +29,8 @@ export class Meeting {
 
   /** A peer that has not connected yet. */
   open = async (identity: string, options: PeerOptions = {}) => {
-    const { context, site } = this.bed;
-    const peer = await Peer.open(
-      { context, site, server: this.server },
-      this.room,
-      identity,
-      options,
-    );
+    const { tabs, site } = this.bed;
+    const peer = await Peer.open({ tabs, site, server: this.server }, this.room, identity, options);
     this.peers.push(peer);
     return peer;
   };
@@ -60,6 +55,18 @@ export class Meeting {
     for (const { identity, pageErrors } of this.peers) {
       expect(pageErrors, `uncaught errors in the page of ${identity}`).to.deep.equal([]);
     }
+  }
+
+  /** The last warnings and errors of each page, which often name the cause of a failure. */
+  complaints() {
+    return this.peers
+      .flatMap(({ identity, consoleLines }) =>
+        consoleLines
+          .filter(({ level }) => level === 'warning' || level === 'error')
+          .slice(-5)
+          .map(({ text }) => `\n[${identity}] ${text.slice(0, 200)}`),
+      )
+      .join('');
   }
 
   async close() {

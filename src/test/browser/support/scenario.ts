@@ -6,7 +6,6 @@ import { Meeting } from './Meeting';
 import { Pool } from './Pool';
 
 const TIME_LIMIT = 150_000;
-const CAPACITY = 12;
 /** A scenario's share of the machine. `long` ones idle through an outage; `heavy` ones fill a core. */
 const WEIGHTS = { long: 1, usual: 2, heavy: 6 };
 
@@ -25,7 +24,7 @@ interface Scenario extends ScenarioOptions {
 }
 
 const scenarios: Scenario[] = [];
-const pool = new Pool(CAPACITY);
+const pool = new Pool(6, 16);
 let bed: Bed | undefined;
 
 before(async () => {
@@ -78,6 +77,9 @@ async function play({ script, server }: Scenario) {
   try {
     await Promise.race([script(meeting), overdue]);
     meeting.expectNoPageErrors();
+  } catch (error) {
+    if (error instanceof Error) error.stack += meeting.complaints();
+    throw error;
   } finally {
     await meeting.close();
     await ownServer?.kill();
