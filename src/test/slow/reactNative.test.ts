@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import { sleep, until } from '../bed';
-import { NO_REPAIR, STOCK } from './support/Meeting';
-import { arrival, reportsAt, sendLast } from './support/expectations';
-import { REACT_NATIVE } from './support/reactNative';
-import { scenario } from './support/scenario';
-import { fileResult, readFile, startFile } from './support/traffic';
+import { NO_REPAIR, STOCK } from '../browser/support/Meeting';
+import { arrival, reportsAt, sendLast } from '../browser/support/expectations';
+import { REACT_NATIVE } from '../browser/support/reactNative';
+import { scenario } from '../browser/support/scenario';
+import { fileResult, readFile, startFile } from '../browser/support/traffic';
 
 describe("With React Native's bufferedAmount", () => {
   for (const [mode, options] of Object.entries({ 'repair on': {}, 'repair off': NO_REPAIR })) {
