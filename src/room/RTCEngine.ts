@@ -1,9 +1,10 @@
 import type { AddTrackRequest, DataPacket, ReconnectReason, TrackInfo } from '@livekit/protocol';
 import type { InternalRoomOptions } from '../options';
 import StockRTCEngine, { DataChannelKind, type EngineEventCallbacks } from './StockRTCEngine';
-import { ConnectionError, ConnectionErrorReason, NegotiationError } from './errors';
+import { ConnectionError, ConnectionErrorReason } from './errors';
 import { EngineEvent } from './events';
 import { EngineData, type RoomPort } from './livekit/engine/EngineData';
+import { PublicationOvertaken } from './livekit/engine/PublicationOvertaken';
 import { afterRejoin, afterResume } from './livekit/engine/reconnected';
 import { resolveOptions } from './livekit/options';
 
@@ -17,15 +18,12 @@ export default class RTCEngine extends StockRTCEngine {
    */
   readonly reliableData: () => EngineData;
 
-  private readonly isSeamless: boolean;
-
   private awaitTransports = afterRejoin;
 
   constructor(options: InternalRoomOptions, room?: RoomPort) {
     super(options);
     const data = new EngineData(this, this['log'], resolveOptions(options.dataDelivery), room);
     this.reliableData = () => data;
-    this.isSeamless = !!options.seamlessReconnect;
   }
 
   /**
@@ -49,7 +47,7 @@ export default class RTCEngine extends StockRTCEngine {
     const { pcManager } = this;
     return super.addTrack(request).catch((error) => {
       const isRejoining = this.pcManager !== pcManager && !this.isClosed;
-      throw isRejoining ? new NegotiationError('a rejoin overtook the publication') : error;
+      throw isRejoining ? new PublicationOvertaken() : error;
     });
   }
 
@@ -113,6 +111,7 @@ export default class RTCEngine extends StockRTCEngine {
       const isRefused =
         error instanceof ConnectionError && error.reason === ConnectionErrorReason.LeaveRequest;
       if (!isRefused || !signal) throw error;
+      this.fullReconnectOnNext = false;
       await this.restartConnection(signal).catch((restartError) => {
         this.fullReconnectOnNext = true;
         throw restartError;
@@ -127,7 +126,7 @@ export default class RTCEngine extends StockRTCEngine {
     this.awaitTransports = afterRejoin;
     await this.reliableData().live?.prepareRejoin();
     // Upstream sends a Leave on an open socket, and agents take that for a hang-up.
-    if (this.isSeamless && !abortSignal.aborted && !this.client.isDisconnected)
+    if (this['options'].seamlessReconnect && !abortSignal.aborted && !this.client.isDisconnected)
       await this.client.close();
     return super.restartConnection(abortSignal, regionUrl);
   }

@@ -1,10 +1,27 @@
 import { DisconnectReason } from '@livekit/protocol';
 import { expect } from 'chai';
 import sinon from 'sinon';
+import { PCTransportState } from '../../../staged/src/room/PCTransportManager';
+import StockRTCEngine from '../../../staged/src/room/StockRTCEngine';
+import { ConnectionError } from '../../../staged/src/room/errors';
 import { Room, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 describe('RTCEngine', () => {
   const time = useFakeTime();
+
+  it('rejoins once if a rejoin is asked for during a resume that is then refused', async () => {
+    const { engine } = joinedRoom();
+    Object.assign(engine, { url: 'ws://localhost', token: 'token' });
+    engine.pcManager.currentState = PCTransportState.CONNECTED;
+    const rejoin = sinon.stub(StockRTCEngine.prototype as any, 'restartConnection').resolves();
+    sinon.stub(engine.client, 'reconnect').callsFake(async () => {
+      engine.fullReconnectOnNext = true;
+      throw ConnectionError.leaveRequest('refused', DisconnectReason.STATE_MISMATCH);
+    });
+    void engine.attemptReconnect();
+    await time.pass(5000);
+    expect(rejoin.callCount).to.equal(1);
+  });
 
   for (const [how, refuse] of Object.entries({
     throws: () => {

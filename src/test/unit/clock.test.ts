@@ -23,6 +23,11 @@ describe('the clock', () => {
   it('counts time asleep, which only Date shows', () =>
     expect(elapsed(60_000, 5)).to.equal(60_000));
 
+  it('survives a delay that is not a number', async () => {
+    await new Promise<void>((resolve) => clock.after(NaN, resolve));
+    expect(clock.now()).to.be.at.least(0);
+  });
+
   it('runs with its timers when both are frozen', async () => {
     elapsed(0, 0);
     const start = clock.now();

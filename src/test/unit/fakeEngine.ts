@@ -49,7 +49,7 @@ export function joinedRoom(options = {}, room = new Room(options)) {
   const reconnect = sinon.stub(engine, 'reconnect');
   const connection = { connectionState: 'connected', getStats: async () => [] };
   engine.pcManager = {
-    publisher: { _pc: connection, getConnectionState: () => 'connected' },
+    publisher: { _pc: connection, getConnectionState: () => 'connected', getStats: async () => [] },
     createPublisherDataChannel: () => new FakeChannel(),
     getMaxPublisherMessageSize: () => 65_535,
     close: async () => {},

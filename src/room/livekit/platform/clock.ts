@@ -25,7 +25,8 @@ function now(): number {
 }
 
 function after(delay: number, run: () => void): () => void {
-  const wait = Math.ceil(Math.max(0, Math.min(delay, MAX_TIMER_DELAY)));
+  // An app's timeout may be NaN, which must not get into `elapsed`.
+  const wait = delay > 0 ? Math.ceil(Math.min(delay, MAX_TIMER_DELAY)) : 0;
   const due = now() + wait;
   const handle = CriticalTimers.setTimeout(() => {
     // A timer that fires shows that its time has passed, even if both clocks are frozen.

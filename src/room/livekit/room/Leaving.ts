@@ -83,6 +83,11 @@ export class Leaving {
     const events = isWeb() ? UNLOAD_EVENTS : [];
     draining.add(room);
     events.forEach((event) => window.addEventListener(event, this.stop));
+    // A track that is published from now on is for the next connection, as upstream has none left.
+    localParticipant['republishPromise'] = room['disconnectLock'].lock().then((unlock) => {
+      localParticipant['republishPromise'] = undefined;
+      unlock();
+    });
     try {
       // Only data outlives the call. The app may stop its tracks or publish them elsewhere at once.
       for (const { track } of [...localParticipant.trackPublications.values()]) {

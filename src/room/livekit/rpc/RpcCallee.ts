@@ -23,6 +23,9 @@ export class RpcCallee extends RpcServerManager {
   /** By caller: resolves once its last request so far has started or failed. */
   private readonly turns = new Map<string, Promise<void>>();
 
+  /** Shared by the requests that wait for their method, so that they wake in order. */
+  private poll?: Promise<void>;
+
   private connectedAt = -Infinity;
 
   constructor(
@@ -74,10 +77,11 @@ export class RpcCallee extends RpcServerManager {
     server.on('sendDataPacket', ({ packet }) => void this.reply(this.send(packet)));
     server.registerRpcMethod(method, async (invocation) => {
       if (before) await before;
-      while (!this.handlerOf(method) && clock.now() < this.connectedAt + HANDLER_WAIT) {
-        await sleep(clock, METHOD_POLL);
-      }
       pass();
+      if (this.poll) await this.poll;
+      while (!this.handlerOf(method) && clock.now() < this.connectedAt + HANDLER_WAIT) {
+        await (this.poll ??= sleep(clock, METHOD_POLL).then(() => (this.poll = undefined)));
+      }
       const handler = this.handlerOf(method);
       if (!handler) throw RpcError.builtIn('UNSUPPORTED_METHOD');
       return handler(invocation);
