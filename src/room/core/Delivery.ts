@@ -173,6 +173,7 @@ export class Delivery<P extends Arrival> implements Context {
     const hasAgent = roster.expected().some(({ agent }) => agent);
     if (this.lastJoin) absentees.expect(isNewRoom ? expected : missing, isNewRoom, hasAgent);
     else stockGaps.begin(roster.expected());
+    if (this.lastJoin && isNewRoom) stockGaps.restarted();
     controls.joined(sid);
     this.lastJoin = join;
   }

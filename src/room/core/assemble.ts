@@ -27,8 +27,11 @@ export interface PartsPort<P>
   extends ChannelPort, Recipient<P>, Pick<TransmitterPort, 'backlogFailed' | 'barrier' | 'rejoin'> {
   /** A numbered packet went to the channel. */
   written(): void;
-  /** What this sender left unfinished stays so. `hasDeparted`: it is not in the room either. */
-  ended(identity: string, hasDeparted: boolean): void;
+  /**
+   * What this sender left unfinished stays so. `hasDeparted`: it is not in the room either.
+   * `disown` is to be called if that breaks a stream, whose rest it may yet send.
+   */
+  ended(identity: string, hasDeparted: boolean, disown?: () => void): void;
   /** A fork that we awaited is back under this SID, and the server has yet to say so. */
   returned(identity: string, sid: string): void;
 }
@@ -67,9 +70,10 @@ export function assemble<P extends Arrival>(context: Context, host: PartsPort<P>
     ended: (peer) => {
       inboxes.end(peer);
       repairer.cancel(peer);
-      host.ended(peer.identity, !peer.present);
+      host.ended(peer.identity, !peer.present, inboxes.disowner(peer));
       context.alarm();
     },
+    stockLeft: (peer) => ledger.stockLeft(peer),
     forgotten: (peer) => [numbering, inboxes, announcer].forEach((part) => part.forget(peer)),
   });
 

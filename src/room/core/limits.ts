@@ -76,7 +76,7 @@ export const MAX_TAGS = 4096;
 export const MAX_HOLES = 32;
 export const HELLO_REPEAT = 2000;
 export const HELLO_REPEATS = 2;
-/** At least this long after our first Hello, a silent peer may still turn out to be a fork. */
+/** At least this long after we greet the room, a silent peer may still turn out to be a fork. */
 export const INTRODUCTION_TIME = 500;
 /** At least this much silence before the first tip. Each later wait is three times as long. */
 export const TIP_AFTER_IDLE = 1000;

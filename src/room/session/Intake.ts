@@ -73,7 +73,9 @@ export class Intake<P extends Incoming> implements Recipient<P> {
   }
 
   deliver(packet: P, decrypted?: (isReadable: boolean) => void): void {
-    const { identity, sid, size } = packet;
+    const { sid, size } = packet;
+    // What an agent sends in another's name keeps its place among the agent's own packets.
+    const identity = (packet.identity && this.rules.roster.ownerOf(sid)) || packet.identity;
     const item: Item<P> = { identity, sid, size, hold: Hold.Encrypted, packet: undefined };
     if (packet.isEncrypted) void this.decrypt(item, packet, decrypted);
     else this.fill(item, packet);
@@ -86,8 +88,8 @@ export class Intake<P extends Incoming> implements Recipient<P> {
     this.interrupt(identity, () => this.app.gap(identity, count));
   }
 
-  ended(identity: string, hasDeparted: boolean): void {
-    this.interrupt(identity, () => this.app.ended(identity, hasDeparted));
+  ended(identity: string, hasDeparted: boolean, disown?: () => void): void {
+    this.interrupt(identity, () => this.app.ended(identity, hasDeparted) && disown?.());
   }
 
   expectNoName(sid: string): void {

@@ -85,7 +85,7 @@ export class Session<P extends Incoming> {
         backlogFailed: (failure) => this.report(errors.describe(failure)),
         deliver: (packet, decrypted) => this.intake.deliver(packet, decrypted),
         gap: (identity, count) => this.intake.gap(identity, count),
-        ended: (identity, hasDeparted) => this.intake.ended(identity, hasDeparted),
+        ended: (...news) => this.intake.ended(...news),
         returned: (identity, sid) => this.later(() => this.isEnded || app.returned(identity, sid)),
       },
       config,

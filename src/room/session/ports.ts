@@ -104,8 +104,11 @@ export interface App<P> {
   failed(error: Error): void;
   gap(identity: string, count: number | undefined): void;
   undecryptable(identity: string, cause: unknown): void;
-  /** What this sender left unfinished stays so. `hasDeparted`: it is not in the room either. */
-  ended(identity: string, hasDeparted: boolean): void;
+  /**
+   * What this sender left unfinished stays so. `hasDeparted`: it is not in the room either.
+   * Returns whether that broke a stream.
+   */
+  ended(identity: string, hasDeparted: boolean): boolean;
   /** A fork that we awaited is back under this SID, and the server has yet to say so. */
   returned(identity: string, sid: string): void;
 }

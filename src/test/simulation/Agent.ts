@@ -34,6 +34,11 @@ export class Agent extends Member {
     return message;
   }
 
+  /** As a transcription of the user's speech does, it names another as its sender. */
+  speakFor(identity: string) {
+    this.write({ id: this.record([]).serial, identity, isOnBehalf: true });
+  }
+
   private receive({ identity, sid, id, ping }: Packet) {
     const isNamed = this.connection.roster.get(identity) === sid;
     if (id !== undefined) this.hear(identity, { id, isRepair: false, isNamed });

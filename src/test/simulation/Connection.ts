@@ -248,7 +248,11 @@ export class Connection implements Client, Transport {
       throw new Error('refused');
     }
     const packet = parse(bytes);
-    if (packet.id !== undefined) this.world.messages[packet.id].writtenAt ??= this.now;
+    if (packet.id !== undefined) {
+      const message = this.world.messages[packet.id];
+      message.writtenAt ??= this.now;
+      message.listedAtWrite ??= [...this.roster.keys()];
+    }
     if (!this.seat!.isClosed) this.seat!.uplink.push(packet);
     // A channel may do as it likes with the buffer.
     bytes.fill(0);

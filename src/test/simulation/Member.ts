@@ -22,11 +22,14 @@ export interface Sent {
   readonly statuses: Progress[];
   /** Shared by the packets of a stream. */
   failures: Report[];
-  isInStream?: boolean;
+  /** All the packets of its stream, if it is part of one. */
+  stream?: Sent[];
   isTracked?: boolean;
   messageId?: string;
   released?: boolean;
   writtenAt?: number;
+  /** The identities that the server had listed to its sender by then. */
+  listedAtWrite?: string[];
   abort?(): void;
 }
 
@@ -41,6 +44,9 @@ export abstract class Member {
 
   /** What it was given, by the sender's identity. */
   readonly heard = new Map<string, Heard[]>();
+
+  /** The streams whose readers it has ended with an error. */
+  readonly broken = new Set<Sent[]>();
 
   readonly joinedAt: number;
 

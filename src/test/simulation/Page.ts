@@ -28,6 +28,8 @@ export class Page extends Member {
 
   private workerBusyUntil = 0;
 
+  private readonly reading = new Set<Sent[]>();
+
   constructor(world: World, identity: string, kind: Kind, latency: number, traits: Traits) {
     super(world, identity, kind, latency, { ...traits, mute: kind === 'mute' });
     const { connection } = this;
@@ -63,12 +65,14 @@ export class Page extends Member {
             connection.roster.has(from) ? Acquaintance.Settled : Acquaintance.Awaited,
           deliver: ({ identity: from, id, frame }) => {
             const isNamed = connection.roster.has(from);
-            if (id !== undefined) this.hear(from, { id, isRepair: !!frame?.to, isNamed });
+            if (id === undefined) return;
+            this.hear(from, { id, isRepair: !!frame?.to, isNamed });
+            this.read(world.messages[id]);
           },
           failed: (error) => this.noteFailure(error),
           gap: lose,
           undecryptable: (from) => lose(from, 1),
-          ended: () => {},
+          ended: (from) => this.breakStreams(from),
           returned: (from, sid) => connection.roster.set(from, sid),
         },
       },
@@ -101,7 +105,7 @@ export class Page extends Member {
     const parts = roles.map(() => this.record(destinations));
     const [first] = parts;
     parts.forEach((part) =>
-      Object.assign(part, { failures: first.failures, isInStream: true, released: part !== first }),
+      Object.assign(part, { failures: first.failures, stream: parts, released: part !== first }),
     );
     first.isTracked = true;
     const streamId = `${first.serial}`;
@@ -145,6 +149,18 @@ export class Page extends Member {
     if (how === Departure.Left) this.session.stop();
     this.session.end(false);
     this.connection.hangUp(how);
+  }
+
+  private read(message: Sent) {
+    const { stream } = message;
+    if (stream?.[0] === message) this.reading.add(stream);
+    if (stream?.at(-1) === message) this.reading.delete(stream);
+  }
+
+  private breakStreams(sender: string) {
+    const open = [...this.reading].filter(([{ from }]) => from.identity === sender);
+    open.forEach((stream) => this.reading.delete(stream) && this.broken.add(stream));
+    return open.length > 0;
   }
 
   private callFor(message: Sent) {

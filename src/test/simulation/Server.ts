@@ -138,9 +138,10 @@ export class Server {
       from.mark = packet.sequence;
     }
     if (packet.id !== undefined && !packet.frame?.to) this.acceptedIn.set(packet.id, this.roomId);
+    const claimed = from.client.traits.agent && packet.identity;
     const stamped = {
       ...packet,
-      identity: from.client.traits.hidden ? '' : from.client.identity,
+      identity: from.client.traits.hidden ? '' : claimed || from.client.identity,
       sid: this.isOld ? '' : from.sid,
     };
     const receivers = packet.destinations.length

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import sinon from 'sinon';
 import { Departure } from '../../room/core/peers/Peer';
+import type { Agent } from './Agent';
 import type { Kind } from './Member';
 import type { Page } from './Page';
 import { World, log } from './World';
@@ -12,9 +14,9 @@ async function call(others: Record<string, Kind> = {}, seed = 1) {
 }
 
 /** Publishes ten messages a second. */
-async function talk(world: World, page: Page, seconds: number) {
+async function talk(world: World, page: Page, seconds: number, destinations: string[] = []) {
   for (let i = 0; i < 10 * seconds; i++) {
-    page.publish();
+    page.publish(destinations);
     await world.run(100);
   }
 }
@@ -122,6 +124,33 @@ describe('a call with an agent', () => {
     });
   }
 
+  it('pings as often on a long link, where each answer takes a second', async () => {
+    const world = new World(1, { roundTrips: [1000, 1000] });
+    const [, alice] = await world.gather({ agent: 'agent', alice: 'fork' });
+    await talk(world, alice, 5);
+    world.server.pings.length = 0;
+    await talk(world, alice, 10);
+    expect(world.server.pings.length).to.be.within(19, 21);
+  });
+
+  it('still finds a gap after the agent spoke for another before it was listed', async () => {
+    const world = new World();
+    const [alice] = await world.gather({ alice: 'fork' });
+    await world.run(2100);
+    const agent = world.join('agent', 'agent');
+    await world.run(300);
+    expect(alice.connection.roster.has('agent')).to.equal(false);
+    agent.publish();
+    (agent as unknown as Agent).speakFor('alice');
+    agent.publish();
+    await world.run(20_000);
+    alice.connection.goOffline(25_000);
+    await world.run(21_000);
+    agent.publish();
+    await world.run(20_000);
+    expect(log(alice, 'agent')).to.eql([0, 2, 'gap']);
+  });
+
   it('pings twice a second at most in a large room, and not at all when idle', async () => {
     const crowd = Array.from({ length: 50 }, (_, i): [string, Kind] => [`guest${i}`, 'stock']);
     const { world, alice } = await call(Object.fromEntries(crowd));
@@ -158,6 +187,41 @@ describe('a call with an agent and a second fork', () => {
     agent.publish();
     await world.run(20_000);
     expect(log(alice, 'agent')).to.eql([0, 'gap']);
+  });
+
+  it('has a gap for two lost messages, though an answer to the other fork takes two as well', async () => {
+    const { world, agent, alice } = await call({ bob: 'fork' });
+    agent.publish();
+    await world.run(1000);
+    alice.connection.goOffline(25_000);
+    await world.run(21_000);
+    agent.publish();
+    agent.publish();
+    await world.run(20_000);
+    expect(log(alice, 'agent')).to.eql([0, 'gap']);
+  });
+
+  it('reports nothing that was for the other fork a second before the server ends the call', async () => {
+    const { world, alice } = await call({ bob: 'fork' });
+    await talk(world, alice, 10, ['bob']);
+    alice.leave(Departure.Removed);
+    await world.run(100);
+    expect(alice.sent.slice(0, -10).flatMap(({ failures }) => failures)).to.eql([]);
+  });
+
+  it("keeps the agent's order when it speaks for a newcomer whose own message is held", async () => {
+    const { world, agent, alice } = await call();
+    await world.run(2100);
+    const bob = world.join('bob', 'stock');
+    await world.run(300);
+    const deliver = sinon.spy(alice.session['around'].app, 'deliver');
+    const turns = [() => bob.publish(), () => (agent as unknown as Agent).speakFor('bob')];
+    for (const speak of [...turns, () => bob.publish(), () => agent.publish()]) {
+      speak();
+      await world.run(50);
+    }
+    await world.run(5000);
+    expect(deliver.args.map(([{ id }]) => id)).to.eql([1, 3, 0, 2]);
   });
 
   it('has no gap when both ping an idle agent after a server restart', async () => {

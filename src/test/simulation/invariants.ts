@@ -63,10 +63,10 @@ function hasGapAt(member: Member, message: Sent) {
 }
 
 /** A report that names addressees excuses only those. A stream has one for all its packets. */
-function isReportedFor({ failures, isInStream }: Sent, { identity }: Member) {
+function isReportedFor({ failures, stream }: Sent, { identity }: Member) {
   return failures.some(
     ({ reason, identities }) =>
-      isInStream ||
+      stream ||
       reason !== DataDeliveryErrorReason.Unconfirmed ||
       !identities?.length ||
       identities.includes(identity),
@@ -103,6 +103,12 @@ function isExcused(world: World, message: Sent, member: Member) {
   return from.hasLeft && !wasAsked;
 }
 
+/** A broadcast is not for one who had left when it was written, unless known to be a fork. */
+function wasAway({ from, destinations, listedAtWrite }: Sent, { identity }: Member) {
+  const isKnownFork = (from as Page).session.roster.find(identity)?.epoch;
+  return !destinations.length && listedAtWrite?.includes(identity) === false && !isKnownFork;
+}
+
 function checkWhatWasSent(world: World, message: Sent) {
   assert(message.released || message.failures.length, `message ${message.serial} never settled`);
   assert(message.failures.length <= 1, `message ${message.serial} was reported twice`);
@@ -111,6 +117,7 @@ function checkWhatWasSent(world: World, message: Sent) {
     assert(
       isReportedFor(message, member) ||
         hasGapAt(member, message) ||
+        (!world.server.acceptedIn.has(message.serial) && wasAway(message, member)) ||
         isExcused(world, message, member),
       `${name(message, member)} was lost in silence`,
     );
@@ -118,11 +125,9 @@ function checkWhatWasSent(world: World, message: Sent) {
 }
 
 function checkStatuses(world: World, message: Sent) {
-  const { statuses, serial, from, failures } = message;
+  const { statuses, serial, failures } = message;
   const what = `the status of message ${serial}`;
-  const parts = message.isInStream
-    ? from.sent.filter((each) => each.failures === failures)
-    : [message];
+  const parts = message.stream ?? [message];
   const order = ['queued', 'written', 'accepted', 'failed'];
   assert.equal(
     statuses.findIndex(({ done }) => done),
@@ -148,7 +153,7 @@ function checkStatuses(world: World, message: Sent) {
       );
       for (const identity of confirmed) {
         assert(
-          holders.some((member) => member.identity === identity),
+          holders.some((member) => member.identity === identity && !member.broken.has(parts)),
           `a status confirmed ${name(part, { identity })}, which is missing`,
         );
       }

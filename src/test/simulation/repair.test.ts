@@ -153,6 +153,19 @@ describe('repair between forks', () => {
     expect(log(bob, 'alice')).to.eql([0, 1]);
   });
 
+  it('reports it for a stock addressee that has left since, and not what was written later', async () => {
+    const [stock] = await world.gather({ stock: 'stock' });
+    alice.connection.stall(20_000);
+    const before = alice.publish();
+    stock.leave();
+    await world.run(3500);
+    const after = alice.publish();
+    void alice.connection.restart(false);
+    await world.run(30_000);
+    expect(before.failures.map(({ identities }) => identities)).to.eql([['stock']]);
+    expect(after.failures).to.eql([]);
+  });
+
   it('still knows a silent fork long after missing its Hello', async () => {
     await world.run(10_000);
     world.drop(alice, 10_000);
@@ -226,6 +239,16 @@ describe('repair between forks', () => {
     const message = alice.publish();
     await world.run(10_000);
     void alice.drainAndLeave();
+    await world.run(2100);
+    expect(message.failures.map(({ identities }) => identities)).to.eql([['bob']]);
+  });
+
+  it('reports, on leaving, what a fork lost in a rejoin that we hear of in the drain', async () => {
+    world.drop(bob, 60_000);
+    const message = alice.publish(['bob']);
+    void alice.drainAndLeave();
+    await world.run(200);
+    alice.session.depart('bob', bob.connection.seat!.sid, Departure.Left);
     await world.run(2100);
     expect(message.failures.map(({ identities }) => identities)).to.eql([['bob']]);
   });

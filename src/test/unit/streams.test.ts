@@ -131,7 +131,7 @@ describe('incoming streams from a stock sender', () => {
       value: { case: 'streamHeader', value: header },
     });
     void engine.handleDataMessage({ data: packet.toBinary().buffer });
-    return { engine, failure: rejection(read) };
+    return { room, engine, failure: rejection(read) };
   }
 
   it('error when the sender comes back in a new session', async () => {
@@ -141,6 +141,14 @@ describe('incoming streams from a stock sender', () => {
     ]);
     await time.pass(1);
     expect((await failure).reasonName).to.equal('AbnormalEnd');
+  });
+
+  it('tell the session when they break, so that it does not confirm them', async () => {
+    const { room, failure } = halfReceived();
+    await time.pass(10);
+    const end = () => room.reliableData().ended('bob', false);
+    expect([end(), end()]).to.eql([true, false]);
+    await failure;
   });
 
   it('error when the sender loses its permission', async () => {

@@ -6,10 +6,12 @@ import type { Written } from '../send/History';
 import { Holes } from '../wire/Holes';
 import { type Frame, Kind } from '../wire/frame';
 
-/** An addressee as it was when a question about it came up. Another page cannot answer for it. */
+/** An addressee as it was when a question about it came up. */
 export interface Witness {
   readonly peer: Peer;
   readonly since: number;
+  /** The last packet of its time, if it has left. */
+  readonly until?: number;
   epoch: number;
 }
 
@@ -79,7 +81,8 @@ export class Acks {
    */
   hasRead(addressee: Witness, after: number, n: number, silentSince: number): Verdict {
     const { peer } = addressee;
-    addressee.epoch ||= peer.epoch;
+    // A new page can answer for what was written in its time.
+    if (!addressee.epoch || (peer.epoch && peer.since <= after)) addressee.epoch = peer.epoch;
     if (!addressee.epoch && peer.present && !peer.mute) {
       const wait = INTRODUCTION_TIME + this.roundTrips.patience(0);
       if (!this.context.due(silentSince + wait)) return undefined;

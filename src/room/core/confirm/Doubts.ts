@@ -112,7 +112,8 @@ export class Doubts {
 
   private verdict({ packet, since }: Doubt, addressee: Witness, isFinal: boolean): Verdict {
     const { n } = packet.frame;
-    if (!packet.audience.length && n <= addressee.since) return true;
+    const { until = Infinity } = addressee;
+    if (!packet.audience.length && (n <= addressee.since || n > until)) return true;
     // Without a frame it is never repaired, whatever its addressees ack.
     const verdict = packet.framed && this.acks.has(addressee, n - 1, n);
     if (verdict !== undefined) return verdict;

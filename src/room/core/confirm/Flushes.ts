@@ -1,6 +1,6 @@
 import type { Context } from '../Context';
 import { FLUSH_FORK_WAIT, MAX_CONFIRMATION_WAIT } from '../limits';
-import { PerPeer } from '../peers/Peer';
+import { PerPeer, canConfirm } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import type { Numbering } from '../send/Numbering';
@@ -103,7 +103,7 @@ export class Flushes {
     }
     // A fork's Ack proves that the server had it too, and costs the server less than a barrier.
     const willBeAcked = addressees.some(
-      ({ peer, epoch, last, isBare }) => epoch && !peer.mute && !isBare && last === numbering.last,
+      ({ peer, last, isBare }) => canConfirm(peer) && !isBare && last === numbering.last,
     );
     return { n: numbering.last, at: this.context.now(), addressees, willBeAcked };
   }

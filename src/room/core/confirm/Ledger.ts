@@ -1,4 +1,6 @@
 import { DataDeliveryErrorReason } from '../Failure';
+import { trim } from '../bounded';
+import { MAX_ABSENT_PEERS } from '../limits';
 import { type Peer, canConfirm, isFor } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
 import type { RoundTrips } from '../peers/RoundTrips';
@@ -7,11 +9,14 @@ import type { History, Written } from '../send/History';
 import type { Numbering } from '../send/Numbering';
 import type { SendQueue } from '../send/SendQueue';
 import type { DataStats } from '../stats';
-import type { Acks } from './Acks';
+import { type Acks, type Witness } from './Acks';
 import { type Doubts, witnesses } from './Doubts';
 
 /** Holds the retained packets against who has confirmed them. */
 export class Ledger {
+  /** Stock peers that left, perhaps only to rejoin, while packets for them were unaccepted. */
+  private readonly departed = new Map<Peer, Witness>();
+
   constructor(
     private readonly queue: Pick<SendQueue, 'fail'>,
     private readonly history: Pick<History, 'after' | 'accept' | 'accepted' | 'expired'>,
@@ -25,16 +30,27 @@ export class Ledger {
 
   /** The forks that could still get a repair for something that they have not confirmed. */
   debtors(): Peer[] {
-    const { history, numbering } = this;
-    const owes = (peer: Peer): boolean =>
-      numbering.framed.for(peer) > Math.max(this.settled(peer), history.expired);
-    return this.roster.expected().filter((peer) => canConfirm(peer) && !peer.hasLeft && owes(peer));
+    return this.roster.expected().filter((peer) => !peer.hasLeft && this.owes(peer));
+  }
+
+  stockLeft(peer: Peer): void {
+    const { history, departed } = this;
+    const earlier = departed.get(peer);
+    const { since } = earlier && earlier.until! > history.accepted ? earlier : peer;
+    departed.delete(peer);
+    trim(
+      departed.set(peer, { peer, since, until: this.numbering.last, epoch: 0 }),
+      MAX_ABSENT_PEERS,
+    );
   }
 
   /** What the server had not accepted may be lost. */
   doubtUnaccepted(): void {
     const { history } = this;
     const everyone = witnesses(this.roster.expected());
+    // With nobody here, the report names nobody, and so stands for all.
+    if (everyone.length) everyone.unshift(...this.departed.values());
+    this.departed.clear();
     const packets = history.after(history.accepted);
     history.accept(this.numbering.last);
     for (const packet of packets) {
@@ -45,7 +61,10 @@ export class Ledger {
 
   /** We are leaving, so repair ends for the forks that are away or have not answered. */
   reportSilentForks(): void {
-    const silent = this.debtors().filter((peer) => !peer.present || this.announcer.isAsking(peer));
+    // The Leave that we hear while we ask may be that of a rejoin.
+    const isSilent = (peer: Peer): boolean =>
+      this.announcer.isAsking(peer) || !(peer.present || peer.hasLeft);
+    const silent = this.roster.expected().filter((peer) => this.owes(peer) && isSilent(peer));
     for (const packet of silent.length ? this.history.after(this.history.expired) : []) {
       const identities = silent
         .filter((peer) => this.lacks(peer, packet))
@@ -67,6 +86,11 @@ export class Ledger {
       };
     }
     return stats;
+  }
+
+  private owes(peer: Peer): boolean {
+    const settled = Math.max(this.settled(peer), this.history.expired);
+    return canConfirm(peer) && this.numbering.framed.for(peer) > settled;
   }
 
   private settled(peer: Peer): number {

@@ -49,7 +49,7 @@ export class Pinger {
   constructor(
     private readonly context: Context,
     private readonly roster: Pick<Roster, 'expected' | 'canAllConfirm' | 'isExpected'>,
-    private readonly roundTrips: Pick<RoundTrips, 'asked' | 'answered'>,
+    private readonly roundTrips: Pick<RoundTrips, 'asked' | 'answered' | 'of'>,
     private readonly history: Pick<History, 'accepted' | 'accept'>,
     private readonly numbering: Pick<Numbering, 'last'>,
     private readonly announcer: Pick<Announcer, 'introduce'>,
@@ -58,8 +58,7 @@ export class Pinger {
 
   /** Between forks alone no ping is needed: they confirm what was in doubt, after the fault. */
   written({ framed, audience, frame }: Written): void {
-    if (!framed || (audience.length ? audience.every(canConfirm) : this.roster.canAllConfirm))
-      return;
+    if (!framed || (this.roster.canAllConfirm && audience.every(canConfirm))) return;
     if (this.wanted <= this.history.accepted) {
       this.nextAt = Math.max(this.nextAt, this.context.now() + PING_DELAY);
       this.context.alarm(this.nextAt);
@@ -125,17 +124,23 @@ export class Pinger {
     addressees = addressees.slice(0, MAX_PING_ADDRESSEES);
     addressees.forEach((peer) => checks.set(peer, checks.get(peer)! - 1));
     if (!addressees.length && isWanted) {
-      const ready = this.roster.expected().filter((peer) => this.isReady(peer));
+      const ready = this.roster
+        .expected()
+        .filter((peer) => this.isReady(peer, this.isAnswerDue(peer)));
       addressees = ready.sort((a, b) => this.cost(a) - this.cost(b)).slice(0, 1);
     }
     if (addressees.length) this.send(addressees);
   }
 
-  private isReady(peer: Peer): boolean {
+  private isReady(peer: Peer, isAnswerDue = true): boolean {
     const { retryAt, isUnreadable } = this.peers.of(peer);
-    return (
-      (peer.present || peer.active) && !peer.mute && !isUnreadable && this.context.due(retryAt)
-    );
+    if (!(peer.present || peer.active) || peer.mute || isUnreadable) return false;
+    return !isAnswerDue || this.context.due(retryAt);
+  }
+
+  /** On a long link, several pings are on their way before the first can be answered. */
+  private isAnswerDue(peer: Peer): boolean {
+    return this.peers.of(peer).silences * PING_INTERVAL > 2 * (this.roundTrips.of(peer) ?? 0);
   }
 
   /** A fork is best: a stock peer's answers make its sequence jump for everybody else. */

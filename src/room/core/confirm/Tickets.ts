@@ -70,10 +70,6 @@ export class Tickets {
     private readonly doubts: Pick<Doubts, 'messages'>,
   ) {}
 
-  get isEmpty(): boolean {
-    return !this.complete.size;
-  }
-
   open(destinations: readonly string[], onProgress: Ticket['onProgress']): Ticket {
     const ticket = new Ticket(onProgress);
     if (!destinations.length) this.addressRoom(ticket);
@@ -124,7 +120,7 @@ export class Tickets {
 
   review(): void {
     const { context, complete } = this;
-    if (this.isEmpty || !context.due(this.nextReviewAt)) return;
+    if (!complete.size || !context.due(this.nextReviewAt)) return;
     this.nextReviewAt = context.now() + Math.floor(complete.size / TICKETS_REVIEWED_PER_MS);
     const inDoubt = new Set(this.doubts.messages().map(({ ticket }) => ticket));
     for (const ticket of complete) {
@@ -138,7 +134,7 @@ export class Tickets {
       });
       if (state === 'queued' || state === 'written') {
         const isAccepted =
-          isConfirmed || (!inDoubt.has(ticket) && this.acceptance.covers(last, completedAt!));
+          !inDoubt.has(ticket) && (isConfirmed || this.acceptance.covers(last, completedAt!));
         ticket.state = isAccepted ? 'accepted' : 'written';
       }
       if (ticket.state !== 'written' && !ticket.witnesses.length) this.finish(ticket, false);

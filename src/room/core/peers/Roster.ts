@@ -66,6 +66,8 @@ export interface RosterPort {
   ended(peer: Peer): void;
   /** A fork that we awaited is back under this SID, and the server has yet to say so. */
   returned(peer: Peer, sid: string): void;
+  /** The server says that a stock peer has gone. */
+  stockLeft(peer: Peer): void;
   forgotten(peer: Peer): void;
 }
 
@@ -162,6 +164,7 @@ export class Roster {
     // Late news of an old SID says nothing about the one that replaced it.
     if (position >= 0 && sids.indexOf(peer.announcedSid) > position) return;
 
+    if (peer.present && !peer.epoch) this.port.stockLeft(peer);
     this.markAbsent(peer);
     peer.hasLeft = how === Departure.Left && !isBack;
     if (isBack) {

@@ -91,6 +91,12 @@ export class Inbox<P extends Arrival> {
     this.giveUp();
   }
 
+  /** Returns a way to take back our word for the last packet so far, and so for any stream that spans it. */
+  disowner(): () => void {
+    const { have } = this;
+    return () => this.replies.lose(Math.max(0, have - 1), have);
+  }
+
   tick(): void {
     if (this.replies.isInVain()) {
       this.giveUp();

@@ -45,6 +45,10 @@ export class Inboxes<P extends Arrival> {
     this.byPeer.get(peer)?.end();
   }
 
+  disowner(peer: Peer): (() => void) | undefined {
+    return this.byPeer.get(peer)?.disowner();
+  }
+
   forget(peer: Peer): void {
     this.end(peer);
     this.byPeer.delete(peer);

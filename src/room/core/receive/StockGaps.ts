@@ -34,6 +34,9 @@ export class StockGaps {
   /** How often another fork has connected, as far as we know. Each time it may have pinged a sender. */
   private forkPings = 0;
 
+  /** Whether the server has restarted since we were last connected. */
+  private isRoomReturning = false;
+
   constructor(
     private readonly context: Context,
     private readonly pinger: Pick<Pinger, 'check' | 'explains'>,
@@ -56,14 +59,19 @@ export class StockGaps {
     this.forkPings += 1;
   }
 
+  restarted(): void {
+    this.isRoomReturning = true;
+  }
+
   reconnected(peers: Peer[]): void {
-    const forks = peers.filter(({ epoch }) => epoch).length;
+    const forks = this.isRoomReturning ? peers.filter(({ epoch }) => epoch).length : 0;
+    this.isRoomReturning = false;
     for (const peer of peers) {
       const trail = this.trails.of(peer);
       // Of one that we never heard, we cannot tell whether it writes to others.
       const isTelling = trail.sid || peer.agent || peers.length === 1;
       if (peer.epoch || !isTelling || trail.isJumpy || trail.last === undefined) continue;
-      // Only those from now on count, and one for each fork that may have reconnected with us.
+      // Only those from now on count, and one for each fork that may have come back before us.
       trail.pingsSeen = this.forkPings - forks;
       trail.watchUntil = this.context.now() + GAP_WATCH_TIME;
       this.pinger.check(peer);
@@ -93,7 +101,8 @@ export class StockGaps {
       return;
     }
     if (!watchUntil && context.link !== LinkState.Down) {
-      trail.isJumpy = isSameSid;
+      // Until it is listed, what it sends in another's name is not put down to it.
+      trail.isJumpy = isSameSid && peer.present;
     } else if (trail.reportedIn < this.reconnects && !this.pinger.explains(peer, jump)) {
       trail.reportedIn = this.reconnects;
       this.recipient.gap(peer.identity, undefined);

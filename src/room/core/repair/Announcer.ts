@@ -29,7 +29,7 @@ interface Probe {
  * message. Any of these packets can be dropped too, so each is repeated at growing intervals.
  */
 export class Announcer {
-  /** When we first said Hello. */
+  /** When we last greeted the room. */
   introducedAt = Infinity;
 
   private hellos = 0;
@@ -68,7 +68,7 @@ export class Announcer {
 
   /** The channel has opened, and anything may have been missed on either side. */
   greet(): void {
-    this.introducedAt = Math.min(this.introducedAt, this.context.now());
+    this.introducedAt = this.context.now();
     this.hellos += 1;
     this.sayHello();
     this.hello.start(HELLO_REPEAT);

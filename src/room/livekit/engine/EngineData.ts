@@ -155,7 +155,7 @@ export class EngineData {
       failed: (error) => room?.failed(error),
       gap: (identity, count) => room?.gap(identity, count),
       undecryptable: (identity, cause) => room?.undecryptable(identity, cause, true),
-      ended: (identity, hasDeparted) => room?.ended(identity, hasDeparted),
+      ended: (identity, hasDeparted) => !!room?.ended(identity, hasDeparted),
       returned: (identity, sid) => this.options.waitForSender && room?.returned(identity, sid),
     };
     const repeats = room?.repeats ?? new Repeats();

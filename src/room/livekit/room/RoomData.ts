@@ -24,8 +24,8 @@ export class RoomData implements RoomPort {
 
   readonly leaving: Leaving;
 
-  /** Set by the data streams extension: this sender's open streams have lost a part. */
-  onStreamsBroken?: (identity: string, cause: 'gap' | 'departure') => void;
+  /** Set by the data streams extension: this sender's open streams have lost a part. Returns whether it had any. */
+  onStreamsBroken?: (identity: string, cause: 'gap' | 'departure') => boolean;
 
   /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
   onDeparted?: (identity: string) => void;
@@ -111,11 +111,13 @@ export class RoomData implements RoomPort {
     runApp(() => this.participants.readmit(identity, sid));
   }
 
-  ended(identity: string, hasDeparted: boolean): void {
-    this.onStreamsBroken?.(identity, 'departure');
-    if (!hasDeparted) return;
-    this.onDeparted?.(identity);
-    runApp(() => this.participants.giveUp(identity));
+  ended(identity: string, hasDeparted: boolean): boolean {
+    const hadStreams = !!this.onStreamsBroken?.(identity, 'departure');
+    if (hasDeparted) {
+      this.onDeparted?.(identity);
+      runApp(() => this.participants.giveUp(identity));
+    }
+    return hadStreams;
   }
 
   failed(error: DataDeliveryError): void {

@@ -11,17 +11,20 @@ import { runApp } from '../runApp';
 
 type Cause = 'gap' | 'departure';
 
+type HeaderKind = 'textHeader' | 'byteHeader' | undefined;
+
 /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.validateParticipantHasNoActiveDataStreams */
 function fail(
   manager: IncomingDataStreamManager,
   identity: string,
   cause: Cause,
   onlyId?: string,
-): void {
+): boolean {
+  let hasFailed = false;
   for (const streams of [manager['byteStreamControllers'], manager['textStreamControllers']]) {
     for (const [id, stream] of streams) {
       if (stream.sendingParticipantIdentity !== identity || id !== (onlyId ?? id)) continue;
-      streams.delete(id);
+      hasFailed = streams.delete(id);
       const error =
         cause === 'gap'
           ? new DataStreamError(
@@ -36,15 +39,11 @@ function fail(
       controllers.forEach((controller) => controller.error(error));
     }
   }
+  return hasFailed;
 }
 
 /** Keeps a stream until it has a handler, and ends it when it cannot complete, no sooner. */
 export class IncomingStreams extends IncomingDataStreamManager {
-  private isOpen = false;
-
-  /** The kind and topic of each handler. */
-  private readonly handlers = new Set<string>();
-
   /** Each item replays one step of its stream. */
   private readonly unclaimed: Unclaimed<() => void>;
 
@@ -57,6 +56,8 @@ export class IncomingStreams extends IncomingDataStreamManager {
     super(options);
     this.late = new IncomingDataStreamManager(options);
     this.late.setConnected(true);
+    this.late['textStreamHandlers'] = this['textStreamHandlers'];
+    this.late['byteStreamHandlers'] = this['byteStreamHandlers'];
     this.unclaimed = new Unclaimed(({ handler, identity }) =>
       data.engine.log.warn('dropping a stream: too much is waiting for a handler', {
         handler,
@@ -65,22 +66,21 @@ export class IncomingStreams extends IncomingDataStreamManager {
     );
     // In place of `ParticipantDisconnected`, which also fires for a rejoin and overtakes held packets.
     data.onStreamsBroken = (identity, cause) => {
-      fail(this, identity, cause);
-      fail(this.late, identity, cause);
-      for (const id of this.unclaimed.idsFrom(identity)) {
+      const waiting = this.unclaimed.idsFrom(identity);
+      for (const id of waiting)
         this.unclaimed.add(id, () => fail(this.late, identity, cause, id), 0);
-      }
+      return [this, this.late].map((manager) => fail(manager, identity, cause)).includes(true);
     };
   }
 
   /** Holding streams back during a reconnect would let other packets overtake them. */
   override setConnected(connected: boolean): void {
-    if (connected) super.setConnected((this.isOpen = true));
+    if (connected) super.setConnected(true);
   }
 
   override clearControllers(): void {
     super.clearControllers();
-    super.setConnected((this.isOpen = false));
+    super.setConnected(false);
     this.late.clearControllers();
     this.unclaimed.expire(Infinity);
     this.expiry.clear();
@@ -88,30 +88,16 @@ export class IncomingStreams extends IncomingDataStreamManager {
 
   override registerTextStreamHandler(topic: string, callback: TextStreamHandler): void {
     super.registerTextStreamHandler(topic, callback);
-    this.late.registerTextStreamHandler(topic, callback);
-    this.claim(`textHeader ${topic}`);
+    this.claim('textHeader', topic);
   }
 
   override registerByteStreamHandler(topic: string, callback: ByteStreamHandler): void {
     super.registerByteStreamHandler(topic, callback);
-    this.late.registerByteStreamHandler(topic, callback);
-    this.claim(`byteHeader ${topic}`);
-  }
-
-  override unregisterTextStreamHandler(topic: string): void {
-    super.unregisterTextStreamHandler(topic);
-    this.late.unregisterTextStreamHandler(topic);
-    this.handlers.delete(`textHeader ${topic}`);
-  }
-
-  override unregisterByteStreamHandler(topic: string): void {
-    super.unregisterByteStreamHandler(topic);
-    this.late.unregisterByteStreamHandler(topic);
-    this.handlers.delete(`byteHeader ${topic}`);
+    this.claim('byteHeader', topic);
   }
 
   override handleDataStreamPacket(packet: DataPacket, encryptionType: Encryption_Type): void {
-    if (this.isOpen) this.holdIfUnclaimed(packet, encryptionType);
+    if (this['isConnected']) this.holdIfUnclaimed(packet, encryptionType);
     super.handleDataStreamPacket(packet, encryptionType);
   }
 
@@ -121,9 +107,9 @@ export class IncomingStreams extends IncomingDataStreamManager {
     const { streamId } = value.value as { streamId: string };
     const replay = (): void => late.handleDataStreamPacket(packet, encryptionType);
     if (value.case === 'streamHeader') {
-      const handler = `${value.value.contentHeader.case} ${value.value.topic}`;
-      if (this.handlers.has(handler)) return;
-      unclaimed.open(streamId, participantIdentity, handler, clock.now());
+      const { contentHeader, topic } = value.value;
+      if (this.hasHandler(contentHeader.case, topic)) return;
+      unclaimed.open(streamId, participantIdentity, `${contentHeader.case} ${topic}`, clock.now());
       this.expire();
     } else if (!unclaimed.has(streamId)) {
       return replay();
@@ -131,12 +117,15 @@ export class IncomingStreams extends IncomingDataStreamManager {
     unclaimed.add(streamId, replay, packet.toBinary().length);
   }
 
+  private hasHandler(kind: HeaderKind, topic: string): boolean {
+    return this[kind === 'textHeader' ? 'textStreamHandlers' : 'byteStreamHandlers'].has(topic);
+  }
+
   /** Not at once: the code that registers a handler does not expect it to run before it goes on. */
-  private claim(handler: string): void {
-    this.handlers.add(handler);
+  private claim(kind: HeaderKind, topic: string): void {
     void Promise.resolve().then(() => {
-      if (!this.handlers.has(handler)) return;
-      for (const { items } of this.unclaimed.claim(handler)) items.forEach(runApp);
+      if (!this.hasHandler(kind, topic)) return;
+      for (const { items } of this.unclaimed.claim(`${kind} ${topic}`)) items.forEach(runApp);
     });
   }
 
