@@ -12,6 +12,8 @@ import {
 
 const MODULE = 'github.com/livekit/livekit-server';
 const VERSION = 'v1.13.5';
+/** No debug information. With a larger heap for the compiler, that shortens a first test run. */
+const QUICKLY = ['-gcflags=all=-dwarf=false', '-ldflags=-s -w'];
 const ALTERNATIVE = ', put livekit-server on PATH, or set LIVEKIT_SERVER to its path';
 
 /**
@@ -37,9 +39,10 @@ export function findServer(kind?: ServerKind) {
 
 function buildRelease(version: string, alternative?: string) {
   const build = (go: string, binary: string) =>
-    install(go, ['install', `${MODULE}/cmd/server@${version}`], {
+    install(go, ['install', ...QUICKLY, `${MODULE}/cmd/server@${version}`], {
       GOBIN: join(binary, '..'),
       CGO_ENABLED: '0',
+      GOGC: '400',
     });
   return buildOnce(version, build, alternative);
 }

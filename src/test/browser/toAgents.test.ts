@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { type Peer, sleep } from '../bed';
-import { EAGER, type Meeting, STOCK } from './support/Meeting';
+import { EAGER, type Meeting, NO_REPAIR, STOCK } from './support/Meeting';
 import { AGENT, isPing, lastPingAnswered } from './support/agents';
 import { arrival, reportsAt } from './support/expectations';
 import { loseUplinkThenRejoin, whileRejoining } from './support/faults';
@@ -9,11 +9,8 @@ import { scenario } from './support/scenario';
 
 const pingsOf = async (peer: Peer) => (await packetsAt(peer, 'written')).filter(isPing).length;
 
-async function sendFor(ms: number, peer: Peer, destinationIdentities?: string[]) {
-  await peer.run(
-    ({ startSending }, to) => startSending(50, { destinationIdentities: to }),
-    destinationIdentities,
-  );
+async function sendFor(ms: number, peer: Peer) {
+  await peer.run(({ startSending }) => startSending(50));
   await sleep(ms);
   await peer.run(({ stopSending }) => stopSending());
 }
@@ -103,21 +100,19 @@ describe('Pings', () => {
     expect([alice, agent, bob].flatMap(complaints)).to.deep.equal([]);
   });
 
-  scenario('are not sent towards forks, nor with repair off', async ({ meet }) => {
-    const { alice, plain } = await meet({
-      alice: {},
-      plain: { options: { dataDelivery: { repair: false } } },
-      bob: {},
-    });
+  scenario('are not sent among forks alone, nor with repair off', async ({ meet, join }) => {
+    const { alice } = await meet({ alice: {}, bob: {} });
     await alice.until(async ({ room, send }) => {
-      await send({ destinationIdentities: ['bob'] });
+      await send();
       return (await room.localParticipant.flushData()).confirmed.includes('bob');
     });
-    await recordWire(alice, plain);
-
-    await Promise.all([sendFor(1500, alice, ['bob']), sendFor(1500, plain)]);
-
+    await recordWire(alice);
+    await sendFor(1500, alice);
     expect(await pingsOf(alice)).to.equal(0);
+
+    const plain = await join('plain', NO_REPAIR);
+    await recordWire(plain);
+    await sendFor(1500, plain);
     const written = await packetsAt(plain, 'written');
     expect(written.map(isUser)).to.deep.equal((await plain.sent()).map(() => true));
   });

@@ -31,6 +31,7 @@ export default defineConfig({
     environment: 'happy-dom',
     exclude: Object.keys(cannotRun),
     setupFiles: [path('offline.mjs')],
+    maxWorkers: '100%',
     // Several tests wait on the real clock, which a busy machine can upset.
     retry: 2,
   },
