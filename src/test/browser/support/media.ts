@@ -1,10 +1,17 @@
 import { type Peer, until } from '../../bed';
 
-/** Publishes a microphone and, unless `camera` is false, a camera, both cheap to encode. */
+/**
+ * Publishes a microphone and, unless `camera` is false, a video, both cheap to encode. The video is
+ * a canvas: all pages share Chromium's fake camera, and on a busy machine it can stop for good.
+ */
 export function publishMedia(peer: Peer, { camera = true } = {}) {
   return peer.run(async ({ room: { localParticipant: me } }, withCamera) => {
-    const resolution = { width: 160, height: 90, frameRate: 10 };
-    if (withCamera) await me.setCameraEnabled(true, { resolution }, { simulcast: false });
+    if (withCamera) {
+      const canvas = Object.assign(document.createElement('canvas'), { width: 160, height: 90 });
+      const pen = canvas.getContext('2d')!;
+      setInterval(() => pen.fillRect(Math.random() * 160, Math.random() * 90, 4, 4), 100);
+      await me.publishTrack(canvas.captureStream().getVideoTracks()[0], { simulcast: false });
+    }
     await me.setMicrophoneEnabled(
       true,
       { echoCancellation: false, noiseSuppression: false },
