@@ -9,12 +9,12 @@ import type { History, Written } from '../send/History';
 import type { Numbering } from '../send/Numbering';
 import type { SendQueue } from '../send/SendQueue';
 import type { DataStats } from '../stats';
-import { type Acks, type Witness } from './Acks';
+import type { Acks, Witness } from './Acks';
 import { type Doubts, witnesses } from './Doubts';
 
 /** Holds the retained packets against who has confirmed them. */
 export class Ledger {
-  /** Stock peers that left, perhaps only to rejoin, while packets for them were unaccepted. */
+  /** Stock peers that left, perhaps only to rejoin. What was written in their time was for them too. */
   private readonly departed = new Map<Peer, Witness>();
 
   constructor(
