@@ -21,8 +21,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          # The slow tests build the first release from its commit.
-          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 20
