@@ -1,8 +1,9 @@
 import { expect } from 'chai';
-import { type Peer, acquainted } from '../bed';
+import { type Peer, acquainted, until } from '../bed';
 import { EAGER, STOCK } from '../browser/support/Meeting';
+import { AGENT } from '../browser/support/agents';
 import { sendLast } from '../browser/support/expectations';
-import { goOffline, whileOffline } from '../browser/support/faults';
+import { goOffline, sidOf, whileOffline } from '../browser/support/faults';
 import { IMPATIENT, loseRoom } from '../browser/support/lostRoom';
 import { loadRecipe } from '../browser/support/recipes';
 import { scenario } from '../browser/support/scenario';
@@ -63,11 +64,18 @@ describe('The chat recipe', () => {
 });
 
 describe('The outbox recipe', () => {
-  async function openOutbox(peer: Peer) {
+  /** Confirms and drops repeats, as an agent with the companion does. */
+  const CONFIRMING_AGENT = { kind: 'agent' } as const;
+
+  async function openOutbox(peer: Peer, { forAgents = false } = {}) {
     await loadRecipe(peer, 'An outbox that survives a reload');
-    await peer.run(async ({ room, notes }, name) => {
-      notes.outbox = await notes.openOutbox(room, name);
-    }, `${peer.roomName}/${peer.identity}`);
+    await peer.run(
+      async ({ room, notes }, { name, forAgents }) => {
+        const isReader = forAgents ? ({ isAgent }: any) => isAgent : undefined;
+        notes.outbox = await notes.openOutbox(room, name, isReader);
+      },
+      { name: peer.roomName, forAgents },
+    );
   }
   const add = (peer: Peer, line: string) =>
     peer.run(({ notes }, text) => notes.outbox.add(text), line);
@@ -75,6 +83,30 @@ describe('The outbox recipe', () => {
     peer.run(async ({ notes }) => (await notes.outbox.waiting()).map(({ text }: any) => text));
   const emptied = (peer: Peer) =>
     peer.until(async ({ notes }) => (await notes.outbox.waiting()).length === 0);
+  /** Waits until the line is stuck, and returns its key. */
+  const stuck = (peer: Peer, line: string) =>
+    peer.until(
+      async ({ notes }, text) =>
+        (await notes.outbox.waiting()).find((each: any) => each.text === text && each.stuck)?.key,
+      line,
+      60_000,
+    );
+  const loseConfirmations = (peer: Peer) => peer.run(({ wire }) => wire.loseIncoming(() => true));
+  const knowsAsFork = (peer: Peer, { identity }: Peer) =>
+    peer.until(({ room }, who) => room.getDataStats().peers[who]?.kind === 'fork', identity);
+
+  async function reload(peer: Peer, open: (peer: Peer) => Promise<void>) {
+    await peer.load();
+    await open(peer);
+    await peer.connect();
+  }
+
+  /** Adding a line first sends whatever is due again, so a repeat would show before it. */
+  async function shownBeforeNextLine(sender: Peer, reader: Peer) {
+    await add(sender, 'next');
+    await reader.until(({ notes }) => notes.shown.includes('alice: next'));
+    return (await shownAt(reader, 1)).filter((line) => line !== 'alice: next');
+  }
 
   for (const accident of ['a reload', 'a lost room'] as const) {
     scenario(`shows each line once across ${accident}`, async ({ meet }) => {
@@ -84,7 +116,7 @@ describe('The outbox recipe', () => {
       await add(alice, 'confirmed');
       await emptied(alice);
 
-      await alice.run(({ wire }) => wire.loseIncoming(() => true));
+      await loseConfirmations(alice);
       await add(alice, 'arrived, unconfirmed');
       await shownAt(bob, 2);
       alice.link.up.blocked = true;
@@ -109,16 +141,137 @@ describe('The outbox recipe', () => {
     });
   }
 
-  scenario('keeps a line until somebody is there, if only a stock peer', async ({ join, open }) => {
+  scenario('repeats a line to a fork, and not to a stock bystander', async ({ meet }) => {
+    const { alice, bob, carol } = await meet({ alice: {}, bob: {}, carol: STOCK });
+    await Promise.all([openOutbox(alice), openChat(bob), openChat(carol)]);
+    await loseConfirmations(alice);
+    await add(alice, 'hello');
+    await Promise.all([shownAt(bob, 1), shownAt(carol, 1)]);
+
+    await reload(alice, openOutbox);
+    await emptied(alice);
+
+    expect(await shownBeforeNextLine(alice, carol)).to.deep.equal(['alice: hello']);
+    expect(await shownBeforeNextLine(alice, bob)).to.deep.equal(['alice: hello']);
+  });
+
+  scenario('sends a line once somebody is there, and keeps it if stock', async ({ join, open }) => {
     const [alice, bob] = [await join('alice'), await open('bob', STOCK)];
     await Promise.all([openOutbox(alice), openChat(bob)]);
 
     await add(alice, 'anyone?');
     await bob.connect();
-    await emptied(alice);
-    await sendLast(alice, bob);
+    await stuck(alice, 'anyone?');
+    await reload(alice, openOutbox);
 
-    expect(await shownAt(bob, 1)).to.deep.equal(['alice: anyone?']);
+    expect(await shownBeforeNextLine(alice, bob)).to.deep.equal(['alice: anyone?']);
+    await alice.run(({ notes }, key) => notes.outbox.remove(key), await stuck(alice, 'anyone?'));
+    expect(await waitingAt(alice)).to.deep.equal(['next']);
+  });
+
+  scenario('sends a line that never left again, even to a stock peer', async (meeting) => {
+    const muted = { grants: { canPublishData: false } };
+    const { alice, bob } = await meeting.meet({ alice: muted, bob: STOCK });
+    await Promise.all([openOutbox(alice), openChat(bob)]);
+
+    await add(alice, 'hello');
+    await until('the send is refused', () =>
+      alice.consoleLines.some(({ text }) => text.includes('a line stays in the outbox')),
+    );
+    const permission = { canSubscribe: true, canPublishData: true };
+    await meeting.server.api.updateParticipant(meeting.room, 'alice', { permission });
+
+    expect(await shownAt(bob, 1)).to.deep.equal(['alice: hello']);
+  });
+
+  scenario('waits for an agent that is slow to join, beside others', async ({ meet, open }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {}, carol: STOCK });
+    const agent = await open('agent', CONFIRMING_AGENT);
+    await Promise.all([openOutbox(alice, { forAgents: true }), openChat(bob), openChat(agent)]);
+
+    await add(alice, 'order');
+    await sendLast(alice, bob);
+    await agent.connect();
+    await emptied(alice);
+
+    expect(await shownBeforeNextLine(alice, agent)).to.deep.equal(['alice: order']);
+  });
+
+  scenario('keeps for the user what an agent was too slow to start for', async ({ meet }) => {
+    const { alice, bob, agent } = await meet({ alice: {}, bob: {}, agent: AGENT });
+    await Promise.all([openOutbox(alice), openChat(bob)]);
+
+    await add(alice, 'order');
+    const key = await stuck(alice, 'order');
+    await sendLast(alice, agent);
+    await openChat(agent);
+    expect(await shownBeforeNextLine(alice, agent)).to.deep.equal([]);
+    await alice.run(({ notes }, which) => notes.outbox.resend(which), key);
+
+    expect(await shownAt(agent, 2)).to.deep.equal(['alice: next', 'alice: order']);
+    expect(await shownBeforeNextLine(alice, bob)).to.deep.equal(['alice: order']);
+  });
+
+  for (const [kind, options] of Object.entries({
+    unchanged: AGENT,
+    confirming: CONFIRMING_AGENT,
+  })) {
+    for (const identity of ['agent', 'successor']) {
+      const title = `repeats no order when the ${kind} agent is replaced by "${identity}"`;
+      scenario(title, async ({ meet, open }) => {
+        const { alice, agent } = await meet({ alice: {}, agent: options });
+        const successor = await open(identity, options);
+        await Promise.all([openOutbox(alice), openChat(agent), openChat(successor)]);
+        await loseConfirmations(alice);
+        await add(alice, 'order');
+        await shownAt(agent, 1);
+
+        await agent.disconnect();
+        await successor.connect();
+        await alice.run(({ wire }) => wire.loseIncoming());
+        await acquainted(alice, successor);
+        await stuck(alice, 'order');
+
+        expect(await shownBeforeNextLine(alice, successor)).to.deep.equal([]);
+      });
+    }
+  }
+
+  scenario("repeats nothing to a stock page that took a fork's identity", async (meeting) => {
+    const { alice, bob: fork } = await meeting.meet({ alice: {}, bob: {} });
+    const bob = await meeting.open('bob', STOCK);
+    await Promise.all([openOutbox(alice), openChat(bob), knowsAsFork(alice, fork)]);
+    await bob.connect();
+    await alice.until(
+      ({ room }, sid) => room.remoteParticipants.get('bob')?.sid === sid,
+      await sidOf(bob),
+    );
+
+    await add(alice, 'hello');
+    await stuck(alice, 'hello');
+
+    expect(await shownBeforeNextLine(alice, bob)).to.deep.equal(['alice: hello']);
+  });
+
+  scenario('repeats no line whose id a fork may have forgotten', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {} });
+    await Promise.all([openOutbox(alice), openChat(bob)]);
+    await loseConfirmations(alice);
+    await add(alice, 'old');
+    await shownAt(bob, 1);
+
+    await reload(alice, async () => {
+      await alice.run(() => {
+        const { now } = Date;
+        Date.now = () => now() + 3_600_000;
+      });
+      await openOutbox(alice);
+    });
+    await knowsAsFork(alice, bob);
+    await shownBeforeNextLine(alice, bob);
+
+    await stuck(alice, 'old');
+    expect(await bob.run(({ room }) => room.getDataStats().duplicatesDropped)).to.equal(0);
   });
 });
 
