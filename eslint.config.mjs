@@ -5,8 +5,9 @@ import typescript from 'typescript-eslint';
 import layers from './scripts/eslint-layers.mjs';
 
 const CORE = ['src/room/core/', 'src/room/DataPacketBuffer.ts'];
-const SESSION = ['src/room/session/'];
-const LIVEKIT = ['src/room/livekit/', 'src/room/RTCEngine.ts'];
+const LINK = ['src/room/link/'];
+const SESSION = ['src/room/session/', ...LINK];
+const LIVEKIT = ['src/room/livekit/', 'src/room/RTCEngine.ts', 'src/agent/'];
 const filesOf = (paths) => paths.map((path) => path.replace(/\/$/, '/**/*.ts'));
 
 const forbid = (message, names) => names.map((name) => ({ name, message }));
@@ -18,7 +19,7 @@ const TIME = forbid('Time comes from the caller, so that the simulation can run 
 const SYNCHRONOUS = 'The core is synchronous. Promises belong to the session.';
 
 export default defineConfig(
-  globalIgnores(['**/dist/', 'staged/']),
+  globalIgnores(['**/dist/', 'staged/', '**/.venv/']),
   js.configs.recommended,
   typescript.configs.recommended,
   {

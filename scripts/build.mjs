@@ -1,11 +1,12 @@
-// Builds dist/, unless it is already up to date. With --quick: only the main bundles and the
-// E2EE worker, with no type check.
+// Builds dist/, unless it is already up to date. With --quick: only the main bundles, the
+// E2EE worker and the agent's companion, with no type check.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
+import { bundleAgent, declareAgent } from './build-agent.mjs';
 import { bundleQuickly } from './quick-build.mjs';
 
 const STAMP = 'dist/.inputs';
@@ -15,6 +16,7 @@ const SETTINGS = [
   'package-lock.json',
   'rollup.config.js',
   'scripts/build.mjs',
+  'scripts/build-agent.mjs',
   'scripts/downlevel.mjs',
   'scripts/quick-build.mjs',
   'tsconfig.json',
@@ -77,11 +79,12 @@ async function build() {
 
   console.error('Building dist/');
   rmSync('dist', { recursive: true, force: true });
+  await bundleAgent();
   if (quick) {
     await bundleQuickly();
   } else {
     await compile();
-    await Promise.all([emitOtherDeclarations(), emitBundles()]);
+    await Promise.all([emitOtherDeclarations(), emitBundles(), declareAgent()]);
     rmSync(COMPILED, { recursive: true });
   }
   writeFileSync(STAMP, wanted);

@@ -1,4 +1,4 @@
-/** The fields of package.json that are always the same as upstream's. */
+/** The fields of package.json that are always the same as upstream's, but for our additions. */
 export const INHERITED_FIELDS = [
   'type',
   'main',
@@ -11,3 +11,12 @@ export const INHERITED_FIELDS = [
   'dependencies',
   'peerDependencies',
 ];
+
+const ADDITIONS = {
+  exports: { './agent': { types: './dist/agent.d.mts', import: './dist/agent.mjs' } },
+  peerDependencies: { '@livekit/rtc-node': '^0.13.0 || ^1.0.0' },
+};
+
+/** What one of those fields must be, given upstream's manifest. */
+export const inherit = (upstream, field) =>
+  field in ADDITIONS ? { ...upstream[field], ...ADDITIONS[field] } : upstream[field];

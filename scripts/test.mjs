@@ -1,14 +1,16 @@
-// Takes a fresh clone to a verdict. Arguments name suites, which are folders of src/test; with
-// none, it lints, type-checks and runs every suite but the slow one.
+// Takes a fresh clone to a verdict. Arguments name suites, which are folders of src/test, or
+// `python`; with none, it lints, type-checks and runs every suite but the slow one.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { constants, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { checkPython, installAgentTools } from './agent-tools.mjs';
 import { installDependencies, npm, root } from './setup.mjs';
 
-const DEFAULT_SUITES = ['unit', 'simulation', 'package', 'browser'];
-const BROWSERLESS_SUITES = ['unit', 'simulation', 'package'];
+const DEFAULT_SUITES = ['unit', 'simulation', 'package', 'agent', 'python', 'browser'];
+const BROWSERLESS_SUITES = ['unit', 'simulation', 'package', 'agent', 'python'];
+const COMPANION_SUITES = ['agent', 'python', 'slow'];
 
 const total = { passed: 0, failed: 0 };
 const failedSteps = [];
@@ -25,6 +27,13 @@ function step(title, run) {
   total.failed = Math.max(total.failed, failedBefore + 1);
   failedSteps.push(title);
   return false;
+}
+
+function runPython() {
+  const { isClean, passed, failed } = checkPython();
+  total.passed += passed;
+  total.failed += failed;
+  return isClean;
 }
 
 function runSuite(suite) {
@@ -62,15 +71,19 @@ async function runSteps(named) {
   if (!step('Dependencies', installDependencies)) return;
   const needsBrowser = (suite) => !BROWSERLESS_SUITES.includes(suite);
   const programs = suites.some(needsBrowser) && findPrograms();
+  const tools = suites.some((suite) => COMPANION_SUITES.includes(suite)) && installAgentTools();
   if (everything) step('Lint', () => npm('run', '--silent', 'lint'));
   if (!step('Type-check and build', () => npm('run', '--silent', 'build'))) return;
-  if (everything) {
-    const tsc = 'node_modules/typescript/bin/tsc';
-    step('Type-check the bed, bench and demo', () => node(tsc, '-p', 'src/test'));
-  }
+  const tsc = 'node_modules/typescript/bin/tsc';
+  if (everything) step('Type-check the bed, bench and demo', () => node(tsc, '-p', 'src/test'));
   for (const suite of suites) {
-    const canRun = !needsBrowser(suite) || (await programs);
-    step(`src/test/${suite}`, () => canRun && runSuite(suite));
+    const canRun =
+      (!needsBrowser(suite) || (await programs)) &&
+      (!COMPANION_SUITES.includes(suite) || (await tools));
+    if (suite === 'agent')
+      step('Type-check src/agent', () => canRun && node(tsc, '-p', 'src/agent'));
+    if (suite === 'python') step('python/', () => canRun && runPython());
+    else step(`src/test/${suite}`, () => canRun && runSuite(suite));
   }
 }
 

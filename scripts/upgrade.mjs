@@ -2,7 +2,7 @@
 // After mending a patch, run it again: it changes nothing twice.
 import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { INHERITED_FIELDS } from './inherited-fields.mjs';
+import { INHERITED_FIELDS, inherit } from './inherited-fields.mjs';
 import { readSource, upstream } from './overlay/files.mjs';
 import { installDependencies, npm, root } from './setup.mjs';
 
@@ -29,7 +29,7 @@ function movePin(version) {
   }
   const inherited = readJson(`node_modules/${PIN}/package.json`);
   editManifest((manifest) => {
-    for (const field of INHERITED_FIELDS) manifest[field] = inherited[field];
+    for (const field of INHERITED_FIELDS) manifest[field] = inherit(inherited, field);
   });
   if (!install()) stop(`Could not install the dependencies of livekit-client ${version}.`);
 }

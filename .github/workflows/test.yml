@@ -25,6 +25,9 @@ jobs:
         with:
           node-version: 20
           cache: npm
+      - uses: actions/setup-python@v6
+        with:
+          python-version: '3.11'
       - uses: actions/setup-go@v6
         with:
           go-version: '1.26'

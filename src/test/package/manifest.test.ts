@@ -2,13 +2,13 @@ import { execSync } from 'node:child_process';
 import { posix } from 'node:path';
 import { expect } from 'chai';
 import ts from 'typescript';
-import { INHERITED_FIELDS } from '../../../scripts/inherited-fields.mjs';
+import { INHERITED_FIELDS, inherit } from '../../../scripts/inherited-fields.mjs';
 import { missing, ours, upstream } from './packages';
 
 describe('the manifest', () => {
   for (const field of INHERITED_FIELDS) {
     it(`has upstream's "${field}"`, () => {
-      expect(ours.manifest[field]).to.deep.equal(upstream.manifest[field]);
+      expect(ours.manifest[field]).to.deep.equal(inherit(upstream.manifest, field));
     });
   }
 

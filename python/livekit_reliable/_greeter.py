@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Awaitable
+from typing import Callable
+
+from livekit import rtc
+
+from ._frame import write_greeting
+from ._sdk import after, spawn
+
+# The waits between greetings that have no answer. A page that may not publish never gives one.
+_RETRIES = (2000, 4000, 8000, 16_000)
+
+
+class _Offer:
+    def __init__(self, link_id: int) -> None:
+        self.id = link_id
+        self.timer: asyncio.TimerHandle | None = None
+
+
+class Greeter:
+    """Offers each participant a link, in an RPC that other SDKs refuse without telling the app."""
+
+    def __init__(
+        self,
+        call: Callable[[str, str], Awaitable[object]],
+        current_link: Callable[[str], int],
+        declined: Callable[[str], object],
+    ) -> None:
+        self._call = call
+        self._current_link = current_link
+        self._declined = declined
+        self._offers: dict[str, _Offer] = {}
+
+    def greet(self, identity: str) -> None:
+        # An earlier offer may yet be taken up, so its id stays.
+        earlier = self._offers.get(identity)
+        self.forget(identity)
+        offer = _Offer(earlier.id if earlier else 1 + secrets.randbelow(2**48 - 1))
+        self._offers[identity] = offer
+        self._send(identity, offer, 0)
+
+    def has_offered(self, identity: str, link_id: int) -> bool:
+        return identity in self._offers and self._offers[identity].id == link_id
+
+    def forget(self, identity: str) -> None:
+        offer = self._offers.pop(identity, None)
+        if offer and offer.timer:
+            offer.timer.cancel()
+
+    def clear(self) -> None:
+        for identity in list(self._offers):
+            self.forget(identity)
+
+    def _send(self, identity: str, offer: _Offer, attempt: int) -> None:
+        if attempt < len(_RETRIES):
+            offer.timer = after(_RETRIES[attempt], lambda: self._send(identity, offer, attempt + 1))
+        spawn(self._ask(identity, offer))
+
+    async def _ask(self, identity: str, offer: _Offer) -> None:
+        """A page answers with a frame too, and only that ends the greeting."""
+        try:
+            await self._call(identity, write_greeting(offer.id, self._current_link(identity)))
+        except Exception as error:
+            is_refused = getattr(error, "code", 0) == rtc.RpcError.ErrorCode.UNSUPPORTED_METHOD
+            if is_refused and self._offers.get(identity) is offer:
+                self.forget(identity)
+                self._declined(identity)

@@ -1,0 +1,142 @@
+import type { ByteStreamReader, Room, TextStreamReader } from '@livekit/rtc-node';
+import { now, registeredBefore, runApp } from './sdk';
+
+const CHAT_TOPIC = 'lk.chat';
+/** How long a stream waits for its handler. Chat waits for `session.start()`, which takes longer. */
+const HANDLER_WAIT = 5000;
+const CHAT_WAIT = 30_000;
+/** Streams that wait, from each sender. */
+const MAX_WAITING = 1000;
+
+export type Kind = 'Text' | 'Byte';
+export type Reader = TextStreamReader | ByteStreamReader;
+export type Handler = (reader: Reader, sender: { identity: string }) => void;
+
+/** A stream on its way to a handler. */
+export interface Guest {
+  readonly kind: Kind;
+  readonly topic: string;
+  readonly identity: string;
+  /** Whether it waits for something more than its handler and its sender's listing. */
+  isBlocked?(): boolean;
+  enter(handler: Handler): void;
+  /** It has waited too long. It is given the handler, if there is one. */
+  turnAway(handler?: Handler): void;
+}
+
+/** Lets go of a reader that nobody will read. Early versions of 0.13 have no way to. */
+export const discard = (reader: Reader): void => void reader.close?.();
+
+/** The app's stream handlers, and the waiting room for streams that come before them. */
+export class Handlers {
+  private readonly handlers = new Map<string, Handler>();
+
+  /** By sender, each with the time at which it is turned away. */
+  private readonly waiting = new Map<string, Map<Guest, number>>();
+
+  private timer?: NodeJS.Timeout;
+
+  /** `screen` stands between the SDK and each stream that did not come over a link. */
+  constructor(
+    private readonly room: Room,
+    private readonly screen: (reader: Reader, identity: string, pass: () => void) => void,
+  ) {
+    this.wrap('Text');
+    this.wrap('Byte');
+  }
+
+  admit(guest: Guest): void {
+    const line = this.waiting.get(guest.identity) ?? new Map<Guest, number>();
+    const handler = this.handlerOf(guest);
+    if (!line.size && handler && this.mayEnter(guest)) return guest.enter(handler);
+    if (line.size >= MAX_WAITING && handler) this.wake();
+    if (line.size >= MAX_WAITING) {
+      return handler && this.mayEnter(guest) ? guest.enter(handler) : guest.turnAway(handler);
+    }
+    const isEarlyChat = guest.topic === CHAT_TOPIC && !handler;
+    this.waiting.set(
+      guest.identity,
+      line.set(guest, now() + (isEarlyChat ? CHAT_WAIT : HANDLER_WAIT)),
+    );
+    // Those of one topic enter in order, and a topic without a handler holds up no other.
+    if (handler) this.wake();
+    else this.timer ??= setTimeout(() => this.wake(), HANDLER_WAIT).unref();
+  }
+
+  dismiss(guest: Guest): void {
+    this.waiting.get(guest.identity)?.delete(guest);
+  }
+
+  /**
+   * Call it when something that a stream may wait for has happened. Not at once: the code that
+   * registers a handler does not expect it to run before it goes on.
+   */
+  wakeSoon(): void {
+    if (this.waiting.size) setImmediate(() => this.wake());
+  }
+
+  private wake(): void {
+    let next = now() + HANDLER_WAIT;
+    for (const [identity, line] of this.waiting) {
+      for (const [guest, until] of line) {
+        const handler = this.handlerOf(guest);
+        const mayEnter = handler && this.mayEnter(guest);
+        if (mayEnter || now() >= until) line.delete(guest);
+        if (mayEnter) guest.enter(handler);
+        else if (line.has(guest)) next = Math.min(next, until);
+        else guest.turnAway(handler);
+      }
+      if (!line.size) this.waiting.delete(identity);
+    }
+    clearTimeout(this.timer);
+    this.timer = this.waiting.size
+      ? setTimeout(() => this.wake(), next - now()).unref()
+      : undefined;
+  }
+
+  private handlerOf({ kind, topic }: Guest): Handler | undefined {
+    return this.handlers.get(`${kind} ${topic}`);
+  }
+
+  /** The frameworks drop chat from anyone whom the room does not list. */
+  private mayEnter({ topic, identity, isBlocked }: Guest): boolean {
+    const isEarly = topic === CHAT_TOPIC && identity && !this.room.remoteParticipants.has(identity);
+    return !isEarly && !isBlocked?.();
+  }
+
+  private wrap(kind: Kind): void {
+    const { room, handlers } = this;
+    const register = room[`register${kind}StreamHandler`].bind(room);
+    const unregister = room[`unregister${kind}StreamHandler`].bind(room);
+    const isKept = (topic: string): boolean => kind === 'Text' && topic === CHAT_TOPIC;
+    const listen = (topic: string): void =>
+      register(topic, (reader: Reader, { identity }: { identity: string }) => {
+        const enter = (handler?: Handler): void =>
+          handler ? runApp(() => handler(reader, { identity })) : discard(reader);
+        this.screen(reader, identity, () =>
+          this.admit({ kind, topic, identity, enter, turnAway: enter }),
+        );
+      });
+    const add = (topic: string, handler: unknown): void => {
+      // If the app has one already, the SDK throws its own error.
+      if (!handlers.has(`${kind} ${topic}`)) unregister(topic);
+      listen(topic);
+      handlers.set(`${kind} ${topic}`, handler as Handler);
+      this.wakeSoon();
+    };
+    const earlier = registeredBefore<[string, Handler]>(
+      room,
+      `${kind.toLowerCase()}StreamHandlers`,
+    );
+    if (isKept(CHAT_TOPIC)) {
+      unregister(CHAT_TOPIC);
+      listen(CHAT_TOPIC);
+    }
+    earlier.forEach(([topic, handler]) => add(topic, handler));
+    room[`register${kind}StreamHandler`] = add;
+    room[`unregister${kind}StreamHandler`] = (topic) => {
+      handlers.delete(`${kind} ${topic}`);
+      if (!isKept(topic)) unregister(topic);
+    };
+  }
+}

@@ -1,0 +1,52 @@
+// What the companion relies on in @livekit/rtc-node, and how it runs the app's code.
+import * as rtc from '@livekit/rtc-node';
+
+const ROOM_METHODS = [
+  ...['emit', 'disconnect', 'registerTextStreamHandler', 'unregisterTextStreamHandler'],
+  ...['registerByteStreamHandler', 'unregisterByteStreamHandler'],
+];
+const PARTICIPANT_METHODS = [
+  ...['publishData', 'sendText', 'streamText', 'streamBytes', 'sendFile'],
+  ...['performRpc', 'registerRpcMethod', 'unregisterRpcMethod'],
+];
+const CLASSES = ['TextStreamReader', 'ByteStreamReader', 'TextStreamWriter', 'ByteStreamWriter'];
+
+export function checkSdk(room: rtc.Room): void {
+  const lacking = (owner: object | undefined, names: string[]): string[] =>
+    names.filter((name) => typeof Reflect.get(owner ?? {}, name) !== 'function');
+  const missing = [
+    ...lacking(room, ROOM_METHODS),
+    ...lacking(room?.localParticipant ?? rtc.LocalParticipant?.prototype, PARTICIPANT_METHODS),
+    ...lacking(rtc, CLASSES),
+  ];
+  if (!missing.length) return;
+  throw new TypeError(
+    `reliable() needs a Room of @livekit/rtc-node 0.13 or 1.x, but found no ${missing.join(', ')}`,
+  );
+}
+
+/**
+ * What the app registered before it called `reliable()`. The SDK has no public way to list that, and
+ * without it those handlers would miss all that comes over a link. Nothing else private is used.
+ */
+export function registeredBefore<T>(owner: object, table: string): T[] {
+  return [...(Reflect.get(owner, table) ?? [])];
+}
+
+export function warn(message: string): void {
+  console.warn(`livekit-client-reliable: ${message}`);
+}
+
+/** An error in the app's code surfaces as it does in the SDK, and leaves our state whole. */
+export function runApp(run: () => unknown): void {
+  try {
+    run();
+  } catch (error) {
+    void Promise.reject(error);
+  }
+}
+
+export const now = (): number => performance.now();
+
+export const sleep = (delay: number): Promise<void> =>
+  new Promise((wake) => setTimeout(wake, delay));

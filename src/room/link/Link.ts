@@ -1,0 +1,336 @@
+import { Fifo } from '../core/Fifo';
+import { type LinkFrame, LinkKind, MAX_HOLES } from './frame';
+
+const MiB = 1024 * 1024;
+
+export const MAX_LINK_MESSAGE = 8 * MiB;
+/** What a link keeps until its peer has it. Past this, the link ends. */
+export const MAX_LINK_BACKLOG = 64 * MiB;
+/** A stream's chunk fits in one piece. */
+export const MAX_PIECE = 16_000;
+/** What a kept piece costs beyond its bytes. */
+const OVERHEAD = 256;
+/** No more than this is written ahead of the peer's ack, so a loss wastes no more. */
+const WINDOW = 2 * MiB;
+const ACK_AFTER_BYTES = WINDOW / 8;
+const PROBE_INTERVAL = 1000;
+const POKE_INTERVAL = 250;
+/** Two clocks are taken to drift apart by less than this share. */
+const MAX_DRIFT = 0.001;
+const NOTHING = /* @__PURE__ */ new Uint8Array();
+
+export interface LinkMessage {
+  /** An encoded `DataPacket`. */
+  readonly packet: Uint8Array;
+  /** Its `messageId`, as in a frame between forks. */
+  readonly id?: number;
+  readonly part?: number;
+  /** By the clock of whoever holds the message. From then on it is not delivered. */
+  readonly deadline?: number;
+}
+
+/** A message from the peer. The one with `n` 1 is its start, which lists streams. */
+export interface Delivered extends LinkMessage {
+  readonly n: number;
+}
+
+export type LinkEnd = 'overflow' | 'start lost' | 'closed by the peer' | 'closed';
+
+interface Entry<M> {
+  /** Unset for the start, until it is made. */
+  piece?: Uint8Array;
+  /** Set on a message's last piece. */
+  readonly message?: M;
+  /** The cost of all pieces up to and including this one. */
+  readonly end: number;
+}
+
+/**
+ * One end of an ordered, exactly-once channel between a page and an agent, over one that may lose
+ * or repeat frames. Frames and the time go in, and `poll` gives what to write. A reader keeps nothing
+ * that is out of order: it names the round in which it saw a jump, and the writer goes back.
+ */
+export class Link<M extends LinkMessage = LinkMessage> {
+  end?: LinkEnd;
+
+  /** While it is not known who holds the peer's identity, nothing is written: a stock app would see it. */
+  isSuspended = false;
+
+  /** Whether the peer has yet to answer a poke. */
+  isPoking = false;
+
+  /** When the peer was last heard, or when we began to wait for it if that is later. */
+  quietSince: number;
+
+  /** Our numbers: the last one written in this round, and the last that the peer has. */
+  written = 0;
+
+  private acked = 0;
+
+  /** The last of ours that the peer's app has got or refused. `entries` starts after it. */
+  private settled = 0;
+
+  private readonly entries = new Fifo<Entry<M>>();
+
+  private round = 1;
+
+  private cost = 0;
+
+  private ackedCost = 0;
+
+  private settledCost = 0;
+
+  /** The peer's numbers: the last that we have, and the last that we know of. */
+  private have = 0;
+
+  private known = 0;
+
+  private lostRound = 0;
+
+  private pieces: Uint8Array[] = [];
+
+  private piecesSize = 0;
+
+  /** Delivered, and not yet with the app. In ascending order. */
+  private readonly held = new Set<number>();
+
+  private readonly holes: number[] = [];
+
+  private unackedBytes = 0;
+
+  private ackAt = Infinity;
+
+  private probeAt = Infinity;
+
+  /** The peer's clock minus ours. Transit makes it too low, so a deadline passes early, never late. */
+  private offset = -Infinity;
+
+  private offsetAt = 0;
+
+  constructor(
+    readonly id: number,
+    private readonly ackDelay: number,
+    now: number,
+    private readonly onSettled?: (message: M, isTaken: boolean) => void,
+  ) {
+    this.quietSince = now;
+    this.entries.push({ end: 0 });
+  }
+
+  get backlog(): number {
+    return this.cost - this.settledCost;
+  }
+
+  get isWaiting(): boolean {
+    return this.isPoking || this.isSuspended || this.entries.length > 0;
+  }
+
+  /** Whether the peer may have sent something that we lack. */
+  get isBehind(): boolean {
+    return this.isPoking || Math.max(this.have, 1) < this.known;
+  }
+
+  get wakeAt(): number {
+    return this.end || this.isSuspended ? Infinity : Math.min(this.ackAt, this.probeAt);
+  }
+
+  /** Ours that the peer's app is not known to have got or refused. */
+  unsettled(): M[] {
+    const { entries } = this;
+    const messages = Array.from(
+      { length: entries.length },
+      (_, index) => entries.at(index)!.message,
+    );
+    return messages.filter((message): message is M => !!message);
+  }
+
+  /** Fills in message 1. Nothing else is written before it. */
+  start(streams: readonly string[]): void {
+    const encode = (from: number): Uint8Array =>
+      new TextEncoder().encode(JSON.stringify(streams.slice(from)));
+    let from = 0;
+    while (encode(from).length > MAX_PIECE) from += Math.ceil((streams.length - from) / 8);
+    this.entries.at(0)!.piece = encode(from);
+  }
+
+  send(message: M, now: number): void {
+    if (this.end) return;
+    if (!this.isWaiting) this.quietSince = now;
+    const { packet } = message;
+    for (let at = 0, isLast = false; !isLast; at += MAX_PIECE) {
+      isLast = at + MAX_PIECE >= packet.length;
+      const piece = isLast && !at ? packet : packet.subarray(at, at + MAX_PIECE);
+      this.cost += piece.length + OVERHEAD;
+      this.entries.push({ piece, message: isLast ? message : undefined, end: this.cost });
+    }
+    if (this.backlog > MAX_LINK_BACKLOG) this.end = 'overflow';
+  }
+
+  suspend(now: number): void {
+    if (!this.isWaiting) this.quietSince = now;
+    this.isSuspended = true;
+    // A machine that slept may have stopped its clock.
+    this.offset = -Infinity;
+  }
+
+  /** After a reconnect: asks until the peer answers, which shows both what was lost. */
+  poke(now: number): void {
+    if (!this.isWaiting) this.quietSince = now;
+    this.isSuspended = false;
+    this.isPoking = true;
+    this.probeAt = now;
+  }
+
+  /** Returns the message that this frame completes. Throws if the frame cannot be right. */
+  handle(frame: LinkFrame, now: number): Delivered | undefined {
+    if (this.end) return undefined;
+    const { kind = LinkKind.Data, n = 0, round = 0, clock } = frame;
+    if (kind !== LinkKind.Data) this.handleAck(frame, now);
+    if (this.isSuspended) this.poke(now);
+    this.quietSince = now;
+    this.known = Math.max(this.known, n);
+    if (clock) {
+      this.offset = Math.max(clock - now, this.offset - MAX_DRIFT * (now - this.offsetAt));
+      this.offsetAt = now;
+    }
+    if (kind === LinkKind.Close) this.end = 'closed by the peer';
+    else if (kind === LinkKind.Probe) this.ackAt = now;
+    else if (kind === LinkKind.Data && n === this.have + 1) return this.handlePiece(frame, now);
+    if (n <= this.have || this.end) return undefined;
+    // Without the start, the app may have got the plain copies of what the link would bring again.
+    if (!this.have) this.end = 'start lost';
+    if (round !== this.lostRound) this.ackAt = now;
+    this.lostRound = round;
+    return undefined;
+  }
+
+  /** Message `n` is not with the app yet. Call it on delivery, and `settle` later. */
+  hold(n: number): void {
+    this.held.add(n);
+  }
+
+  settle(n: number, isTaken: boolean, now: number): void {
+    const { holes } = this;
+    this.held.delete(n);
+    this.ackAt = Math.min(this.ackAt, now + this.ackDelay);
+    if (isTaken) return;
+    if (holes[holes.length - 1] === n - 1) holes[holes.length - 1] = n;
+    else holes.push(n - 1, n);
+    if (holes.length > 2 * MAX_HOLES)
+      holes.splice(0, 4, Math.min(holes[0], holes[2]), Math.max(holes[1], holes[3]));
+  }
+
+  /** The next frame to write, if any. */
+  poll(now: number): LinkFrame | undefined {
+    if (this.end || this.isSuspended) return undefined;
+    // Whoever waits for the start to be written should not wait behind an ack.
+    const isStartNext = !this.written && this.isStarted;
+    if (now < this.wakeAt || isStartNext) return this.nextPiece(now);
+    return this.control(now >= this.probeAt ? LinkKind.Probe : LinkKind.Ack, now);
+  }
+
+  /** Says where we stand. With `Close`, the link ends. */
+  control(kind: LinkKind, now: number): LinkFrame {
+    const { id: link, round, have, lostRound: lost, holes } = this;
+    const [firstHeld = have + 1] = this.held;
+    this.ackAt = Infinity;
+    this.unackedBytes = 0;
+    if (kind === LinkKind.Probe)
+      this.probeAt = now + (this.isPoking ? POKE_INTERVAL : PROBE_INTERVAL);
+    if (kind === LinkKind.Close) this.end ??= 'closed';
+    const n = kind === LinkKind.Close ? this.settled + this.entries.length : this.written;
+    return { link, kind, n, round, have, taken: firstHeld - 1, lost, holes, clock: toClock(now) };
+  }
+
+  private nextPiece(now: number): LinkFrame | undefined {
+    const entry = this.entries.at(this.written - this.settled);
+    if (!entry?.piece || entry.end > this.ackedCost + WINDOW) return undefined;
+    const { message } = entry;
+    const deadline = message?.deadline;
+    const frame: LinkFrame = { link: this.id, n: this.written + 1, round: this.round };
+    if (deadline === undefined || deadline > now) {
+      // A deadline waits until we know the peer's clock, which any ack tells.
+      if (deadline !== undefined && this.offset === -Infinity) return this.awaitAck(now);
+      if (deadline !== undefined) frame.expires = toClock(deadline + this.offset);
+      if (!this.written) frame.clock = toClock(now);
+      else if (!message) frame.more = 1;
+      Object.assign(frame, { piece: entry.piece, id: message?.id, part: message?.part });
+    }
+    this.written += 1;
+    this.awaitAck(now);
+    return frame;
+  }
+
+  private awaitAck(now: number): undefined {
+    this.probeAt = Math.min(this.probeAt, now + PROBE_INTERVAL);
+    return undefined;
+  }
+
+  private handleAck({ have = 0, taken = 0, lost, holes = [] }: LinkFrame, now: number): void {
+    const { entries } = this;
+    if (taken > have || have > this.settled + entries.length || (have && !this.isStarted))
+      throw new RangeError('an ack for what was never sent');
+    const isProgress = have > this.acked || this.isPoking;
+    this.isPoking = false;
+    this.acked = Math.max(this.acked, have);
+    if (this.acked > this.settled) this.ackedCost = entries.at(this.acked - this.settled - 1)!.end;
+    while (this.settled < taken) {
+      const { message, end } = entries.shift()!;
+      this.settledCost = end;
+      const n = ++this.settled;
+      const isHole = holes.some((above, i) => i % 2 === 0 && n > above && n <= holes[i + 1]);
+      if (message) this.onSettled?.(message, !isHole);
+    }
+    if (lost === this.round) {
+      this.round += 1;
+      this.written = this.acked;
+    }
+    this.written = Math.max(this.written, this.acked);
+    if (!entries.length) this.probeAt = Infinity;
+    else if (isProgress) this.probeAt = now + PROBE_INTERVAL;
+  }
+
+  private get isStarted(): boolean {
+    return this.settled > 0 || !!this.entries.at(0)!.piece;
+  }
+
+  private handlePiece(frame: LinkFrame, now: number): Delivered | undefined {
+    const { piece = NOTHING, more, id, part, expires } = frame;
+    const n = ++this.have;
+    this.unackedBytes += piece.length + OVERHEAD;
+    const isUrgent = n === 1 || this.unackedBytes >= ACK_AFTER_BYTES;
+    this.ackAt = Math.min(this.ackAt, isUrgent ? now : now + this.ackDelay);
+    this.piecesSize += Math.max(piece.length, OVERHEAD);
+    if (this.piecesSize <= MAX_LINK_MESSAGE + OVERHEAD) this.pieces.push(new Uint8Array(piece));
+    if (more) return undefined;
+
+    const { pieces, piecesSize } = this;
+    this.pieces = [];
+    this.piecesSize = 0;
+    // A message that its sender has withdrawn ends in an empty piece.
+    if (piece.length && piecesSize <= MAX_LINK_MESSAGE + OVERHEAD && (!expires || now < expires))
+      return { n, packet: join(pieces), id, part, deadline: expires };
+    this.settle(n, false, now);
+    return undefined;
+  }
+}
+
+/** The streams that a start lists. */
+export function readStart({ packet }: Delivered): string[] {
+  try {
+    return JSON.parse(new TextDecoder().decode(packet.subarray(0, MAX_PIECE))).map(String);
+  } catch {
+    return [];
+  }
+}
+
+function toClock(time: number): number {
+  return Math.max(1, Math.floor(time));
+}
+
+function join(pieces: readonly Uint8Array[]): Uint8Array {
+  if (pieces.length === 1) return pieces[0];
+  const whole = new Uint8Array(pieces.reduce((size, { length }) => size + length, 0));
+  pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0);
+  return whole;
+}
