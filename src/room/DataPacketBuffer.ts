@@ -3,7 +3,7 @@ import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from './core/limits';
 
 export interface BufferedPacket {
   /** Our own copy. It is never handed to a channel, which might keep or empty it. */
-  readonly bytes: Uint8Array;
+  readonly bytes?: Uint8Array;
 }
 
 /** Written packets by their consecutive numbers, counted from 1. Every operation is O(1). */
@@ -32,14 +32,14 @@ export class DataPacketBuffer<T extends BufferedPacket> {
 
   push(packet: T): void {
     this.packets.push(packet);
-    this.bytes += packet.bytes.length + PACKET_OVERHEAD;
+    this.bytes += packet.bytes!.length + PACKET_OVERHEAD;
   }
 
   shift(): void {
     const packet = this.packets.shift();
     if (packet) {
       this.first += 1;
-      this.bytes -= packet.bytes.length + PACKET_OVERHEAD;
+      this.bytes -= packet.bytes!.length + PACKET_OVERHEAD;
     }
   }
 }

@@ -98,7 +98,7 @@ export default class RTCEngine extends StockRTCEngine {
 
   /** Called as soon as the server has answered a resume, with 0 if it has accepted nothing. */
   protected override async resendReliableMessagesForResume(lastMessageSeq: number): Promise<void> {
-    this.reliableData().live?.resumed(lastMessageSeq);
+    this.reliableData().session.handle({ type: 'resumed', lastSequence: lastMessageSeq });
   }
 
   /** A server that refuses a resume is there, so the same attempt goes on to rejoin. */

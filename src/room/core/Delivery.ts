@@ -1,396 +1,426 @@
-import { type Config, type Context, LinkState } from './Context';
-import { DataDeliveryErrorReason, type Failure } from './Failure';
-import { type Body, type Message, MessageState } from './Message';
-import { type Parts, type PartsPort, assemble } from './assemble';
-import type { FlushRequest } from './confirm/Flushes';
-import type { Tickets } from './confirm/Tickets';
-import type { Departure, PeerInfo } from './peers/Peer';
-import type { Roster } from './peers/Roster';
-import type { Arrival } from './receive/Arrival';
-import { Counters, type DataStats } from './stats';
-import { type Ping, writePingAnswer } from './wire/ping';
-
-/** All that the rules need from outside. Only `withdraw`, `interject` and `tickets` may be called back. */
-export interface Host<P> extends PartsPort<P>, Pick<Context, 'now' | 'random' | 'log'> {
-  /** Asks for one `tick()` at this time, in place of any asked for before. */
-  wake(at: number): void;
-}
-
-export interface Join {
-  readonly sid: string;
-  readonly peers: PeerInfo[];
-  /** Whether the server made the room anew since our last join. */
-  readonly isNewRoom: boolean;
-  /** If not, it drops no duplicate, so nothing may be replayed, and stamps no SID, so frames are of no use. */
-  readonly keepsSequence: boolean;
-}
-
-/** A look at a connected transport. Each figure is unset where the platform does not give it. */
-export interface TransportSample {
-  /** ICE consent checks that the server has answered. */
-  readonly answers?: number;
-  /** Bytes sent, less media. */
-  readonly bytesSent?: number;
-  readonly roundTrip?: number;
-}
-
-/** A place among the written packets, to which a receipt can refer later. */
-export interface Position {
-  readonly n: number;
-  readonly offset: number;
-}
+import { type Config, Context, type Host } from './Context';
+import { DataDeliveryErrorReason } from './Failure';
+import { type Message, MessageState } from './Message';
+import { Flushes } from './confirm/Flushes';
+import { Prover } from './confirm/Prover';
+import { Reports } from './confirm/Reports';
+import { Watches } from './confirm/Watches';
+import { type Effect, type Event, type Join, LinkState, type TransportSample } from './events';
+import { Pinger } from './fallback/Pinger';
+import { StockGaps } from './fallback/StockGaps';
+import { MAX_ROUND_TRIP, type Peer, type PeerInfo } from './peers/Peer';
+import { Roster } from './peers/Roster';
+import { Receiver } from './receive/Receiver';
+import { Announcer } from './repair/Announcer';
+import { Repairer } from './repair/Repairer';
+import { Channel } from './send/Channel';
+import { Controls } from './send/Controls';
+import { History } from './send/History';
+import { Hold } from './send/Hold';
+import { Numbering } from './send/Numbering';
+import { SendQueue } from './send/SendQueue';
+import { Transmitter } from './send/Transmitter';
+import { type DataStats, peerStats } from './stats';
 
 /**
- * The delivery rules for one epoch: events go in through these methods, and packets, verdicts and
- * the next deadline come out through the host. `P` is whatever the host calls a received packet.
+ * The delivery rules for one session. Events go in through `handle`, and effects come out of `poll`.
+ * Packets are written straight to the host's channel, since a refusal must be known at once.
  */
-export class Delivery<P extends Arrival> implements Context {
-  readonly epoch: number;
+export class Delivery {
+  readonly context: Context;
 
-  readonly counters = new Counters();
+  readonly roster: Roster;
 
-  link = LinkState.Waiting;
+  readonly queue: SendQueue;
 
-  speaks: boolean;
+  private readonly channel: Channel;
 
-  /** Why no message may be queued. */
-  private refusal?: DataDeliveryErrorReason;
+  private readonly controls: Controls;
+
+  private readonly numbering: Numbering;
+
+  private readonly history: History;
+
+  private readonly hold: Hold;
+
+  private readonly transmitter: Transmitter;
+
+  private readonly announcer: Announcer;
+
+  private readonly repairer: Repairer;
+
+  private readonly pinger: Pinger;
+
+  private readonly prover: Prover;
+
+  private readonly watches: Watches;
+
+  private readonly reports: Reports;
+
+  private readonly flushes: Flushes;
+
+  private readonly stockGaps: StockGaps;
+
+  private readonly receiver: Receiver;
 
   private lastJoin?: Join;
 
-  private readonly parts: Parts<P>;
+  /** While the path changes, a packet could reach either node, and would let later ones overtake. */
+  private isPathChanging = false;
 
-  private wakeAt = Infinity;
-
-  /** The clock is read once for all the steps of a send. */
-  private sendTime?: number;
-
-  private lastDrained = 0;
-
-  constructor(
-    private readonly host: Host<P>,
-    readonly config: Config,
-    lastSequence = 0,
-  ) {
-    this.epoch = host.random();
-    this.speaks = config.repair;
-    this.parts = assemble(this, host);
-    this.parts.transmitter.restart(lastSequence);
-  }
-
-  get roster(): Pick<
-    Roster,
-    'find' | 'expected' | 'isExpected' | 'isOwnSid' | 'ownerOf' | 'knows'
-  > {
-    return this.parts.roster;
-  }
-
-  get tickets(): Pick<Tickets, 'open' | 'seal' | 'fail'> {
-    return this.parts.tickets;
-  }
-
-  get lastOrder(): number {
-    return this.parts.queue.lastOrder;
+  /** `lastSequence`: where the wire sequence stands, if the SID is older than this session. */
+  // prettier-ignore
+  constructor(host: Host, config: Config, lastSequence = 0) {
+    const context = (this.context = new Context(host, config));
+    const roster = (this.roster = new Roster(context, {
+      floorAt: (peer, joinedAt) => this.floorAt(peer, joinedAt),
+      ended: (peer) => this.ended(peer),
+      forgotten: (peer) => this.forget(peer),
+    }));
+    const queue = (this.queue = new SendQueue(context));
+    const channel = (this.channel = new Channel(host));
+    const controls = (this.controls = new Controls(context, channel));
+    const numbering = (this.numbering = new Numbering(context.epoch));
+    const history = (this.history = new History(context));
+    const hold = (this.hold = new Hold(context, roster, queue));
+    const announcer = (this.announcer = new Announcer(context, numbering, roster, controls));
+    const repairer = (this.repairer = new Repairer(context, channel, history, numbering));
+    const pinger = (this.pinger = new Pinger(context, roster, numbering, controls));
+    const prover = (this.prover = new Prover(context, roster, channel, history, numbering, pinger));
+    const watches = (this.watches = new Watches(context, announcer));
+    const reports = (this.reports = new Reports(context, roster, queue, history, prover, watches));
+    const stockGaps = (this.stockGaps = new StockGaps(context, pinger));
+    this.flushes = new Flushes(context, roster, queue, numbering, prover, watches, reports);
+    this.transmitter = new Transmitter(
+      context, roster, channel, queue, hold, history, numbering, prover, (message) => this.written(message),
+    );
+    this.receiver = new Receiver(
+      context, roster, numbering, controls, announcer, repairer, prover, watches, pinger, stockGaps,
+    );
+    this.transmitter.restart(lastSequence);
   }
 
   get lastSequence(): number {
-    return this.parts.transmitter.lastSequence;
+    return this.numbering.last - this.transmitter.base;
   }
 
-  get position(): Position {
-    return { n: this.parts.numbering.last, offset: this.parts.channel.offset };
-  }
-
-  /** Whether the server may still lack something that was written. */
-  get hasUnaccepted(): boolean {
-    return this.parts.history.accepted < this.parts.numbering.last;
-  }
-
-  /** Whether all that was written is in the open channel or past it, so that a receipt covers it. */
+  /** Whether all that was written is in the open channel or past it, so that an answer covers it. */
   get isCaughtUp(): boolean {
-    return this.link === LinkState.Open && !this.parts.transmitter.isReplaying;
+    return this.context.link === LinkState.Open && !this.transmitter.isReplaying;
+  }
+
+  /** Whether a Leave now could overtake data that the server has not read. */
+  get hasUnread(): boolean {
+    return this.prover.certain < this.numbering.last;
+  }
+
+  /** Whether our Bye must arrive, or forks would take our leaving for a loss. */
+  get owesTip(): boolean {
+    return this.announcer.owesTip;
   }
 
   /** Whether leaving now could lose nothing. */
   get isIdle(): boolean {
-    const { doubts, repairer, ledger } = this.parts;
-    const isSettled = !this.counters.queued && !this.hasUnaccepted && doubts.isEmpty;
-    return isSettled && !repairer.isBusy && !(this.speaks && ledger.debtors().length);
+    const { context, reports, repairer } = this;
+    const isBusy =
+      context.counters.queued || reports.doubts.size || repairer.isBusy || this.owesTip;
+    return !isBusy && !this.hasUnread && !this.debtors().some((peer) => !peer.hasLeft);
   }
 
   stats(): DataStats {
-    return { ...this.counters, ...this.parts.history.size, peers: this.parts.ledger.peerStats() };
+    const { history } = this;
+    const peers = peerStats(this.roster.expected(), history.after(0), this.prover.settled);
+    return { ...this.context.counters, ...history.size, peers };
   }
 
-  // Messages of the app
+  poll(): Effect | undefined {
+    return this.context.effects.shift();
+  }
 
-  /** Takes a place in the queue, unless it has one, for a message whose body is not ready. */
-  reserve(message: Message, size = 0): void {
-    const { queue } = this.parts;
-    if (message.state === MessageState.New) {
-      if (this.refusal === undefined) queue.push(message);
-      else queue.fail(message, { reason: this.refusal });
+  handle(event: Event, now: number): void {
+    const { context, queue, receiver, prover } = this;
+    context.now = now;
+    switch (event.type) {
+      case 'send':
+        queue.put(event.message);
+        return this.pump();
+      case 'withdraw':
+        if (event.message.state === MessageState.Written) return;
+        if (event.failure) queue.fail(event.message, event.failure);
+        else queue.close(event.message);
+        return context.alarm();
+      case 'interject':
+        return this.controls.interject(event.bytes, event.destinations);
+      case 'flush':
+        this.flushes.add(event.flush);
+        return this.tick();
+      case 'cancelFlush':
+        return this.flushes.cancel(event.flush);
+
+      case 'packet':
+        receiver.receive(event.packet);
+        return this.reply();
+      case 'decrypted':
+        receiver.read(event.packet, event.isReadable);
+        return this.reply();
+      case 'settled':
+        receiver.settle(event.packet, event.fate);
+        return this.reply();
+
+      case 'joined':
+        return this.join(event);
+      case 'announced':
+        return this.announce(event.peer);
+      case 'departed':
+        this.roster.depart(event.identity, event.sid, event.how);
+        return this.watches.changed(this.roster.get(event.identity));
+      case 'listed':
+        return event.sid === this.lastJoin?.sid ? this.hold.listed() : undefined;
+      case 'permitted':
+        return this.permit(event.canPublish, event.isHidden);
+
+      case 'link':
+        return this.setLink(event.state);
+      case 'resumed':
+        return this.resume(event.lastSequence);
+      case 'pathChanging':
+        this.isPathChanging = prover.isMigrationPossible;
+        return;
+      case 'pathChanged':
+        if (prover.isMigrationPossible) this.transmitter.startReplay();
+        this.isPathChanging = prover.isMigrationPossible = false;
+        return this.tick();
+      case 'sidLost':
+        return this.loseSid();
+      case 'channelReplaced':
+        this.channel.counter.restart(this.channel.offset, false);
+        if (this.lastJoin?.keepsSequence) this.transmitter.startReplay();
+        else this.reports.writeOff();
+        return this.tick();
+      case 'bufferLow':
+        this.transmitter.bufferRanLow();
+        return this.pump();
+      case 'sampled':
+        return this.observe(event.sample);
+      case 'barrierAnswered':
+        return prover.accept(event.n);
+      case 'closeAnswered':
+        return prover.prove(this.numbering.last);
+
+      case 'leaving':
+        return prover.retract();
+      case 'bye':
+        receiver.ackAll();
+        this.announcer.sayBye();
+        return this.pump();
+      case 'end':
+        return this.end(event.isOwnChoice);
+      case 'tick':
+        context.wakeAt = Infinity;
+        return this.tick();
     }
-    queue.fill(message, size);
   }
 
-  send(message: Message, body: Body): void {
-    this.sendTime = this.host.now();
-    this.reserve(message);
-    this.parts.queue.fill(message, body.bytes.length, body);
+  private tick(): void {
+    const { context, prover } = this;
+    const isUp = context.link !== LinkState.Down;
+    this.queue.peek();
     this.pump();
-    this.sendTime = undefined;
-  }
-
-  /** Ends a message that has not been written. Reports it if given a failure. */
-  withdraw(message: Message, failure?: Failure): void {
-    if (message.state === MessageState.Written) return;
-    if (failure) this.parts.queue.fail(message, failure);
-    else this.parts.queue.close(message);
-    this.alarm();
-  }
-
-  /** Has a stock packet written ahead of the queue, once and without a number. */
-  interject(body: Uint8Array, destinations: string[]): void {
-    this.parts.controls.interject(body, destinations);
-  }
-
-  /** Returns a way to cancel it. */
-  flush(request: FlushRequest): () => void {
-    this.parts.flushes.add(request);
-    this.tick();
-    return () => this.parts.flushes.cancel(request);
-  }
-
-  // News from the server
-
-  join(join: Join): void {
-    const { roster, absentees, stockGaps, controls } = this.parts;
-    const { sid, peers, isNewRoom } = join;
-    const expected = roster.expected();
-    const missing = roster.missFrom(peers, isNewRoom);
-    peers.forEach((info) => this.introduce(info));
-    const hasAgent = roster.expected().some(({ agent }) => agent);
-    if (this.lastJoin) absentees.expect(isNewRoom ? expected : missing, isNewRoom, hasAgent);
-    else stockGaps.begin(roster.expected());
-    if (this.lastJoin && isNewRoom) stockGaps.restarted();
-    controls.joined(sid);
-    this.lastJoin = join;
-  }
-
-  /** The room has been told that this SID of ours is active. */
-  listed(sid: string): void {
-    if (sid === this.lastJoin?.sid) this.parts.absentees.listed();
-  }
-
-  permit(permitted: boolean, hidden: boolean): void {
-    const { ledger, queue, doubts, inboxes, announcer } = this.parts;
-    const speaks = this.config.repair && permitted && !hidden && !!this.lastJoin?.keepsSequence;
-    if (permitted === (this.refusal === undefined) && speaks === this.speaks) return;
-    this.refusal = permitted ? undefined : DataDeliveryErrorReason.NotPermitted;
-    this.speaks = speaks;
-    if (!permitted) {
-      ledger.doubtUnaccepted();
-      queue.failAll(DataDeliveryErrorReason.NotPermitted);
-    }
-    if (!speaks) {
-      doubts.review(true);
-      inboxes.giveUpAll();
-    } else if (this.link === LinkState.Open) {
-      announcer.greet();
-    }
-    this.tick();
-  }
-
-  announce(info: PeerInfo): void {
-    this.introduce(info);
-    this.alarm();
-  }
-
-  depart(identity: string, sid: string, how: Departure): void {
-    this.parts.roster.depart(identity, sid, how);
-    this.alarm();
-  }
-
-  // Our own connection
-
-  setLink(link: LinkState): void {
-    const { parts, link: was } = this;
-    const { presumption, history, roster } = parts;
-    if (link === was || this.refusal === DataDeliveryErrorReason.Disconnected) return;
-    this.link = link;
-    if (link === LinkState.Down) parts.stockGaps.disconnected();
-    if (was === LinkState.Down) {
-      parts.controls.dropFrames();
-      parts.roundTrips.interrupted();
-      roster.restartGraces();
-      for (const part of [parts.doubts, parts.tickets, parts.inboxes, parts.pinger])
-        part.reconnected();
-      parts.stockGaps.reconnected(roster.expected());
-    }
-    if (link === LinkState.Open) {
-      presumption.recover(this.now());
-      parts.announcer.greet();
-    } else if (was === LinkState.Open) {
-      // The path may have died before we noticed.
-      presumption.interrupt(history.get(history.accepted + 1)?.writtenAt ?? this.now());
-    }
-    this.tick();
-  }
-
-  /** The SID goes on, and the server has at least this wire sequence. */
-  resume(lastSequence: number): void {
-    // Without replay nothing is lost yet: the channel is the same, and SCTP still retransmits.
-    if (this.lastJoin?.keepsSequence) this.parts.transmitter.replayAfter(lastSequence);
-    this.tick();
-  }
-
-  /** What the channel before this one still held is lost. */
-  replaceChannel(): void {
-    this.parts.channel.replaced(false);
-    if (!this.lastJoin?.keepsSequence) this.parts.ledger.doubtUnaccepted();
-    this.resume(0);
-  }
-
-  /** Our SID is gone, and with it whatever the server had not accepted. */
-  loseSid(): void {
-    const { ledger, transmitter, channel, presumption, roster } = this.parts;
-    this.setLink(LinkState.Down);
-    ledger.doubtUnaccepted();
-    transmitter.restart(0);
-    channel.replaced(true);
-    presumption.replaceTransport();
-    roster.interruptStockPeers();
-  }
-
-  bufferRanLow(): void {
-    this.parts.transmitter.bufferRanLow();
+    if (isUp) this.roster.tick();
+    if (isUp) this.receiver.tick();
+    this.review();
+    if (isUp) this.announcer.tick();
+    if (context.link === LinkState.Open) prover.tick(this.isCaughtUp);
+    this.history.prune(prover.certain);
     this.pump();
   }
 
-  hasTransmitted({ offset }: Position): boolean {
-    return this.parts.channel.drained >= offset;
-  }
-
-  /** The server has everything up to this position. */
-  accept({ n }: Position): void {
-    this.parts.history.accept(n);
-  }
-
-  /** Due every `SAMPLE_INTERVAL` while `hasUnaccepted`. */
-  observe({ answers, bytesSent, roundTrip }: TransportSample): void {
-    const { presumption, channel, history, roundTrips, queue } = this.parts;
-    const now = this.now();
-    if (roundTrip !== undefined) roundTrips.measuredOwn(roundTrip);
-    if (bytesSent !== undefined) channel.count(bytesSent, answers, now);
-    const drainedOffset = channel.drained;
-    if (drainedOffset > this.lastDrained) queue.advanced();
-    this.lastDrained = drainedOffset;
-    if (!this.isCaughtUp || !this.hasUnaccepted) return presumption.reset();
-    history.accept(presumption.observe({ now, answers, drainedOffset, ...this.position }));
-  }
-
-  // Packets of peers
-
-  receive(packet: P): void {
-    const { dispatcher, controls, repairer } = this.parts;
-    dispatcher.receive(packet);
-    if (!controls.isEmpty || repairer.hasAsks) this.pump();
-  }
-
-  /** A delivered packet turned out to be a ping, or an answer to one. */
-  receivePing({ identity, sequence }: P, { id, isAnswer }: Ping): void {
-    const { roster, pinger, stockGaps } = this.parts;
-    const peer = roster.find(identity);
-    if (!isAnswer && identity) this.interject(writePingAnswer(id), [identity]);
-    if (isAnswer && peer && pinger.answered(peer, id, sequence > 0) && sequence)
-      stockGaps.settle(peer);
-  }
-
-  decrypted(identity: string, isReadable: boolean): void {
-    const peer = this.parts.roster.find(identity);
-    if (peer) this.parts.pinger.decrypted(peer, isReadable);
-    if (!this.parts.controls.isEmpty) this.pump();
-  }
-
-  // The end
-
-  /** Tells the forks not to wait for us. */
-  sayBye(): void {
-    this.parts.announcer.sayBye();
-    this.pump();
-  }
-
-  /** Settles everything and lets go of what was retained. `isOwnChoice`: the room goes on without us. */
-  end(isOwnChoice: boolean): void {
-    const { ledger, doubts, queue, tickets, inboxes, history } = this.parts;
-    this.link = LinkState.Down;
-    this.refusal = DataDeliveryErrorReason.Disconnected;
-    tickets.review();
-    ledger.doubtUnaccepted();
-    doubts.review(true);
-    if (isOwnChoice && this.speaks) ledger.reportSilentForks();
-    queue.failAll(DataDeliveryErrorReason.Disconnected);
-    tickets.end();
-    inboxes.giveUpAll();
-    this.speaks = false;
-    history.prune(true);
-  }
-
-  // Time
-
-  tick(): void {
-    const { parts } = this;
-    this.wakeAt = Infinity;
-    parts.history.prune();
-    parts.queue.peek();
-    this.pump();
-    if (this.link === LinkState.Down) return parts.tickets.review();
-    parts.roster.tick();
-    parts.inboxes.tick();
-    parts.doubts.review(false);
-    parts.tickets.review();
-    parts.flushes.review();
-    parts.announcer.tick();
-    if (this.isCaughtUp) parts.pinger.tick();
-    this.pump();
-  }
-
-  now(): number {
-    return this.sendTime ?? this.host.now();
-  }
-
-  alarm(at = this.now()): void {
-    if (at < this.wakeAt) this.host.wake((this.wakeAt = at));
-  }
-
-  due(at: number): boolean {
-    if (this.now() >= at) return true;
-    this.alarm(at);
-    return false;
-  }
-
-  random(): number {
-    return this.host.random();
-  }
-
-  log(event: string, facts: Record<string, unknown>): void {
-    this.host.log(event, facts);
-  }
-
-  private introduce(info: PeerInfo): void {
-    const { roster, announcer } = this.parts;
-    if (roster.announce(info)) announcer.welcome(roster.get(info.identity), false);
+  /** Gives every verdict that can be given. */
+  private review(): void {
+    this.reports.tick();
+    this.watches.tick();
+    this.flushes.tick();
   }
 
   /** The one way to the channel: replay, then control packets, then repairs, then the queue. */
   private pump(): void {
-    const { transmitter, controls, repairer, absentees, queue } = this.parts;
-    if (this.link === LinkState.Open && transmitter.replay()) {
+    const { context, transmitter, controls, repairer } = this;
+    if (context.link === LinkState.Open && transmitter.replay()) {
       if (!controls.isEmpty) controls.write();
-      if (repairer.hasAsks && this.speaks) repairer.serve();
-      if (!absentees.holdsQueue()) return transmitter.writeQueue();
+      if (repairer.asks.size && context.speaks) repairer.serve();
+      if (context.canPublish && !this.isPathChanging) {
+        transmitter.writeQueue();
+        if (!this.hold.isOn()) return;
+      }
     }
-    if (this.link !== LinkState.Waiting) queue.release();
+    if (context.link !== LinkState.Waiting && context.canPublish) this.queue.release();
+  }
+
+  private reply(): void {
+    if (!this.controls.isEmpty || this.repairer.asks.size) this.pump();
+  }
+
+  private written(message: Message): void {
+    this.announcer.written(message);
+    this.prover.written(message);
+    if (!message.content) return;
+    this.pinger.hasKey ||= message.bytes !== message.content.bytes;
+    this.reports.written(message, this.hold.missedBy(message));
+    if (this.flushes.waitsForQueue) this.context.alarm();
+  }
+
+  // Peers
+
+  private join(join: Join): void {
+    const { roster, hold, stockGaps } = this;
+    const { sid, peers, isNewRoom } = join;
+    const expected = roster.expected();
+    const missing = roster.missFrom(peers, isNewRoom);
+    peers.forEach((info) => this.announce(info));
+    this.controls.joined(sid);
+    if (this.lastJoin) {
+      // Only now do we know who joined while our last packets went nowhere.
+      this.reports.writeOff();
+      hold.rejoined(isNewRoom ? expected : missing, isNewRoom);
+      stockGaps.rejoined();
+    } else {
+      hold.joined();
+      stockGaps.joined(roster.expected());
+    }
+    this.lastJoin = join;
+    this.watches.changed();
+  }
+
+  private announce(info: PeerInfo): void {
+    const isNew = this.roster.announce(info);
+    const peer = this.roster.get(info.identity);
+    if (isNew) this.announcer.welcome(peer, false);
+    this.watches.changed(peer);
+    this.context.alarm();
+  }
+
+  /** What the server may not have read by the time that a peer joined is that peer's too. */
+  private floorAt(peer: Peer, joinedAt = Infinity): number {
+    const { history, prover } = this;
+    let floor = this.numbering.lastFor(peer);
+    while (floor > prover.settled && history.get(floor)!.writtenAt > joinedAt) floor -= 1;
+    return floor;
+  }
+
+  private ended(peer: Peer): void {
+    this.receiver.ended(peer);
+    this.stockGaps.ended(peer);
+    this.reports.ended(peer);
+    this.repairer.asks.delete(peer);
+    this.announcer.forget(peer);
+  }
+
+  private forget(peer: Peer): void {
+    this.numbering.ahead.delete(peer);
+    this.receiver.forget(peer);
+    this.announcer.forget(peer);
+  }
+
+  /** The forks that could still get a repair for something that they have not confirmed. */
+  private debtors(): Peer[] {
+    return this.roster.expected().filter((peer) => {
+      const settled = Math.max(peer.since, peer.floor ?? 0, peer.ack.reach, this.history.expired);
+      return this.context.speaks && peer.canConfirm && this.numbering.lastFramed(peer) > settled;
+    });
+  }
+
+  // Our own connection
+
+  private permit(canPublish: boolean, isHidden: boolean): void {
+    const { context } = this;
+    const speaks =
+      context.config.repair && canPublish && !isHidden && !!this.lastJoin?.keepsSequence;
+    if (isHidden) this.hold.listed();
+    if (canPublish === context.canPublish && speaks === context.speaks) return;
+    Object.assign(context, { canPublish, speaks });
+    if (!canPublish) {
+      this.reports.writeOff();
+      this.queue.failAll(DataDeliveryErrorReason.NotPermitted);
+    }
+    if (!speaks) this.receiver.giveUpAll();
+    else if (context.link === LinkState.Open) this.announcer.greet();
+    this.watches.changed();
+    this.tick();
+  }
+
+  private setLink(state: LinkState): void {
+    const { context, prover } = this;
+    const { link: was, linkChangedAt: closedAt } = context;
+    if (state === was || context.isEnded) return;
+    context.link = state;
+    if (state === LinkState.Open || was === LinkState.Open) context.linkChangedAt = context.now;
+    if (was === LinkState.Open) prover.closed();
+    if (state === LinkState.Down) this.stockGaps.disconnected();
+    if (was === LinkState.Down) {
+      this.controls.dropFrames();
+      this.receiver.reconnected();
+      this.pinger.reconnected();
+      this.stockGaps.reconnected(this.roster.expected(), closedAt);
+    }
+    if (state === LinkState.Open || was === LinkState.Down) this.roster.reopened(closedAt);
+    if (state === LinkState.Open) {
+      prover.opened();
+      this.announcer.greet();
+      this.watches.changed();
+    }
+    this.tick();
+  }
+
+  /**
+   * A node that hands us over discards what follows its answer, and nothing says whether it does.
+   * So we go on at once, and write it all again when the path has changed.
+   */
+  private resume(lastSequence: number): void {
+    const { prover, transmitter } = this;
+    // Without replay nothing is lost yet: the channel is the same, and SCTP still retransmits.
+    if (!this.lastJoin?.keepsSequence) return;
+    if (lastSequence)
+      prover.resumed(Math.min(transmitter.base + lastSequence, this.numbering.last));
+    prover.isMigrationPossible = true;
+    this.isPathChanging = false;
+    transmitter.startReplay();
+    this.tick();
+  }
+
+  private loseSid(): void {
+    const { channel, prover } = this;
+    this.setLink(LinkState.Down);
+    this.isPathChanging = prover.isMigrationPossible = false;
+    this.transmitter.restart(0);
+    channel.counter.restart(channel.offset, true);
+    prover.presumption.replaceTransport();
+    this.roster.interruptStockPeers();
+  }
+
+  private observe(sample: TransportSample): void {
+    const { context, channel } = this;
+    const { answers, bytesSent, roundTrip } = sample;
+    if (roundTrip !== undefined) context.roundTrip = Math.min(roundTrip, MAX_ROUND_TRIP);
+    if (bytesSent !== undefined)
+      channel.counter.count({ bytes: bytesSent, answers, at: context.now }, channel.offset);
+    if (channel.hasAdvanced()) this.queue.advancedAt = context.now;
+    this.prover.observe(sample, this.isCaughtUp);
+  }
+
+  /** Settles everything and lets go of what was retained. */
+  private end(isOwnChoice: boolean): void {
+    const { context, reports, announcer } = this;
+    // The Leave that we hear while we ask may be that of a rejoin.
+    const isSilent = (peer: Peer): boolean =>
+      announcer.isAsking(peer) || !(peer.present || peer.hasLeft);
+    if (isOwnChoice) reports.abandon(this.debtors().filter(isSilent));
+    reports.writeOff();
+    this.receiver.giveUpAll();
+    Object.assign(context, { link: LinkState.Down, isEnded: true, speaks: false });
+    this.watches.changed();
+    reports.tick();
+    this.watches.tick();
+    this.queue.failAll(DataDeliveryErrorReason.Disconnected);
+    this.history.prune(this.prover.settled);
   }
 }

@@ -26,4 +26,6 @@ export interface Failure {
   readonly cause?: unknown;
   /** For `Unconfirmed`: the addressees that are known not to have confirmed. */
   readonly identities?: string[];
+  /** For `Unconfirmed`: the server had it, and it was lost on the addressees' side. */
+  readonly isAccepted?: boolean;
 }

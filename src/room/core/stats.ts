@@ -1,3 +1,6 @@
+import type { Message } from './Message';
+import { type Peer, isFor } from './peers/Peer';
+
 /** What is known of one remote participant. */
 export interface DataPeerStats {
   /** A fork runs this package with `repair` on, and can confirm messages. */
@@ -47,4 +50,22 @@ export class Counters {
   duplicatesDropped = 0;
 
   failed = 0;
+}
+
+/** `settled`: how far the server's word goes, which is all that there is for a stock peer. */
+export function peerStats(peers: Peer[], retained: Message[], settled: number): DataStats['peers'] {
+  const stats: DataStats['peers'] = Object.create(null);
+  for (const peer of peers) {
+    const acked = Math.max(peer.floor ?? 0, peer.ack.taken);
+    const lacks = ({ frame, isFramed, audience }: Message): boolean =>
+      frame.n > Math.max(peer.since, isFramed && peer.canConfirm ? acked : settled) &&
+      isFor(audience, peer);
+    stats[peer.identity] = {
+      kind: peer.epoch ? 'fork' : 'stock',
+      state: peer.present ? 'present' : 'awaited',
+      unconfirmed: retained.filter(lacks).length,
+      roundTrip: peer.roundTrip,
+    };
+  }
+  return stats;
 }

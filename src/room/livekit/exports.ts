@@ -1,6 +1,6 @@
 import { version } from '../../../fork.json';
 
-export type { DataFlushResult } from '../core/confirm/Flushes';
+export type { DataFlushResult } from '../core/events';
 export type { DataPeerStats, DataStats } from '../core/stats';
 export { DataDeliveryError, DataDeliveryErrorReason } from './DataDeliveryError';
 export type { DataDeliveryOptions, DataFlushOptions, DataGap, DeliveryStatus } from './options';

@@ -1,5 +1,5 @@
-import type { Progress } from '../core/confirm/Tickets';
 import type { SessionConfig } from '../session/Session';
+import type { Progress } from '../session/Status';
 import type { DataDeliveryError } from './DataDeliveryError';
 
 /** How reliable data is delivered. Every field is optional. */
@@ -47,7 +47,7 @@ export interface AbortOptions {
 }
 
 export interface MessageOptions extends AbortOptions {
-  /** Your own id for this message, of 1 to 256 characters. Forks drop a repeat, and confirm it. */
+  /** Your own id for this message, of 1 to 256 characters. Forks drop, and confirm, the same content under the same id. */
   messageId?: string;
   /** Called with the first status of this message and after each change, and once with `done`. */
   onDelivery?: (status: DeliveryStatus) => void;
@@ -60,6 +60,7 @@ export interface DataFlushOptions {
 
 /** Messages from this sender that were meant for us are gone for good. */
 export interface DataGap {
+  /** Empty for the backend's `SendData` and for hidden senders. */
   participantIdentity: string;
   /** How many packets, where that is known. */
   count?: number;

@@ -1,7 +1,7 @@
 // Every send passes `engine.sendDataPacket`, where apps' tests and wrappers expect to see it.
 import type { DataPacket } from '@livekit/protocol';
 import type RTCEngine from '../RTCEngine';
-import type { DataFlushResult } from '../core/confirm/Flushes';
+import type { DataFlushResult } from '../core/events';
 import type { Bytes } from '../core/wire/protobuf';
 import { DataChannelKind } from '../data-channel/types';
 import type { Call } from '../session/Call';
@@ -9,12 +9,14 @@ import type { DataPublishOptions } from '../types';
 import type { DataDeliveryError } from './DataDeliveryError';
 import { checkOptions, toBytes, toIdentities } from './arguments';
 import { blankDataPacket, blankUserPacket } from './codec/blank';
+import { purposeOf } from './codec/kinds';
+import { digestOfMessage } from './digest';
 import { callOf } from './engine/EngineData';
 import type { DataFlushOptions, MessageOptions } from './options';
 
 export function startCall(
   engine: RTCEngine,
-  { signal, messageId, onDelivery }: MessageOptions,
+  { signal, messageId, onDelivery, topic }: MessageOptions & { topic?: string },
   destinations: string[],
   streams = 1,
 ): Call {
@@ -22,6 +24,7 @@ export function startCall(
   return session.call({
     signal: signal ?? undefined,
     messageId,
+    purpose: purposeOf(topic),
     destinations,
     streams,
     sentAt: Date.now(),
@@ -75,7 +78,10 @@ export function publishReliable(
     return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
   }
   const call = startCall(engine, options, user.destinationIdentities);
-  return call.run(() => sendInCall(engine, call, packet));
+  return call.run(() => {
+    if (options.messageId) call.identify(digestOfMessage(['data', user.topic], user.payload));
+    return sendInCall(engine, call, packet);
+  });
 }
 
 export async function flushData(

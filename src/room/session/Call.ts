@@ -1,12 +1,13 @@
-import type { Delivery } from '../core/Delivery';
 import { DataDeliveryErrorReason, type Failure } from '../core/Failure';
-import type { Progress, Ticket } from '../core/confirm/Tickets';
-import { Part, hashMessageId } from '../core/wire/messageId';
-import type { Outbox, OutboxPort } from './Outbox';
-import { Outgoing, type Owner } from './Outgoing';
-import { Transfer } from './Transfer';
+import { type Content, Message, MessageState, type Origin, Purpose, Role } from '../core/Message';
+import { type IdStamp, Part, hashMessageId, withDigest } from '../core/wire/messageId';
+import type { Driver } from './Driver';
+import type { Flusher } from './Flusher';
+import type { Outlet } from './Outlet';
+import { type Progress, Status } from './Status';
+import { abortTrailer } from './abortTrailer';
 import { onAbort } from './onAbort';
-import { type Content, Role } from './ports';
+import type { Errors } from './ports';
 
 const { Aborted, Disconnected, SendRefused, Unconfirmed } = DataDeliveryErrorReason;
 
@@ -20,6 +21,7 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
   readonly observer?: CallObserver;
   readonly messageId?: string;
+  readonly purpose?: Purpose;
   /** How many streams it opens: one, and one for each attachment. */
   readonly streams?: number;
   readonly destinations?: readonly string[];
@@ -27,178 +29,224 @@ export interface CallOptions {
   readonly onDelivery?: (progress: Progress, error: Error | undefined) => void;
 }
 
-export interface CallPort extends Pick<OutboxPort, 'errors' | 'failed'> {
-  readonly outbox: Pick<Outbox, 'send'>;
-  readonly rules: Pick<
-    Delivery<never>,
-    'reserve' | 'withdraw' | 'interject' | 'tickets' | 'roster'
-  >;
+export interface CallPort {
+  readonly driver: Driver;
+  readonly outlet: Outlet;
+  readonly flusher: Flusher;
+  readonly errors: Errors;
   /** The calls that may still write something. */
   readonly live: Set<Call>;
-  /** Has flushes wait for work that is still making packets, and if it `matters`, fail with it. */
-  track<T>(work: Promise<T>, matters: boolean): Promise<T>;
+  /** The streams under way that have a `messageId`, by that id, their content and their addressees. */
+  readonly identified: Map<string, Promise<unknown>>;
+  report(error: Error): void;
   /** Sends a packet of our own until it is through. */
   insist(content: Content): void;
-  /** Runs it outside the rules, in order. */
-  later(run: () => void): void;
 }
 
-/** While it is `running` or `stopping`, the app's promise is open and tells of any failure. */
-type State = 'new' | 'running' | 'stopping' | 'returned' | 'stopped';
+/** One send of the app, of one packet or many, and its one outcome. */
+export class Call implements Origin {
+  first = 0;
 
-const TRANSITIONS: Record<State, Partial<Record<'run' | 'return' | 'stop', State>>> = {
-  new: { run: 'running', stop: 'stopped' },
-  running: { return: 'returned', stop: 'stopping' },
-  stopping: { return: 'stopped' },
-  returned: { stop: 'stopped' },
-  stopped: {},
-};
+  deadline: number | undefined = undefined;
 
-/** One call of the app that makes several packets, or that can be aborted or followed. */
-export class Call implements Owner {
-  ticket?: Ticket;
+  isWithdrawn = false;
 
-  private state: State = 'new';
+  private status?: Status = undefined;
 
-  private readonly transfers = new Map<string | undefined, Transfer>();
+  /** While the app's promise is open, it tells of any failure. */
+  private isAwaited = false;
 
-  private readonly queued = new Set<Outgoing>();
+  /** Its first packet, which stands for it in an error. */
+  private head?: Content = undefined;
 
-  /** Its place in the queue, until its first packet takes it. */
-  private place?: Outgoing;
+  /** Its place in the order of calls, and the message that keeps that until its first packet comes. */
+  private order = 0;
+
+  private place?: Message = undefined;
+
+  /** What only a call with a `run()` needs. */
+  private running?: {
+    readonly queued: Set<Message>;
+    /** The headers written that a trailer is to follow, and the readers that we ended with an error. */
+    readonly headers: Content[];
+    readonly cutOff: Set<string>;
+    /** How many streams have been opened, closed, and written to their end. */
+    opened: number;
+    closed: number;
+    finished: number;
+    digest: number;
+    result?: Promise<unknown>;
+    unwatch?(): void;
+  } = undefined;
 
   /** Why nothing more may be sent. */
-  private stoppedBy?: Failure;
+  private stoppedBy?: Failure = undefined;
 
-  /** The first failure that the app's promise is to tell of. */
-  private rejection?: Error;
+  /** Its first failure, what its promises reject with, and whether the app hears of either. */
+  private error?: Error = undefined;
 
-  /** The first failure of any kind. */
-  private error?: Error;
+  private rejection?: Error = undefined;
 
-  private unwatch?: () => void;
+  private isReported = false;
 
   constructor(
     private readonly port: CallPort,
     private readonly options: CallOptions,
   ) {}
 
+  get hasStatus(): boolean {
+    return !!this.status;
+  }
+
   /** Takes a place at once, so that compressing or reading a file does not reorder calls. */
   run<T>(work: (call: Call) => Promise<T>): Promise<T> {
-    const { port } = this;
-    const { signal, observer, onDelivery, destinations = [] } = this.options;
-    this.go('run');
-    port.live.add(this);
-    if (onDelivery) this.ticket = port.rules.tickets.open(destinations, (each) => this.tell(each));
-    port.rules.reserve((this.place = this.newMessage()));
-    this.unwatch = onAbort(
-      signal,
-      () => this.isAllWritten || this.stop({ reason: Aborted, cause: signal!.reason }),
+    const { driver, flusher, live } = this.port;
+    const { signal, onDelivery, streams = 1, purpose = Purpose.Data } = this.options;
+    const counts = { opened: 0, closed: 0, finished: 0, digest: 0 };
+    const running = (this.running = {
+      queued: new Set(),
+      headers: [],
+      cutOff: new Set(),
+      ...counts,
+    });
+    this.isAwaited = true;
+    live.add(this);
+    if (onDelivery) {
+      this.status = new Status(driver, streams, this.addressees(), (progress) =>
+        onDelivery(progress, progress.state === 'failed' ? this.firstError() : undefined),
+      );
+    }
+    const message = (this.place = new Message(this, purpose));
+    running.queued.add(message);
+    driver.handle({ type: 'send', message });
+    this.order = message.order;
+    this.running.unwatch = onAbort(signal, () =>
+      this.interrupt({ reason: Aborted, cause: signal!.reason }),
     );
-    return port.track(this.perform(work), !observer);
+    return (this.running.result = flusher.track(this.perform(work)));
+  }
+
+  /** Gives its `messageId` the digest of its content. Call it before the first `send`. */
+  identify(digest: number): void {
+    this.running!.digest = digest;
+  }
+
+  /** A receiver knows a stream for a repeat only once it has all of the first, so the two must not overlap. */
+  async followEarlierTry(): Promise<void> {
+    const { identified } = this.port;
+    const { messageId, destinations } = this.options;
+    const key = `${this.running!.digest} ${messageId} ${destinations}`;
+    const earlier = identified.get(key);
+    const forget = (): unknown => identified.get(key) === mine && identified.delete(key);
+    const mine: Promise<unknown> = Promise.resolve()
+      .then(() => this.running!.result)
+      .then(forget, forget);
+    identified.set(key, mine);
+    if (earlier) this.yieldPlace();
+    await earlier;
   }
 
   /** Counts work on a stream that outlives `run()`, such as a write, towards flushes. */
   track<T>(work: Promise<T>): Promise<T> {
-    return this.port.track(work, true);
+    return this.port.flusher.track(work);
   }
 
+  /** Not `async`: two more promises per message would cost as much as encoding it. */
   send(content: Content): Promise<void> {
-    const { errors, outbox } = this.port;
-    const { signal, observer } = this.options;
-    const transfer = this.transferOf(content);
-    if (this.stoppedBy) {
-      this.yieldPlace();
-      const error = this.describe(this.stoppedBy, transfer, content);
-      return Promise.reject(this.rejection ?? errors.toRejection(error));
-    }
-    const message = this.place ?? this.newMessage();
+    const { outlet } = this.port;
+    const { signal, observer, purpose = content.purpose } = this.options;
+    this.head ??= content;
+    if (this.stoppedBy) return Promise.reject(this.stopError(content));
+    const message = this.place ?? new Message(this, purpose);
     this.place = undefined;
-    message.transfer = transfer;
-    message.shallow = content.role === Role.Chunk || !!(signal ?? observer?.written);
-    message.idStamp = this.stampOf(content.role);
-    transfer.unwritten += 1;
-    return outbox.send(content, message);
+    message.content = content;
+    message.isShallow = content.role === Role.Chunk || !!(signal ?? observer?.written);
+    message.idStamp = this.stamp(content);
+    this.running?.queued.add(message);
+    outlet.send(message);
+    if (message.isReleased) return outlet.pace();
+    if (message.state === MessageState.Closed) return Promise.reject(this.stopError(content));
+    return new Promise((resolve, reject) => {
+      message.settle = (error) => (error ? reject(error) : resolve());
+    });
   }
 
   /** Gives up its place in the queue, if no packet has taken it. */
   yieldPlace(): void {
-    const { place } = this;
-    if (!place) return;
+    const { place: message } = this;
+    if (!message) return;
     this.place = undefined;
-    this.port.rules.withdraw(place);
-    this.queued.delete(place);
+    this.running!.queued.delete(message);
+    this.port.driver.handle({ type: 'withdraw', message });
   }
 
   /** Takes back all that is queued, and keeps what was written from being sent again. */
   cancel(error: Error): void {
+    if (this.stoppedBy) return;
     this.rejection = error;
-    this.error ??= this.describe(this.stoppedBy ?? { reason: SendRefused, cause: error });
-    this.transfers.forEach((transfer) => {
-      transfer.isReported = true;
-      this.break(transfer);
-    });
+    this.report((this.error ??= this.describe({ reason: SendRefused, cause: error })), true, true);
     this.stop({ reason: Aborted, cause: error });
+  }
+
+  /** Stops it, unless it has nothing left to write. */
+  interrupt(failure: Failure): void {
+    if (!this.isAllWritten) this.stop(failure);
   }
 
   /** Our SID is gone. A stock peer that hears of that ends its readers, though nothing was lost. */
   rejoined(): void {
-    const stock = this.port.rules.roster.expected().filter(({ epoch }) => !epoch);
-    for (const transfer of this.transfers.values()) {
-      const { destinations } = transfer.first;
-      const identities = stock
-        .map(({ identity }) => identity)
-        .filter((identity) => !destinations.length || destinations.includes(identity));
-      if (!transfer.isBeingRead || !identities.length) continue;
-      const error = this.describe({ reason: Unconfirmed, identities }, transfer);
-      this.report(transfer, error, this.isAwaited);
-      this.doubt(error, identities);
-    }
+    const { roster } = this.port.driver.rules;
+    const { headers, finished } = this.running!;
+    const identities = this.addressees().filter((identity) => {
+      const peer = roster.find(identity);
+      return peer && roster.isExpected(peer) && !peer.epoch && peer.since < this.first;
+    });
+    if (this.stoppedBy || finished >= headers.length || !identities.length) return;
+    identities.forEach((identity) => this.status?.judged(identity, false, false));
+    this.doubt({ reason: Unconfirmed, identities }, headers[headers.length - 1]);
   }
 
-  written(message: Outgoing): void {
-    message.transfer!.written += 1;
-    message.transfer!.unwritten -= 1;
-    this.queued.delete(message);
+  written(message: Message): void {
+    const { running, status } = this;
+    const { role } = message.content!;
+    if (!this.first) status?.address(this.addressees());
+    this.first ||= message.frame.n;
     this.options.observer?.written?.();
+    if (!running) return;
+    running.queued.delete(message);
+    if (role === Role.Header) running.headers.push(message.content!);
+    else if (role !== Role.Chunk) running.finished += 1;
+    if (this.isAllWritten) status?.allWritten();
     this.review();
   }
 
-  /** A stream that some receivers may have lost a part of is ended for those, ahead of its own trailer. */
-  lacking(message: Outgoing, identities: readonly string[]): void {
-    const transfer = message.transfer!;
-    const fresh = identities.filter((identity) => !transfer.cutOff.has(identity));
-    if (!transfer.isChunked || !fresh.length) return;
-    fresh.forEach((identity) => transfer.cutOff.add(identity));
-    this.port.rules.interject(transfer.abortTrailer().bytes, fresh);
+  judged({ content }: Message, identity: string, hasIt: boolean, isLacking: boolean): void {
+    const { role, streamId } = content!;
+    this.status?.judged(identity, hasIt, role === Role.Whole || role === Role.Trailer);
+    // Its reader must end with an error before our own trailer can make it look complete.
+    const reader = `${streamId} ${identity}`;
+    if (!isLacking || role === Role.Whole || (this.running?.cutOff.has(reader) ?? true)) return;
+    this.running!.cutOff.add(reader);
+    const { bytes } = abortTrailer(content!);
+    this.port.driver.handle({ type: 'interject', bytes, destinations: [identity] });
   }
 
-  failed(message: Outgoing, failure: Failure): void {
-    const { transfer, content, released } = message;
-    this.queued.delete(message);
-    if (!transfer) {
-      this.place = undefined;
-      return this.stop(failure);
-    }
-    const error = this.describe(failure, transfer, content);
-    const rejection = this.rejection ?? this.port.errors.toRejection(error);
-    const goesOn = this.goesOnWithout(message, failure);
-    const rejectsLater = !goesOn && [...this.queued].some((each) => !each.released);
-    if (!released) message.reject(rejection);
-    this.report(transfer, error, this.isAwaited || !released || rejectsLater, message);
-    if (goesOn) return this.doubt(error, failure.identities ?? []);
-    this.error ??= error;
-    this.rejection = rejection;
-    this.break(transfer);
-    this.stop(failure);
+  watched(message: Message, stage: 'begun' | 'accepted' | 'ended'): void {
+    this.status?.watch(message, stage);
   }
 
-  private get isAwaited(): boolean {
-    return this.state === 'running' || this.state === 'stopping';
+  failed(message: Message, failure: Failure): void {
+    const { content, isReleased } = message;
+    this.running?.queued.delete(message);
+    this.order ||= message.order;
+    if (!this.stoppedBy && this.goesOnWithout(message, failure))
+      return this.doubt(failure, content);
+    this.stop(failure, message);
+    if (!isReleased) message.settle?.(this.stopError(content));
   }
 
-  private go(event: keyof (typeof TRANSITIONS)[State]): void {
-    this.state = TRANSITIONS[this.state][event] ?? this.state;
+  private get isAllWritten(): boolean {
+    return this.running!.finished >= (this.options.streams ?? 1);
   }
 
   private async perform<T>(work: (call: Call) => Promise<T>): Promise<T> {
@@ -210,121 +258,117 @@ export class Call implements Owner {
       this.cancel(error as Error);
       throw error;
     } finally {
-      this.go('return');
+      this.isAwaited = false;
       this.yieldPlace();
       this.review();
     }
+    if (this.stoppedBy) throw this.stopError();
     if (this.rejection) throw this.rejection;
     return result;
   }
 
   /** Lets go once nothing more of it can be written. */
   private review(): void {
-    const isOpen = [...this.transfers.values()].some(({ state }) => state === 'open');
-    if (this.isAwaited || this.queued.size || isOpen) return;
-    this.unwatch?.();
+    const { queued, headers, finished, unwatch } = this.running!;
+    if (this.isAwaited || queued.size || (!this.stoppedBy && finished < headers.length)) return;
+    unwatch?.();
     this.port.live.delete(this);
-    if (!this.ticket) return;
-    const { tickets } = this.port.rules;
-    if (this.state === 'returned' && this.hasLeft) tickets.seal(this.ticket);
-    else tickets.fail(this.ticket);
+    // A wrapper of `sendDataPacket` has kept its packets from us.
+    if (!this.isAllWritten) this.status?.fail(true);
   }
 
-  private get isAllWritten(): boolean {
-    const complete = [...this.transfers.values()].filter(({ state }) => state === 'complete');
-    return !this.queued.size && complete.length >= (this.options.streams ?? 1);
-  }
-
-  private get hasLeft(): boolean {
-    return [...this.transfers.values()].some(({ written }) => written > 0);
-  }
-
-  private describe(failure: Failure, transfer?: Transfer, content = transfer?.first): Error {
-    const { sentAt } = this.options;
-    const subject = { content, topic: transfer?.first.topic, sentAt, hasLeft: this.hasLeft };
-    return this.port.errors.describe(failure, subject);
-  }
-
-  private report(transfer: Transfer, error: Error, isAwaited: boolean, message?: Outgoing): void {
-    const { observer } = this.options;
-    const isFirst = !transfer.isReported;
-    transfer.isReported = true;
-    if (!observer) this.port.failed(message, error, isFirst && !isAwaited);
-    else if (isFirst) observer.failed?.(error);
-  }
-
-  /** It goes on, though these receivers may lack a part of it. */
-  private doubt(error: Error, identities: string[]): void {
-    this.error ??= error;
-    // An observer decides for itself what a doubt means.
-    if (this.isAwaited && !this.options.observer) this.rejection ??= error;
-    if (this.ticket) this.port.rules.tickets.fail(this.ticket, identities);
-  }
-
-  private tell(progress: Progress): void {
-    // Later, when a failure that ended the ticket has been described in full.
-    this.port.later(() => {
-      if (progress.state === 'failed') {
-        this.error ??= this.describe(
-          this.stoppedBy ?? { reason: this.hasLeft ? Unconfirmed : Disconnected },
-        );
-      }
-      this.options.onDelivery!(progress, progress.state === 'failed' ? this.error : undefined);
-    });
-  }
-
-  private newMessage(): Outgoing {
-    const message = new Outgoing(this);
-    this.queued.add(message);
-    return message;
-  }
-
-  private transferOf(content: Content): Transfer {
-    let transfer = this.transfers.get(content.streamId);
-    if (!transfer) {
-      transfer = new Transfer(content, this.options.messageId !== undefined);
-      this.transfers.set(content.streamId, transfer);
-    }
-    if (content.role === Role.Trailer && transfer.state === 'open') transfer.state = 'complete';
-    return transfer;
-  }
-
-  private stampOf(role: Role): Outgoing['idStamp'] {
+  private stamp(content: Content): IdStamp | undefined {
     const { messageId, streams = 1 } = this.options;
-    if (messageId === undefined || role === Role.Chunk) return undefined;
+    const { running } = this;
+    const { role, bytes, secret } = content;
+    if (messageId === undefined || !running || role === Role.Chunk) return undefined;
     const id = hashMessageId(messageId);
-    const transfers = [...this.transfers.values()];
+    if (role === Role.Trailer)
+      return ++running.closed < streams ? undefined : { id, part: Part.Last };
+    if (this.port.driver.context.config.repair) {
+      content.bytes = withDigest(bytes, running.digest);
+      content.secret = secret && withDigest(secret, running.digest);
+    }
     if (role === Role.Whole) return { id, part: Part.Whole };
-    if (role === Role.Header) return { id, part: transfers.length > 1 ? Part.Further : Part.First };
-    const isLast = transfers.filter(({ state }) => state === 'complete').length === streams;
-    return isLast ? { id, part: Part.Last } : undefined;
+    return { id, part: running.opened++ ? Part.Further : Part.First };
   }
 
-  /** Whether the stream can go on for anyone, once those who may lack a part of it are cut off. */
-  private goesOnWithout(message: Outgoing, { reason, identities }: Failure): boolean {
-    const { isChunked, state, cutOff, first } = message.transfer!;
+  private addressees(): readonly string[] {
+    const { destinations = [] } = this.options;
+    if (destinations.length) return destinations;
+    return this.port.driver.rules.roster.expected().map(({ identity }) => identity);
+  }
+
+  /** Whether the call can go on for anyone, once those who may lack this packet are cut off. */
+  private goesOnWithout({ content }: Message, failure: Failure): boolean {
+    const { reason, identities, isAccepted } = failure;
     if (reason !== Unconfirmed) return false;
-    if (!isChunked || identities?.length === 0) return true;
-    if (!identities || state === 'broken') return false;
-    this.lacking(message, identities);
-    const everyone = this.port.rules.roster.expected().map(({ identity }) => identity);
-    const addressees = first.destinations.length ? first.destinations : everyone;
-    return addressees.some((identity) => !cutOff.has(identity));
+    const { role, streamId } = content!;
+    if (isAccepted || role === Role.Whole || identities?.length === 0) return true;
+    const isReading = (identity: string): boolean =>
+      !this.running?.cutOff.has(`${streamId} ${identity}`);
+    return !!identities && this.addressees().some(isReading);
   }
 
-  private stop(failure: Failure): void {
+  /** It goes on, though some addressees may lack a part of it. */
+  private doubt(failure: Failure, content?: Content): void {
+    if (this.isReported && failure.isAccepted) return;
+    const error = this.describe(failure, content);
+    // Upstream resolves whatever the addressees do, and an observer decides for itself.
+    const rejects = this.isAwaited && !failure.isAccepted && !this.options.observer;
+    if (rejects && !this.isReported) this.rejection = error;
+    this.error ??= error;
+    this.report(error, rejects, !failure.isAccepted);
+    this.status?.fail(false);
+  }
+
+  /** `cause`: the message that failed, if one did. */
+  private stop(failure: Failure, cause?: Message): void {
     if (this.stoppedBy) return;
+    const { driver, insist } = this.port;
+    const { messageId } = this.options;
     this.stoppedBy = failure;
-    this.go('stop');
-    this.transfers.forEach((transfer) => transfer.state === 'open' && this.break(transfer));
-    this.queued.forEach((message) => this.port.rules.withdraw(message, failure));
+    // With an id it is repaired in full, or a receiver could remember a stream that it could not read.
+    this.isWithdrawn = messageId === undefined;
+    const lost = [...(cause ? [cause] : []), ...(this.running?.queued ?? [])];
+    const [{ content = undefined } = {}] = lost;
+    if (content) {
+      const isAwaited = this.isAwaited || lost.some(({ isReleased }) => !isReleased);
+      const error = this.describe(failure, content);
+      this.error ??= error;
+      this.rejection ??= this.port.errors.toRejection(error);
+      this.report(error, isAwaited, true);
+    }
+    this.status?.fail(true);
+    if (!this.running) return;
+    this.place = undefined;
+    for (const header of this.running.headers) driver.later(() => insist(abortTrailer(header)));
+    this.running.queued.forEach((message) => driver.handle({ type: 'withdraw', message, failure }));
     this.review();
   }
 
-  private break(transfer: Transfer): void {
-    if (transfer.state === 'broken') return;
-    transfer.state = 'broken';
-    if (!transfer.isChunked || !transfer.written) return;
-    this.port.later(() => this.port.insist(transfer.abortTrailer()));
+  private stopError(content?: Content): Error {
+    return (this.rejection ??= this.port.errors.toRejection(this.firstError(content)));
+  }
+
+  private firstError(content?: Content): Error {
+    const failure = this.stoppedBy ?? { reason: this.first ? Unconfirmed : Disconnected };
+    return (this.error ??= this.describe(failure, content));
+  }
+
+  private describe(failure: Failure, content = this.head): Error {
+    const { sentAt } = this.options;
+    const subject = { content, topic: this.head?.topic, sentAt, hasLeft: this.first > 0 };
+    return this.port.errors.describe(failure, subject);
+  }
+
+  /** `isAwaited`: a promise tells of it. `isOurs`: the server may lack it, so a flush over it fails. */
+  private report(error: Error, isAwaited: boolean, isOurs: boolean): void {
+    const { observer } = this.options;
+    const isFirst = !this.isReported;
+    this.isReported = true;
+    if (observer) return observer.failed?.(error);
+    if (isFirst && !isAwaited) this.port.report(error);
+    if (isOurs && this.order) this.port.flusher.failed(this.order, error);
   }
 }

@@ -1,33 +1,51 @@
-import type { Delivery } from '../core/Delivery';
+import { Fifo } from '../core/Fifo';
 import { trim } from '../core/bounded';
-import { MAX_ENCRYPTED_BYTES } from '../core/limits';
-import type { Recipient } from '../core/receive/Arrival';
-import { Acquaintance, Gate, type GateItem, Hold } from '../core/receive/Gate';
-import type { Repeats } from '../core/receive/Repeats';
+import { Fate, type News } from '../core/events';
+import {
+  MAX_ENCRYPTED_BYTES,
+  MAX_HELD_BYTES,
+  MAX_HELD_BYTES_PER_SENDER,
+  PACKET_OVERHEAD,
+  SENDER_WAIT,
+} from '../core/limits';
 import { Kind } from '../core/wire/frame';
-import { Part } from '../core/wire/messageId';
+import type { Driver } from './Driver';
+import type { Handover, Parcel } from './Handover';
 import { Timer } from './Timer';
-import type { App, Cipher, Clock, Incoming } from './ports';
+import { Acquaintance, type App, type Cipher, type Incoming } from './ports';
 
 /** The room announces a participant at several moments, not all of which the engine sees. */
 const RECHECK_INTERVAL = 20;
 const MAX_NAMELESS = 1000;
 
 /** A packet on its way to the app, or news that must keep its place among the packets. */
-interface Item<P> extends GateItem {
-  hold: Hold;
+interface Item<P> {
+  readonly identity: string;
+  readonly sid: string;
+  readonly size: number;
+  readonly isNumbered: boolean;
+  /** Unset while it is being decrypted, as is `news`. */
   packet?: P;
-  tell?(): void;
+  news?: News;
 }
 
-type IntakeRules<P extends Incoming> = Pick<
-  Delivery<P>,
-  'receive' | 'receivePing' | 'decrypted' | 'roster' | 'counters' | 'config' | 'log'
->;
+interface Line<P> {
+  readonly identity: string;
+  readonly items: Fifo<Item<P>>;
+  sid: string;
+  bytes: number;
+  /** Set while it waits for the server's announcement. */
+  deadline?: number;
+}
 
-/** Takes packets through the rules, decrypts them and hands them to the app, in each sender's order. */
-export class Intake<P extends Incoming> implements Recipient<P> {
-  private readonly gate: Gate<Item<P>>;
+/** Keeps each sender's packets in one line until they are decrypted and the app knows the sender. */
+export class Intake<P extends Incoming> {
+  bytes = 0;
+
+  private readonly lines = new Map<string, Line<P>>();
+
+  /** An agent's stream header may carry another identity than its chunks, but the same SID. */
+  private readonly linesBySid = new Map<string, Line<P>>();
 
   /** SIDs that the server will not announce any more. */
   private readonly nameless = new Set<string>();
@@ -42,54 +60,42 @@ export class Intake<P extends Incoming> implements Recipient<P> {
   private ready?: Item<P>;
 
   constructor(
-    private readonly clock: Clock,
-    private readonly rules: IntakeRules<P>,
-    private readonly cipher: Pick<Cipher<P>, 'decrypt'>,
-    private readonly repeats: Repeats,
+    private readonly driver: Driver,
+    private readonly cipher: Cipher<P>,
+    private readonly handover: Handover<P>,
     private readonly app: App<P>,
   ) {
-    this.recheck = new Timer(clock, () => this.release());
-    this.gate = new Gate({
-      now: () => clock.now(),
-      log: (event, facts) => rules.log(event, facts),
-      gaveUp: (sid) => this.expectNoName(sid),
-      acquaintance: (identity, sid) => {
-        const known = app.acquaintance(identity);
-        const isNameless = (): boolean =>
-          this.nameless.has(sid) || !rules.roster.isOwnSid(identity, sid);
-        return known !== Acquaintance.Settled && isNameless() ? Acquaintance.Settled : known;
-      },
-    });
+    this.recheck = new Timer(driver.clock, () => this.release());
   }
 
   receive(packet: P): void {
     // One that was hidden for a while is announced again under the same SID.
     if (packet.frame?.kind === Kind.Hello) this.nameless.delete(packet.sid);
     this.arriving = packet;
-    this.rules.receive(packet);
+    this.driver.handle({ type: 'packet', packet });
     const { ready } = this;
     this.arriving = this.ready = undefined;
     if (ready) this.dispatch(ready);
   }
 
-  deliver(packet: P, decrypted?: (isReadable: boolean) => void): void {
-    const { sid, size } = packet;
+  /** The rules have put a packet in its order. */
+  deliver(packet: P, isNumbered: boolean): void {
+    const { sid, size, isEncrypted } = packet;
     // What an agent sends in another's name keeps its place among the agent's own packets.
-    const identity = (packet.identity && this.rules.roster.ownerOf(sid)) || packet.identity;
-    const item: Item<P> = { identity, sid, size, hold: Hold.Encrypted, packet: undefined };
-    if (packet.isEncrypted) void this.decrypt(item, packet, decrypted);
-    else this.fill(item, packet);
-    if (packet === this.arriving && this.gate.isOpenFor(item)) this.ready = item;
+    const identity = (packet.identity && this.driver.rules.roster.ownerOf(sid)) || packet.identity;
+    const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
+    const isFirst = packet === this.arriving && !(this.lines.size && this.lineOf(item));
+    if (isEncrypted) void this.decrypt(item, packet);
+    if (isFirst && !isEncrypted && this.acquaintance(item) === Acquaintance.Settled)
+      this.ready = item;
     else this.add(item);
   }
 
-  gap(identity: string, count: number | undefined): void {
-    this.rules.log('gap', { from: identity, count });
-    this.interrupt(identity, () => this.app.gap(identity, count));
-  }
-
-  ended(identity: string, hasDeparted: boolean, disown?: () => void): void {
-    this.interrupt(identity, () => this.app.ended(identity, hasDeparted) && disown?.());
+  /** Tells the app once all from before has been delivered. */
+  tell(news: News): void {
+    if (news.type === 'gap')
+      this.driver.context.host.log('gap', { from: news.identity, count: news.count });
+    this.add({ identity: news.identity, sid: '', size: 0, isNumbered: false, news });
   }
 
   expectNoName(sid: string): void {
@@ -97,9 +103,9 @@ export class Intake<P extends Incoming> implements Recipient<P> {
   }
 
   releaseSoon(): void {
-    if (this.isReleaseScheduled || this.gate.isEmpty) return;
+    if (this.isReleaseScheduled || !this.lines.size) return;
     this.isReleaseScheduled = true;
-    this.clock.nextTask(() => {
+    this.driver.clock.nextTask(() => {
       this.isReleaseScheduled = false;
       this.release();
     });
@@ -108,70 +114,109 @@ export class Intake<P extends Incoming> implements Recipient<P> {
   /** Delivers all that is held, without waiting for names or for decryption. */
   end(): void {
     this.recheck.clear();
-    for (let item; (item = this.gate.take(true));) {
-      if (item.hold === Hold.Encrypted) this.app.gap(item.identity, 1);
-      else this.dispatch(item);
+    for (let item; (item = this.take(true));) {
+      if (!item.packet) item.news ??= { type: 'gap', identity: item.identity, count: 1 };
+      this.dispatch(item);
     }
-  }
-
-  private fill(item: Item<P>, packet: P): void {
-    item.hold = packet.needsName ? Hold.ForSender : Hold.InLine;
-    if (packet.ping) this.rules.receivePing(packet, packet.ping);
-    else item.packet = packet;
   }
 
   /** However slow the worker is, it is waited for. */
-  private async decrypt(
-    item: Item<P>,
-    packet: P,
-    decrypted?: (isReadable: boolean) => void,
-  ): Promise<void> {
+  private async decrypt(item: Item<P>, sealed: P): Promise<void> {
+    const { driver } = this;
     const { identity } = item;
-    const plain =
-      this.gate.bytes < MAX_ENCRYPTED_BYTES
-        ? this.cipher.decrypt(packet)
+    const opened =
+      this.bytes < MAX_ENCRYPTED_BYTES
+        ? this.cipher.decrypt(sealed)
         : Promise.reject(new Error('too much data is waiting for the E2EE worker'));
     try {
-      this.fill(item, await plain);
+      item.packet = await opened;
     } catch (cause) {
-      item.hold = Hold.ForSender;
-      item.tell = () => this.app.undecryptable(identity, cause);
+      item.news = { type: 'undecryptable', identity, cause };
+      if (item.isNumbered) driver.handle({ type: 'settled', packet: sealed, fate: Fate.Told });
     }
-    decrypted?.(!item.tell);
-    this.rules.decrypted(identity, !item.tell);
+    driver.handle({ type: 'decrypted', packet: item.packet ?? sealed, isReadable: !item.news });
     this.releaseSoon();
   }
 
-  /** Tells the app that something of this sender's is lost, once all from before has been delivered. */
-  private interrupt(identity: string, tell: () => void): void {
-    this.add({ identity, sid: '', size: 0, hold: Hold.InLine, tell });
-  }
-
   private add(item: Item<P>): void {
-    this.gate.add(item);
-    if (item.hold !== Hold.Encrypted) this.releaseSoon();
+    const { identity, sid } = item;
+    let line = this.lineOf(item);
+    if (!line) this.lines.set(identity, (line = { identity, sid, items: new Fifo(), bytes: 0 }));
+    if (sid) {
+      this.linesBySid.delete(line.sid);
+      this.linesBySid.set((line.sid = sid), line);
+    }
+    line.items.push(item);
+    this.count(line, item.size + PACKET_OVERHEAD);
+    if (item.packet || item.news) this.releaseSoon();
   }
 
   /** One message per task, as the channel itself delivers them. */
   private release(): void {
-    const item = this.gate.take();
+    const item = this.take(false);
     if (item) {
       this.dispatch(item);
       this.releaseSoon();
-    } else if (!this.gate.isEmpty) {
+    } else if (this.lines.size) {
       this.recheck.ensure(RECHECK_INTERVAL);
     }
   }
 
-  private dispatch({ identity, packet, tell }: Item<P>): void {
-    if (tell || packet?.isAbort) this.repeats.interrupt(identity);
-    if (!packet) tell?.();
-    else if (this.isRepeat(packet)) this.rules.counters.duplicatesDropped += 1;
-    else this.app.deliver(packet);
+  /** The next item that may be delivered. With `isFinal`, nothing waits any longer. */
+  private take(isFinal: boolean): Item<P> | undefined {
+    for (const line of this.lines.values()) {
+      const item = line.items.at(0)!;
+      if (!isFinal && this.mustWait(line, item)) continue;
+      line.items.shift();
+      line.deadline = undefined;
+      this.count(line, -item.size - PACKET_OVERHEAD);
+      if (!line.items.length) {
+        this.lines.delete(line.identity);
+        this.linesBySid.delete(line.sid);
+      }
+      return item;
+    }
+    return undefined;
   }
 
-  private isRepeat({ identity, frame, isOnBehalf }: P): boolean {
-    if (!frame?.id || !identity || isOnBehalf || !this.rules.config.repair) return false;
-    return this.repeats.isRepeat(identity, frame.id, frame.part ?? Part.Whole, this.clock.now());
+  private mustWait(line: Line<P>, item: Item<P>): boolean {
+    const { clock, context } = this.driver;
+    if (!item.packet && !item.news) return true;
+    const acquaintance = this.acquaintance(item);
+    if (acquaintance === Acquaintance.Settled) return false;
+    if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
+    if (line.deadline === undefined)
+      context.host.log('hold', { from: item.identity, for: 'its name' });
+    if (line.deadline === undefined || acquaintance === Acquaintance.Deferred)
+      line.deadline = clock.now() + SENDER_WAIT;
+    if (clock.now() < line.deadline) return true;
+    this.expectNoName(item.sid);
+    return false;
+  }
+
+  private acquaintance({ identity, sid, packet, news }: Item<P>): Acquaintance {
+    if (!packet?.needsName && news?.type !== 'undecryptable') return Acquaintance.Settled;
+    const known = this.app.acquaintance(identity);
+    if (known === Acquaintance.Settled) return known;
+    const isNameless = this.nameless.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
+    return isNameless ? Acquaintance.Settled : known;
+  }
+
+  private dispatch(item: Item<P>): void {
+    if (item.news) {
+      this.handover.interrupt(item.identity);
+      this.app.tell(item.news);
+    } else if (item.isNumbered || !item.packet!.ping) {
+      this.handover.take(item as Parcel<P>);
+    }
+  }
+
+  private lineOf({ identity, sid }: Item<P>): Line<P> | undefined {
+    return this.lines.get(identity) ?? this.linesBySid.get(sid);
+  }
+
+  private count(line: Line<P>, size: number): void {
+    line.bytes += size;
+    this.bytes += size;
   }
 }

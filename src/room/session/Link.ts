@@ -1,8 +1,7 @@
-import { LinkState } from '../core/Context';
-import type { Delivery } from '../core/Delivery';
-import { type ReceiptRules, Receipts } from './Receipts';
+import { type Effect, LinkState, type ServerEvent } from '../core/events';
+import type { Driver } from './Driver';
 import { Timer } from './Timer';
-import { ChannelState, type Clock, type Transport } from './ports';
+import { ChannelState, type Transport } from './ports';
 
 /** How long a channel may stay closed before we rejoin. */
 const CLOSED_CHANNEL_TIMEOUT = 3000;
@@ -21,21 +20,18 @@ type Phase =
   | 'unsignalled'
   | 'leaving';
 
-export type LinkEvent =
-  'joined' | 'signalLost' | 'pathWorks' | 'pathLost' | 'resumed' | 'rejoin' | 'leave';
+type Cause = ServerEvent['type'] | 'pathWorks' | 'pathLost' | 'leave';
 
-/** An event that a phase does not list leaves it as it is. */
-const TRANSITIONS: Record<Phase, Partial<Record<LinkEvent, Phase>>> = {
-  joining: { joined: 'live', signalLost: 'resuming', leave: 'leaving' },
-  live: { signalLost: 'resuming', rejoin: 'joining', leave: 'leaving' },
-  resuming: { pathWorks: 'unsignalled', resumed: 'live', rejoin: 'joining', leave: 'leaving' },
-  unsignalled: { pathLost: 'resuming', resumed: 'live', rejoin: 'joining', leave: 'leaving' },
+/** A cause that a phase does not list leaves it as it is. */
+const TRANSITIONS: Record<Phase, Partial<Record<Cause, Phase>>> = {
+  joining: { signalConnected: 'live', signalLost: 'resuming', leave: 'leaving' },
+  live: { signalLost: 'resuming', sidLost: 'joining', leave: 'leaving' },
+  resuming: { pathWorks: 'unsignalled', resumed: 'live', sidLost: 'joining', leave: 'leaving' },
+  unsignalled: { pathLost: 'resuming', resumed: 'live', sidLost: 'joining', leave: 'leaving' },
   leaving: {},
 };
 
-type LinkRules = ReceiptRules & Pick<Delivery<never>, 'link' | 'setLink' | 'speaks' | 'counters'>;
-
-/** Tells the rules whether the channel can be written, and sees to it that it can. */
+/** Tells the rules whether the channel can be written, sees to it that it can, and asks it for them. */
 export class Link {
   /** Set until the channel has opened for the first time, or never will. */
   opening?: Promise<void>;
@@ -44,7 +40,8 @@ export class Link {
 
   private phase: Phase = 'joining';
 
-  private receipts?: Receipts;
+  /** Aborted when the link changes: what the transport says after that may be about another SID. */
+  private stretch = new AbortController();
 
   private reopenedAt = -Infinity;
 
@@ -53,12 +50,11 @@ export class Link {
   private pathTest?: AbortController;
 
   constructor(
-    private readonly clock: Clock,
+    private readonly driver: Driver,
     private readonly transport: Transport,
-    private readonly rules: LinkRules,
   ) {
     this.opening = new Promise((resolve) => (this.resolveOpening = resolve));
-    this.closedTimer = new Timer(clock, () => {
+    this.closedTimer = new Timer(driver.clock, () => {
       transport.rejoin();
       this.sync();
     });
@@ -68,17 +64,18 @@ export class Link {
     return this.phase === 'leaving';
   }
 
-  handle(event: LinkEvent): void {
-    this.phase = TRANSITIONS[this.phase][event] ?? this.phase;
+  handle(cause: Cause): void {
+    this.phase = TRANSITIONS[this.phase][cause] ?? this.phase;
     this.sync();
   }
 
   /** Call it whenever the transport's state may have changed. */
   sync(): void {
+    const { speaks, counters } = this.driver.context;
     const channel = this.transport.state();
     if (this.phase === 'unsignalled' && channel !== ChannelState.Open)
       return this.handle('pathLost');
-    const isWanted = this.rules.speaks || this.rules.counters.queued > 0;
+    const isWanted = speaks || counters.queued > 0;
     this.setState(this.stateOf(channel, isWanted));
     this.testPath(this.phase === 'resuming' && channel === ChannelState.Open);
 
@@ -89,22 +86,31 @@ export class Link {
     if (isLive && channel === ChannelState.Closed) this.reopen();
   }
 
-  /** Something is unaccepted. */
-  watch(): void {
-    this.receipts?.watch();
+  async request(effect: Extract<Effect, { type: 'sample' | 'barrier' | 'rejoin' }>): Promise<void> {
+    const { driver, transport } = this;
+    const { signal } = this.stretch;
+    if (effect.type === 'barrier') {
+      const isAnswered = await transport.barrier(signal);
+      if (isAnswered && !signal.aborted) driver.handle({ type: 'barrierAnswered', n: effect.n });
+    } else if (effect.type === 'sample') {
+      const sample = await transport.sample();
+      if (sample && !signal.aborted) driver.handle({ type: 'sampled', sample });
+    } else {
+      driver.clock.nextTask(() => transport.rejoin());
+    }
   }
 
-  prove(): void {
-    void this.receipts?.prove();
-  }
-
-  /** Stops writing, and closes the channel if that can prove what the server has. */
-  async close(event: 'rejoin' | 'leave', signal: AbortSignal): Promise<void> {
-    const { rules } = this;
+  /** Stops writing, and closes the channel if that can prove what the server has read. */
+  async close(cause: 'sidLost' | 'leave', signal: AbortSignal): Promise<void> {
+    const { driver, transport } = this;
+    const { rules } = driver;
     const isWorthIt =
-      rules.isCaughtUp && rules.hasUnaccepted && this.transport.state() === ChannelState.Open;
-    this.handle(event);
-    if (isWorthIt && (await this.transport.close(signal))) rules.accept(rules.position);
+      rules.isCaughtUp &&
+      (rules.hasUnread || (cause === 'leave' && rules.owesTip)) &&
+      transport.state() === ChannelState.Open;
+    if (isWorthIt) driver.handle({ type: 'leaving' });
+    this.handle(cause);
+    if (isWorthIt && (await transport.close(signal))) driver.handle({ type: 'closeAnswered' });
   }
 
   /** Lets go of those who wait for the channel. */
@@ -121,14 +127,11 @@ export class Link {
   }
 
   private setState(state: LinkState): void {
-    if (state === this.rules.link) return;
-    this.receipts?.stop();
-    this.receipts = undefined;
-    if (state === LinkState.Open) {
-      this.receipts = new Receipts(this.clock, this.transport, this.rules);
-      this.opened();
-    }
-    this.rules.setLink(state);
+    if (state === this.driver.context.link) return;
+    this.stretch.abort();
+    this.stretch = new AbortController();
+    if (state === LinkState.Open) this.opened();
+    this.driver.handle({ type: 'link', state });
   }
 
   private opened(): void {
@@ -142,15 +145,16 @@ export class Link {
     this.pathTest = isNeeded ? new AbortController() : undefined;
     const signal = this.pathTest?.signal;
     if (!signal) return;
-    this.clock.after(PATH_TEST_AFTER, async () => {
+    this.driver.clock.after(PATH_TEST_AFTER, async () => {
       const works = !signal.aborted && (await this.transport.barrier(signal));
       if (works && !signal.aborted) this.handle('pathWorks');
     });
   }
 
   private reopen(): void {
-    if (this.clock.now() <= this.reopenedAt + MIN_REOPEN_INTERVAL) return;
-    this.reopenedAt = this.clock.now();
+    const now = this.driver.clock.now();
+    if (now <= this.reopenedAt + MIN_REOPEN_INTERVAL) return;
+    this.reopenedAt = now;
     this.transport.open();
   }
 }

@@ -1,16 +1,19 @@
-import { type Config, type Context, LinkState } from '../core/Context';
-import { Delivery, type Join } from '../core/Delivery';
-import type { DataFlushResult } from '../core/confirm/Flushes';
-import type { Departure, PeerInfo } from '../core/peers/Peer';
-import type { Repeats } from '../core/receive/Repeats';
+import type { Config, Context, Host } from '../core/Context';
+import { DataDeliveryErrorReason } from '../core/Failure';
+import type { Content } from '../core/Message';
+import type { DataFlushResult, Effect, ServerEvent } from '../core/events';
+import type { Roster } from '../core/peers/Roster';
 import type { DataStats } from '../core/stats';
 import { Call, type CallOptions, type CallPort } from './Call';
+import { Driver } from './Driver';
+import { Flusher } from './Flusher';
+import { Handover } from './Handover';
 import { Intake } from './Intake';
 import { Link } from './Link';
-import { Outbox } from './Outbox';
-import { Timer, withDeadline } from './Timer';
-import { Waiters } from './Waiters';
-import type { App, Cipher, Clock, Content, Errors, Incoming, Transport } from './ports';
+import { Outlet } from './Outlet';
+import type { Repeats } from './Repeats';
+import { withDeadline } from './Timer';
+import type { App, Cipher, Clock, Errors, Incoming, Transport } from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
 /** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
@@ -18,38 +21,37 @@ const DRAIN_FLUSH_SHARE = 0.75;
 const FIRST_INSIST_DELAY = 250;
 /** Each try waits twice as long as the one before, and none longer than this. */
 const MAX_INSIST_DELAY = 32_000;
+const PLAIN: CallOptions = {};
 
 export interface SessionConfig extends Config {
   readonly drainTimeout: number;
 }
 
-export interface Surroundings<P> extends Pick<Context, 'random' | 'log'> {
+export interface Surroundings<P> extends Pick<Host, 'random' | 'log'> {
   readonly clock: Clock;
   readonly transport: Transport;
   readonly cipher: Cipher<P>;
   readonly errors: Errors;
   readonly app: App<P>;
-  /** Outlives the session, as a sender's outbox does. */
+  /** Outlives the session, as what a sender has stored to send again does. */
   readonly repeats: Repeats;
 }
 
 /** Reliable data from one `connect()` or room move to its end. */
 export class Session<P extends Incoming> {
-  isEnded = false;
+  readonly context: Readonly<Context>;
 
-  private readonly delivery: Delivery<P>;
+  readonly roster: Roster;
+
+  private readonly driver: Driver;
 
   private readonly link: Link;
 
-  private readonly outbox: Outbox;
-
   private readonly intake: Intake<P>;
 
-  private readonly waiters: Waiters;
+  private readonly handover: Handover<P>;
 
-  private readonly callPort: CallPort;
-
-  private readonly alarm: Timer;
+  private readonly calls: CallPort;
 
   /** Ends a drain or a barrier that is no longer of use. */
   private readonly left = new AbortController();
@@ -57,95 +59,76 @@ export class Session<P extends Incoming> {
   /** Whether the app has asked to leave. */
   private isLeft = false;
 
-  /** News for the app, which never runs inside the rules. */
-  private news: Array<() => void> = [];
-
   /** `lastSequence`: where the wire sequence stands, if the SID is older than this session. */
   constructor(
     private readonly around: Surroundings<P>,
     readonly config: SessionConfig,
     lastSequence = 0,
   ) {
-    const { clock, transport, cipher, errors, app } = around;
-    this.alarm = new Timer(clock, () => this.delivery.tick());
-    const delivery = (this.delivery = new Delivery<P>(
-      {
-        now: () => clock.now(),
-        random: around.random,
-        log: around.log,
-        wake: (at) => this.isEnded || this.alarm.set(at - clock.now()),
-        send: (packet) => transport.send(packet),
-        bufferedAmount: () => transport.bufferedAmount(),
-        barrier: () => this.link.prove(),
-        rejoin: () => clock.nextTask(() => transport.rejoin()),
-        written: () => {
-          this.link.watch();
-          transport.written();
-        },
-        backlogFailed: (failure) => this.report(errors.describe(failure)),
-        deliver: (packet, decrypted) => this.intake.deliver(packet, decrypted),
-        gap: (identity, count) => this.intake.gap(identity, count),
-        ended: (...news) => this.intake.ended(...news),
-        returned: (identity, sid) => this.later(() => this.isEnded || app.returned(identity, sid)),
-      },
-      config,
-      lastSequence,
-    ));
-    this.link = new Link(clock, transport, delivery);
-    this.intake = new Intake(clock, delivery, cipher, around.repeats, app);
-    this.waiters = new Waiters(clock, delivery, errors);
-    const failed: CallPort['failed'] = (message, error, isNews) => {
-      if (isNews) this.report(error);
-      if (message?.order) this.waiters.failed(message.order, error);
+    const { clock, transport, cipher, errors, app, repeats, random, log } = around;
+    const host: Host = {
+      send: (packet) => transport.send(packet),
+      bufferedAmount: () => transport.bufferedAmount(),
+      hasCipher: () => cipher.exists(),
+      random,
+      log,
     };
-    const maxPacketSize = (): number => transport.maxPacketSize();
-    this.outbox = new Outbox(clock, delivery, this.link, cipher, { errors, failed, maxPacketSize });
-    this.callPort = {
+    const driver = new Driver(clock, host, config, lastSequence, (effect) => this.carryOut(effect));
+    this.driver = driver;
+    this.context = driver.context;
+    this.roster = driver.rules.roster;
+    this.link = new Link(driver, transport);
+    this.handover = new Handover(driver, repeats, app);
+    this.intake = new Intake(driver, cipher, this.handover, app);
+    this.calls = {
+      driver,
       errors,
-      failed,
-      outbox: this.outbox,
-      rules: delivery,
+      outlet: new Outlet(driver, this.link, transport, cipher, errors),
+      flusher: new Flusher(driver, errors),
       live: new Set(),
-      track: (work, matters) => this.waiters.track(work, matters),
+      identified: new Map(),
+      report: (error) => driver.later(() => app.tell({ type: 'failed', error })),
       insist: (content) => this.insist(content, FIRST_INSIST_DELAY),
-      later: (run) => this.later(run),
     };
   }
 
-  get roster(): Delivery<P>['roster'] {
-    return this.delivery.roster;
-  }
-
-  get isLinkOpen(): boolean {
-    return this.delivery.link === LinkState.Open;
+  get isEnded(): boolean {
+    return this.context.isEnded;
   }
 
   get lastSequence(): number {
-    return this.delivery.lastSequence;
+    return this.driver.rules.lastSequence;
   }
 
   /** Whether `disconnect()` has anything to wait for. */
   get needsDrain(): boolean {
-    const hasWork = !this.delivery.isIdle || this.waiters.hasWork;
-    return hasWork && !this.link.isLeaving && this.config.drainTimeout > 0;
+    const { driver, link, config } = this;
+    if (this.isEnded || link.isLeaving || !config.drainTimeout) return false;
+    driver.handle({ type: 'tick' });
+    return !driver.rules.isIdle || this.calls.flusher.hasWork;
   }
 
   stats(): DataStats {
-    return this.delivery.stats();
+    return this.driver.rules.stats();
   }
 
   // The app's side
 
   send(content: Content): Promise<void> {
-    return this.outbox.send(content);
+    return this.call(PLAIN).send(content);
   }
 
   call(options: CallOptions): Call {
-    return new Call(this.callPort, options);
+    return new Call(this.calls, options);
   }
 
   flush(signal?: AbortSignal): Promise<DataFlushResult> {
-    return this.waiters.flush(signal, false);
+    return this.calls.flusher.flush(signal, false);
+  }
+
+  /** The app may now take something that is in the waiting room. */
+  wake(): void {
+    this.handover.wakeSoon();
   }
 
   /** Gives what was published up to `drainTimeout` to arrive, and stops sending. */
@@ -155,9 +138,9 @@ export class Session<P extends Incoming> {
     this.isLeft = true;
     return withDeadline(clock, drainTimeout, this.left.signal, async (deadline) => {
       await withDeadline(clock, drainTimeout * DRAIN_FLUSH_SHARE, deadline, (flushDeadline) =>
-        this.waiters.flush(flushDeadline, true).catch(() => {}),
+        this.calls.flusher.flush(flushDeadline, true).catch(() => {}),
       );
-      this.delivery.sayBye();
+      this.driver.handle({ type: 'bye' });
       await this.link.close('leave', deadline);
     });
   }
@@ -165,7 +148,8 @@ export class Session<P extends Incoming> {
   /** Stops sending at once, and cuts a drain short. */
   stop(): void {
     this.isLeft = true;
-    this.delivery.sayBye();
+    // If the page is unloading, only the receivers can learn that some messages never left.
+    if (!this.context.counters.queued) this.driver.handle({ type: 'bye' });
     this.link.handle('leave');
     this.left.abort();
   }
@@ -176,46 +160,32 @@ export class Session<P extends Incoming> {
    */
   end(isReplaced: boolean): boolean {
     if (this.isEnded) return false;
-    const { delivery, intake } = this;
-    const wasBusy = delivery.counters.queued > 0 || this.waiters.hasWork;
+    const { driver, intake } = this;
+    const { flusher, live } = this.calls;
+    const wasBusy = this.context.counters.queued > 0 || flusher.hasWork;
     this.link.end();
     this.left.abort();
-    this.isEnded = true;
-    this.alarm.clear();
-    delivery.end(this.isLeft);
-    if (isReplaced)
-      delivery.roster.expected().forEach(({ identity }) => intake.ended(identity, true));
-    this.waiters.end();
+    driver.handle({ type: 'end', isOwnChoice: this.isLeft });
+    live.forEach((call) => call.interrupt({ reason: DataDeliveryErrorReason.Disconnected }));
+    flusher.end();
+    for (const { identity } of isReplaced ? this.roster.expected() : [])
+      intake.tell({ type: 'ended', identity, hasDeparted: true });
     intake.end();
-    this.tellNews();
+    this.handover.end();
+    driver.runJobs();
     return wasBusy;
   }
 
-  // The server's side. None of this may be called after `end()`.
+  // The server's side
 
-  join(identity: string, join: Join): void {
-    this.outbox.joinedAs(identity);
-    this.delivery.join(join);
-  }
-
-  /** News of ourselves. */
-  permit(permitted: boolean, hidden: boolean): void {
-    this.delivery.permit(permitted, hidden);
-    this.link.sync();
-  }
-
-  listed(sid: string): void {
-    this.delivery.listed(sid);
-  }
-
-  announce(info: PeerInfo): void {
-    this.delivery.announce(info);
-    this.intake.releaseSoon();
-  }
-
-  depart(identity: string, sid: string, how: Departure): void {
-    this.intake.expectNoName(sid);
-    this.delivery.depart(identity, sid, how);
+  handle(event: ServerEvent): void {
+    if (this.isEnded) return;
+    if (event.type === 'joined') this.calls.outlet.joinedAs(event.identity);
+    if (event.type === 'departed') this.intake.expectNoName(event.sid);
+    if (event.type === 'sidLost') this.link.handle(event.type);
+    this.driver.handle(event);
+    if (event.type === 'sidLost') this.calls.live.forEach((call) => call.rejoined());
+    else this.link.handle(event.type);
     this.intake.releaseSoon();
   }
 
@@ -223,51 +193,29 @@ export class Session<P extends Incoming> {
     this.intake.receive(packet);
   }
 
-  /** Counts a packet that was dropped for its wire sequence. */
-  receiveRepeat(): void {
-    this.delivery.counters.duplicatesDropped += 1;
-  }
-
-  signalConnected(): void {
-    this.link.handle('joined');
-  }
-
-  signalLost(): void {
-    this.link.handle('signalLost');
-  }
-
-  /** The server has answered a resume, with 0 if it has accepted nothing. */
-  resumed(lastSequence: number): void {
-    this.delivery.resume(lastSequence);
-    this.link.handle('resumed');
-    // The server's word may have taken back what was presumed.
-    this.link.watch();
-  }
-
-  /** Before a rejoin: gets the server's word on what it has, if the channel still works. */
+  /** Before a rejoin: gets the server's word on what it has read, if the channel still works. */
   prepareRejoin(): Promise<void> {
     return withDeadline(this.around.clock, REJOIN_BARRIER_TIMEOUT, this.left.signal, (deadline) =>
-      this.link.close('rejoin', deadline),
+      this.link.close('sidLost', deadline),
     );
   }
 
-  loseSid(): void {
-    this.link.handle('rejoin');
-    this.delivery.loseSid();
-    this.callPort.live.forEach((call) => call.rejoined());
-  }
-
-  channelReplaced(): void {
-    this.delivery.replaceChannel();
-    this.link.sync();
-  }
-
-  channelChanged(): void {
-    this.link.sync();
-  }
-
-  bufferRanLow(): void {
-    this.delivery.bufferRanLow();
+  private carryOut(effect: Effect): void {
+    switch (effect.type) {
+      case 'deliver':
+        // The rules hand back the packets that they were given.
+        return this.intake.deliver(effect.packet as P, effect.isNumbered);
+      case 'gap':
+      case 'undecryptable':
+      case 'ended':
+        return this.intake.tell(effect);
+      case 'returned':
+        return this.driver.later(() => this.isEnded || this.around.app.tell(effect));
+      case 'backlogFailed':
+        return this.calls.report(this.around.errors.describe(effect.failure));
+      default:
+        void this.link.request(effect);
+    }
   }
 
   /** For the trailer of a broken stream, which may fail for the same reason that the stream did. */
@@ -279,19 +227,5 @@ export class Session<P extends Incoming> {
     this.call({ observer: { failed } })
       .send(content)
       .catch(() => {});
-  }
-
-  private report(error: Error): void {
-    this.later(() => this.around.app.failed(error));
-  }
-
-  private later(run: () => void): void {
-    if (this.news.push(run) === 1) void Promise.resolve().then(() => this.tellNews());
-  }
-
-  private tellNews(): void {
-    const { news } = this;
-    this.news = [];
-    news.forEach((run) => run());
   }
 }

@@ -1,4 +1,9 @@
-const watchers = /* @__PURE__ */ new WeakMap<AbortSignal, Set<() => void>>();
+interface Watchers {
+  readonly callbacks: Set<() => void>;
+  readonly listener: () => void;
+}
+
+const bySignal = /* @__PURE__ */ new WeakMap<AbortSignal, Watchers>();
 
 /**
  * Calls `callback` when `signal` aborts, or now if it has, and returns a way to stop watching.
@@ -9,11 +14,16 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
     if (signal) callback();
     return () => {};
   }
-  const callbacks = watchers.get(signal) ?? new Set();
-  if (!watchers.has(signal)) {
-    watchers.set(signal, callbacks);
-    signal.addEventListener('abort', () => callbacks.forEach((each) => each()));
+  if (!bySignal.has(signal)) {
+    const callbacks = new Set<() => void>();
+    bySignal.set(signal, { callbacks, listener: () => callbacks.forEach((each) => each()) });
   }
+  const { callbacks, listener } = bySignal.get(signal)!;
+  if (!callbacks.size) signal.addEventListener('abort', listener);
   callbacks.add(callback);
-  return () => callbacks.delete(callback);
+  return () => {
+    // A signal from `AbortSignal.any()` is never collected while it has a listener.
+    if (callbacks.delete(callback) && !callbacks.size)
+      signal.removeEventListener('abort', listener);
+  };
 }

@@ -1,10 +1,8 @@
 // All that a Session needs from outside. The SDK fills these in livekit/, the simulation with fakes.
-import type { TransportSample } from '../core/Delivery';
+import type { Host } from '../core/Context';
 import type { Failure } from '../core/Failure';
-import type { Body } from '../core/Message';
-import type { Arrival } from '../core/receive/Arrival';
-import type { Acquaintance } from '../core/receive/Gate';
-import type { ChannelPort } from '../core/send/Channel';
+import type { Content, Role } from '../core/Message';
+import type { Arrival, Effect, News, TransportSample } from '../core/events';
 
 export interface Clock {
   /** Milliseconds. Never runs backwards. */
@@ -27,13 +25,13 @@ export const enum ChannelState {
   Broken,
 }
 
-export interface Transport extends ChannelPort {
+export interface Transport extends Pick<Host, 'send' | 'bufferedAmount'> {
   state(): ChannelState;
   /** Opens a channel in place of one that is absent or closed. */
   open(): void;
   /** Whether the server answers on the path, and so has all that was transmitted before the call. */
   barrier(signal: AbortSignal): Promise<boolean>;
-  /** Closes the channel. Whether the server answered, and so has all that was written. */
+  /** Closes the channel. Whether the server answered, and so has read all that was written. */
   close(signal: AbortSignal): Promise<boolean>;
   /** Nothing if the connection is not alive. */
   sample(): Promise<TransportSample | undefined>;
@@ -41,33 +39,14 @@ export interface Transport extends ChannelPort {
   rejoin(): void;
   /** The longest packet that it takes. */
   maxPacketSize(): number;
-  /** A numbered packet was written. */
-  written(): void;
-}
-
-export const enum Role {
-  /** All of a message. It may be a stream with its content in the header. */
-  Whole,
-  Header,
-  Chunk,
-  Trailer,
-}
-
-/** A packet of the app, encoded and not yet encrypted. */
-export interface Content extends Body {
-  readonly role: Role;
-  readonly streamId?: string;
-  readonly topic?: string;
-  /** Whether it is a user packet, in which the server repeats what it adds. */
-  readonly isUser: boolean;
-  /** When the app published it, by the calendar. */
-  readonly sentAt: number;
-  /** What to encrypt, if that may be wanted. The session takes it. */
-  secret?: Uint8Array;
 }
 
 /** A packet from the reliable channel. What it holds is known only once it is not encrypted. */
 export interface Incoming extends Arrival {
+  readonly role: Role;
+  readonly streamId?: string;
+  /** Of a message with an id, where it begins. */
+  readonly digest?: number;
   /** Whether the app gets it with a participant. */
   readonly needsName: boolean;
   /** Whether it ends a stream with an error. */
@@ -75,6 +54,8 @@ export interface Incoming extends Arrival {
 }
 
 export interface Cipher<P> {
+  /** Whether the room has E2EE at all, and whether it encrypts what we send. */
+  exists(): boolean;
   isEnabled(): boolean;
   /** Resolves with the whole packet that carries the secret. */
   encrypt(secret: Uint8Array): Promise<Uint8Array>;
@@ -97,18 +78,32 @@ export interface Errors {
   tooLarge(message: string): Error;
 }
 
-/** The room, as the session speaks to it. Nothing here is called from inside the rules, but the first. */
+export const enum Acquaintance {
+  /** The app knows this sender, or never will. */
+  Settled,
+  /** The app hears of everyone once we have finished connecting, however long that takes. */
+  Deferred,
+  /** The server has yet to announce it. */
+  Awaited,
+}
+
+/** Whether the app would get a packet that the room is given. */
+export const enum Reception {
+  Now,
+  /** Not until it registers a handler. */
+  Later,
+  Never,
+}
+
+export type Tidings =
+  News | Extract<Effect, { type: 'returned' }> | { type: 'failed'; error: Error };
+
+/** The room, as the session speaks to it. Nothing here is called from inside the rules. */
 export interface App<P> {
   acquaintance(identity: string): Acquaintance;
+  reception(packet: P): Reception;
+  /** The packet goes to the waiting room. What the SDK itself does with it need not wait. */
+  overhear(packet: P): void;
   deliver(packet: P): void;
-  failed(error: Error): void;
-  gap(identity: string, count: number | undefined): void;
-  undecryptable(identity: string, cause: unknown): void;
-  /**
-   * What this sender left unfinished stays so. `hasDeparted`: it is not in the room either.
-   * Returns whether that broke a stream.
-   */
-  ended(identity: string, hasDeparted: boolean): boolean;
-  /** A fork that we awaited is back under this SID, and the server has yet to say so. */
-  returned(identity: string, sid: string): void;
+  tell(tidings: Tidings): void;
 }

@@ -8,22 +8,10 @@ export class Agent extends Member {
 
   constructor(world: World, identity: string) {
     super(world, identity, 'agent', 2, { agent: true });
-    const ignore = () => {};
     this.connection.listener = {
       receive: (packet) => this.receive(packet),
-      loseSid: () => void (this.sequence = 0),
+      handle: ({ type }) => void (type === 'sidLost' && (this.sequence = 0)),
       prepareRejoin: async () => {},
-      join: ignore,
-      permit: ignore,
-      listed: ignore,
-      announce: ignore,
-      depart: ignore,
-      signalConnected: ignore,
-      signalLost: ignore,
-      resumed: ignore,
-      channelReplaced: ignore,
-      channelChanged: ignore,
-      bufferRanLow: ignore,
     };
   }
 

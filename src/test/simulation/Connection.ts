@@ -1,3 +1,4 @@
+import type { ServerEvent } from '../../room/core/events';
 import { Departure } from '../../room/core/peers/Peer';
 import type { Session } from '../../room/session/Session';
 import { onAbort } from '../../room/session/onAbort';
@@ -12,23 +13,7 @@ const ICE_NOTICE_TIME = 5000;
 const CONSENT_INTERVAL = 2500;
 
 /** Who is told what happens to the connection. */
-export type Listener = Pick<
-  Session<Packet>,
-  | 'join'
-  | 'permit'
-  | 'listed'
-  | 'announce'
-  | 'depart'
-  | 'receive'
-  | 'signalConnected'
-  | 'signalLost'
-  | 'resumed'
-  | 'prepareRejoin'
-  | 'loseSid'
-  | 'channelReplaced'
-  | 'channelChanged'
-  | 'bufferRanLow'
->;
+export type Listener = Pick<Session<Packet>, 'handle' | 'receive' | 'prepareRejoin'>;
 
 export interface Traits {
   mute?: boolean;
@@ -113,7 +98,7 @@ export class Connection implements Client, Transport {
     this.unsignalledUntil = Math.max(this.unsignalledUntil, this.now + duration);
     this.beginAttempt();
     this.step(500 * this.world.random(), () => {
-      this.listener.signalLost();
+      this.tell({ type: 'signalLost' });
       this.whenReachable(() => this.resume());
     });
   }
@@ -132,7 +117,7 @@ export class Connection implements Client, Transport {
     this.seat = undefined;
     this.channel = ChannelState.Connecting;
     this.lastSequences.clear();
-    listener.loseSid();
+    this.tell({ type: 'sidLost' });
     this.connect(joinTime);
   }
 
@@ -148,7 +133,7 @@ export class Connection implements Client, Transport {
   setTraits(traits: Traits) {
     const { seat, world } = this;
     Object.assign(this.traits, traits);
-    this.listener.permit(!this.traits.mute, !!this.traits.hidden);
+    this.tellTraits();
     const departure = traits.hidden ? Departure.Lost : undefined;
     if (seat && !seat.isClosed)
       world.server.announce({ info: world.server.infoOf(seat), departure });
@@ -173,23 +158,25 @@ export class Connection implements Client, Transport {
       const seat = (this.seat = server.join(this));
       this.world.connectionOf.set(seat.sid, this);
       seat.uplink.onDrained = () =>
-        this.isCurrent(seat) && !this.traits.native && this.listener.bufferRanLow();
+        this.isCurrent(seat) && !this.traits.native && this.tell({ type: 'bufferLow' });
       const peers = this.others();
       this.roster.clear();
       peers.forEach(({ identity, sid }) => this.roster.set(identity, sid));
       const isNewRoom = this.roomId !== server.roomId;
       this.roomId = server.roomId;
       if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
-      this.listener.join(this.identity, {
+      this.tell({
+        type: 'joined',
+        identity: this.identity,
         sid: seat.sid,
         peers,
         isNewRoom,
         keepsSequence: !server.isOld,
       });
       this.onRoster();
-      this.listener.permit(!this.traits.mute, !!this.traits.hidden);
-      this.listener.channelReplaced();
-      this.listener.signalConnected();
+      this.tellTraits();
+      this.tell({ type: 'channelReplaced' });
+      this.tell({ type: 'signalConnected' });
       this.step(joinTime + 2 * this.latency, () => {
         if (seat.isClosed) return void this.restart(false);
         server.activate(seat);
@@ -203,13 +190,13 @@ export class Connection implements Client, Transport {
     if (this.isClosed || !this.seat || !this.isSignalled) return;
     for (const { info, departure } of updates) {
       if (info.identity === this.identity) {
-        if (info.active && departure === undefined) this.listener.listed(info.sid);
+        if (info.active && departure === undefined) this.tell({ type: 'listed', sid: info.sid });
       } else if (departure !== undefined) {
         this.roster.delete(info.identity);
-        this.listener.depart(info.identity, info.sid, departure);
+        this.tell({ type: 'departed', identity: info.identity, sid: info.sid, how: departure });
       } else {
         this.roster.set(info.identity, info.sid);
-        this.listener.announce(info);
+        this.tell({ type: 'announced', peer: info });
       }
     }
     this.onRoster();
@@ -235,7 +222,7 @@ export class Connection implements Client, Transport {
   open() {
     const { seat } = this;
     this.channel = ChannelState.Connecting;
-    this.listener.channelReplaced();
+    this.tell({ type: 'channelReplaced' });
     this.world.clock.after(
       2 * this.latency,
       () => this.isCurrent(seat) && this.setChannel(ChannelState.Open),
@@ -250,6 +237,7 @@ export class Connection implements Client, Transport {
     const packet = parse(bytes);
     if (packet.id !== undefined) {
       const message = this.world.messages[packet.id];
+      Object.assign(packet, message.part);
       message.writtenAt ??= this.now;
       message.listedAtWrite ??= [...this.roster.keys()];
     }
@@ -284,8 +272,6 @@ export class Connection implements Client, Transport {
     return 64_000;
   }
 
-  written() {}
-
   private get now() {
     return this.world.clock.now();
   }
@@ -294,13 +280,22 @@ export class Connection implements Client, Transport {
     return this.now >= this.unsignalledUntil;
   }
 
+  private tell(event: ServerEvent) {
+    this.listener.handle(event);
+  }
+
+  private tellTraits() {
+    const { mute, hidden } = this.traits;
+    this.tell({ type: 'permitted', canPublish: !mute, isHidden: !!hidden });
+  }
+
   private isCurrent(seat: Seat | undefined) {
     return seat === this.seat && !this.isClosed;
   }
 
   private setChannel(state: ChannelState) {
     this.channel = state;
-    if (!this.isClosed) this.listener.channelChanged();
+    if (!this.isClosed) this.tell({ type: 'channelChanged' });
   }
 
   private countConsent() {
@@ -334,7 +329,9 @@ export class Connection implements Client, Transport {
       return void this.restart(false);
     this.update(this.others().map((info) => ({ info })));
     this.isReconnecting = false;
-    this.listener.resumed(seat.mark);
+    this.tell({ type: 'resumed', lastSequence: seat.mark });
+    this.step(2 * this.latency, () => this.tell({ type: 'pathChanging' }));
+    this.step(4 * this.latency + 1, () => this.tell({ type: 'pathChanged' }));
     if (this.channel === ChannelState.Connecting) this.setChannel(ChannelState.Open);
   }
 

@@ -1,5 +1,6 @@
 import type { Failure } from '../../room/core/Failure';
-import type { Progress } from '../../room/core/confirm/Tickets';
+import type { Role } from '../../room/core/Message';
+import type { Progress } from '../../room/session/Status';
 import { Connection, type Traits } from './Connection';
 import type { World } from './World';
 
@@ -24,6 +25,7 @@ export interface Sent {
   failures: Report[];
   /** All the packets of its stream, if it is part of one. */
   stream?: Sent[];
+  part?: { role: Role; streamId: string };
   isTracked?: boolean;
   messageId?: string;
   released?: boolean;

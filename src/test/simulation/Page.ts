@@ -1,9 +1,9 @@
-import type { DataFlushResult } from '../../room/core/confirm/Flushes';
+import { type Content, Purpose, Role } from '../../room/core/Message';
+import type { DataFlushResult } from '../../room/core/events';
 import { Departure } from '../../room/core/peers/Peer';
-import { Acquaintance } from '../../room/core/receive/Gate';
-import { Repeats } from '../../room/core/receive/Repeats';
+import { Repeats } from '../../room/session/Repeats';
 import { Session } from '../../room/session/Session';
-import { type Content, Role } from '../../room/session/ports';
+import { Acquaintance, Reception, type Tidings } from '../../room/session/ports';
 import type { Traits } from './Connection';
 import { type Kind, Member, type Report, type Sent } from './Member';
 import type { World } from './World';
@@ -28,12 +28,11 @@ export class Page extends Member {
 
   private workerBusyUntil = 0;
 
-  private readonly reading = new Set<Sent[]>();
+  private readonly reading = new Map<string, Sent[]>();
 
   constructor(world: World, identity: string, kind: Kind, latency: number, traits: Traits) {
     super(world, identity, kind, latency, { ...traits, mute: kind === 'mute' });
     const { connection } = this;
-    const lose = (from: string, gap: number | undefined) => this.hear(from, { gap });
     this.session = connection.listener = new Session<Packet>(
       {
         clock: world.clock,
@@ -42,6 +41,7 @@ export class Page extends Member {
         log: (event, facts) => world.trace?.(`${identity} ${event}`, facts),
         repeats: new Repeats(),
         cipher: {
+          exists: () => !!world.settings.isEncrypted,
           isEnabled: () => !!world.settings.isEncrypted,
           encrypt: (secret) => this.inWorker(() => seal(secret)),
           decrypt: (packet) =>
@@ -63,17 +63,10 @@ export class Page extends Member {
         app: {
           acquaintance: (from) =>
             connection.roster.has(from) ? Acquaintance.Settled : Acquaintance.Awaited,
-          deliver: ({ identity: from, id, frame }) => {
-            const isNamed = connection.roster.has(from);
-            if (id === undefined) return;
-            this.hear(from, { id, isRepair: !!frame?.to, isNamed });
-            this.read(world.messages[id]);
-          },
-          failed: (error) => this.noteFailure(error),
-          gap: lose,
-          undecryptable: (from) => lose(from, 1),
-          ended: (from) => this.breakStreams(from),
-          returned: (from, sid) => connection.roster.set(from, sid),
+          reception: (packet) => this.reception(packet),
+          overhear: () => {},
+          deliver: (packet) => this.deliver(packet),
+          tell: (tidings) => this.hearOf(tidings),
         },
       },
       { ...world.settings, repair: kind !== 'stock' },
@@ -81,8 +74,8 @@ export class Page extends Member {
   }
 
   /** For tests of bounds. */
-  get parts() {
-    return this.session['delivery']['parts'];
+  get rules() {
+    return this.session['driver'].rules as any;
   }
 
   publish(destinations: string[] = [], size = 20) {
@@ -109,6 +102,7 @@ export class Page extends Member {
     );
     first.isTracked = true;
     const streamId = `${first.serial}`;
+    parts.forEach((part, i) => (part.part = { role: roles[i], streamId }));
     const sent = this.callFor(first).run(async (call) => {
       await Promise.all(
         parts.map((part, i) =>
@@ -151,16 +145,38 @@ export class Page extends Member {
     this.connection.hangUp(how);
   }
 
-  private read(message: Sent) {
-    const { stream } = message;
-    if (stream?.[0] === message) this.reading.add(stream);
-    if (stream?.at(-1) === message) this.reading.delete(stream);
+  private reception({ role, streamId }: Packet) {
+    const isOrphan = role !== Role.Whole && role !== Role.Header && !this.reading.has(streamId!);
+    return isOrphan ? Reception.Never : Reception.Now;
   }
 
-  private breakStreams(sender: string) {
-    const open = [...this.reading].filter(([{ from }]) => from.identity === sender);
-    open.forEach((stream) => this.reading.delete(stream) && this.broken.add(stream));
-    return open.length > 0;
+  private deliver({ identity, id, frame, role, streamId, isAbort }: Packet) {
+    if (isAbort) this.breakStreams(identity, streamId);
+    if (id === undefined) return;
+    this.hear(identity, {
+      id,
+      isRepair: !!frame?.to,
+      isNamed: this.connection.roster.has(identity),
+    });
+    if (role === Role.Header) this.reading.set(streamId!, this.world.messages[id].stream!);
+    if (role === Role.Trailer) this.reading.delete(streamId!);
+  }
+
+  private hearOf(tidings: Tidings) {
+    if (tidings.type === 'failed') return this.noteFailure(tidings.error);
+    const { identity } = tidings;
+    if (tidings.type === 'returned') return void this.connection.roster.set(identity, tidings.sid);
+    if (tidings.type === 'gap') this.hear(identity, { gap: tidings.count });
+    if (tidings.type === 'undecryptable') this.hear(identity, { gap: 1 });
+    if (tidings.type !== 'gap' || !tidings.isWholeStream) this.breakStreams(identity);
+  }
+
+  private breakStreams(sender: string, onlyId?: string) {
+    for (const [id, stream] of this.reading) {
+      if (stream[0].from.identity !== sender || id !== (onlyId ?? id)) continue;
+      this.reading.delete(id);
+      this.broken.add(stream);
+    }
   }
 
   private callFor(message: Sent) {
@@ -187,6 +203,7 @@ export class Page extends Member {
       selfAddressed: isUser,
       isUser,
       role: Role.Whole,
+      purpose: Purpose.Data,
       sentAt: serial,
       secret,
     };

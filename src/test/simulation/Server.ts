@@ -21,6 +21,7 @@ export interface Client {
 export interface Seat {
   readonly client: Client;
   readonly sid: string;
+  readonly joinedAt: number;
   readonly uplink: Pipe<Packet>;
   readonly downlink: Pipe<Packet>;
   /** The highest wire sequence accepted. */
@@ -66,10 +67,11 @@ export class Server {
     readonly isOld = false,
   ) {}
 
-  infoOf({ client, sid, isActive }: Seat): PeerInfo {
+  infoOf({ client, sid, isActive, joinedAt }: Seat): PeerInfo {
     return {
       identity: client.identity,
       sid,
+      joinedAt,
       active: isActive,
       mute: !!client.traits.mute,
       agent: !!client.traits.agent,
@@ -83,6 +85,7 @@ export class Server {
     const seat: Seat = {
       client,
       sid: `PA_${++this.sids}`,
+      joinedAt: this.clock.now(),
       uplink: new Pipe(this.clock, client.latency, (packet) => this.forward(seat, packet)),
       downlink: new Pipe(this.clock, client.latency, (packet) => client.receive(seat, packet)),
       mark: 0,

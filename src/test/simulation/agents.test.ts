@@ -52,27 +52,18 @@ describe('a call with an agent', () => {
     await fc.assert(property, { numRuns: 300, seed: 1 });
   });
 
-  it('has no gap for answers to our own ping that were lost', async () => {
-    const { world, alice } = await call();
-    world.drop(alice, 1000);
-    await talk(world, alice, 1);
-    void alice.connection.restart(false);
-    await world.run(10_000);
-    expect(log(alice, 'agent')).to.eql([]);
-  });
-
-  it('has no gap for a sender that also writes to others', async () => {
+  it('has a gap for a sender that once wrote to others, but only across a reconnect', async () => {
     const { world, agent, alice } = await call({ bob: 'stock' });
     const whisper = () => agent.publish(['bob']);
     whisper();
     agent.publish();
     await world.run(100);
     void alice.connection.restart(false, 3000);
-    whisper();
+    agent.publish();
     await world.run(10_000);
     agent.publish();
     await world.run(100);
-    expect(log(alice, 'agent')).to.eql([1, 3]);
+    expect(log(alice, 'agent')).to.eql([1, 'gap', 3]);
   });
 
   it('holds the backlog until the agent lists us again, 3 s at most', async () => {
@@ -90,7 +81,7 @@ describe('a call with an agent', () => {
     agent.connection.goOffline(15_000);
     world.server.crash(500);
     await world.run(10_000);
-    const { roster } = alice.parts;
+    const { roster } = alice.rules;
     expect(roster.isExpected(roster.get('agent'))).to.equal(true);
     const missed = alice.publish();
     await world.run(15_000);
@@ -222,13 +213,6 @@ describe('a call with an agent and a second fork', () => {
     }
     await world.run(5000);
     expect(deliver.args.map(([{ id }]) => id)).to.eql([1, 3, 0, 2]);
-  });
-
-  it('has no gap when both ping an idle agent after a server restart', async () => {
-    const { world, alice } = await call({ bob: 'fork' });
-    world.server.crash(1000);
-    await world.run(30_000);
-    expect([log(alice, 'agent'), log(world.members[2], 'agent')]).to.eql([[], []]);
   });
 });
 

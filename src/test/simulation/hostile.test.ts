@@ -25,7 +25,11 @@ const frames = fc.record(
     tags: fc.array(fc.nat(), { maxLength: 5 }),
     sids: fc.array(fc.constantFrom('PA_1', 'PA_2', 'PA_3', 'x'), { maxLength: 3 }),
     holes: fc.array(number, { maxLength: 5 }),
-    exact: fc.nat(1),
+    dropped: fc.array(number, { maxLength: 5 }),
+    waiting: fc.array(number, { maxLength: 5 }),
+    clock: number,
+    at: number,
+    deadline: number,
     round: fc.nat(3),
     isDirected: fc.boolean(),
     wait: fc.nat(300),
@@ -53,7 +57,7 @@ describe('a peer that sends nonsense', () => {
         let toOthers = 0;
         alice.connection.seat!.uplink.push = (packet) => {
           if (packet.destinations.includes('mallory')) toMallory.push(packet.id);
-          else if (packet.id === undefined) toOthers += 1;
+          else if (packet.id === undefined && !packet.destinations.length) toOthers += 1;
           push(packet);
         };
         alice.publish();
@@ -63,7 +67,7 @@ describe('a peer that sends nonsense', () => {
           if (frame.skip < 0) continue;
           from('mallory', alice, {
             ...frame,
-            to: isDirected ? alice.session['delivery'].epoch : 0,
+            to: isDirected ? alice.session.context.epoch : 0,
           });
           alice.publish(['bob']);
           bob.publish();
@@ -75,7 +79,7 @@ describe('a peer that sends nonsense', () => {
         expect(toMallory.filter((id) => id !== undefined)).to.eql([]);
         expect(toMallory.length).to.be.at.most(10 * attack.length + 10);
         expect(toOthers).to.be.at.most(5);
-        expect(alice.parts.inboxes['held'].total).to.equal(0);
+        expect(alice.rules.receiver.held.bytes).to.equal(0);
       }),
       { numRuns: 500, seed: 1 },
     );
@@ -88,19 +92,16 @@ describe('a peer that sends nonsense', () => {
         from(identity, alice, { kind: Kind.Data, epoch: 1, n }, 60_000);
     };
     flood('mallory');
-    expect(alice.parts.inboxes['held'].total).to.be.within(1, MAX_HELD_BYTES_PER_SENDER);
+    expect(alice.rules.receiver.held.bytes).to.be.within(1, MAX_HELD_BYTES_PER_SENDER);
     for (let i = 0; i < 10; i++) flood(`mallory${i}`);
-    expect(alice.parts.inboxes['held'].total).to.be.within(
-      MAX_HELD_BYTES_PER_SENDER,
-      MAX_HELD_BYTES,
-    );
+    expect(alice.rules.receiver.held.bytes).to.be.within(MAX_HELD_BYTES_PER_SENDER, MAX_HELD_BYTES);
   });
 
   it('cannot grow the table of peers past its bound', async () => {
     const { alice, from } = await room();
     for (let i = 0; i < 3 * MAX_ABSENT_PEERS; i++)
       from(`ghost${i}`, alice, { kind: Kind.Hello, epoch: 1, n: 1 });
-    expect(alice.parts.roster.all().length).to.equal(MAX_ABSENT_PEERS + 1);
+    expect(alice.rules.roster.all().length).to.equal(MAX_ABSENT_PEERS + 1);
   });
 
   it('cannot have the same messages repaired over and over', async () => {
@@ -112,7 +113,7 @@ describe('a peer that sends nonsense', () => {
       from('mallory', alice, {
         kind: Kind.Ask,
         epoch,
-        to: alice.session['delivery'].epoch,
+        to: alice.session.context.epoch,
         n: 0,
         until: 100,
       });

@@ -184,10 +184,10 @@ function checkFlushes(world: World, sender: Page) {
   }
 }
 
-function checkMemory({ session, parts, identity }: Page) {
+function checkMemory({ session, rules, identity }: Page) {
   const { queued, queuedBytes, retainedBytes } = session.stats();
-  const held = parts.inboxes['held'].total + session['intake']['gate'].bytes;
-  const calls = session['callPort'].live.size;
+  const held = rules.receiver.held.bytes + session['intake'].bytes + session['handover'].bytes;
+  const calls = session['calls'].live.size;
   assert.deepEqual(
     [queued, queuedBytes, retainedBytes, held, calls],
     [0, 0, 0, 0, 0],

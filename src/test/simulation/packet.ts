@@ -1,3 +1,4 @@
+import { Role } from '../../room/core/Message';
 import { type Frame, readFrame } from '../../room/core/wire/frame';
 import type { Ping } from '../../room/core/wire/ping';
 import { Reader, Writer } from '../../room/core/wire/protobuf';
@@ -30,7 +31,16 @@ export function seal(plain: Uint8Array) {
 
 export function packetOf(fields: Partial<Packet>): Packet {
   const flags = { isOnBehalf: false, isEncrypted: false, isAbort: false, needsName: false };
-  return { size: 50, destinations: [], sequence: 0, identity: '', sid: '', ...flags, ...fields };
+  return {
+    role: Role.Whole,
+    size: 50,
+    destinations: [],
+    sequence: 0,
+    identity: '',
+    sid: '',
+    ...flags,
+    ...fields,
+  };
 }
 
 export function parse(bytes: Uint8Array): Packet {
@@ -41,14 +51,17 @@ export function parse(bytes: Uint8Array): Packet {
   let ping: Ping | undefined;
   let sequence = 0;
   let isEncrypted = false;
-  let isAbort = false;
+  let streamId: string | undefined;
   for (const reader = new Reader(bytes); reader.more;) {
     const field = Math.floor(reader.varint() / 8);
     if (field === PacketField.Sequence) sequence = reader.varint();
     else if (field === PacketField.Destination) outer.push(reader.string());
+    else if (field === PacketField.Digest) reader.fixed32();
     else if (field === PacketField.Frame) frame = readFrame(reader.nested());
-    else if (field === PacketField.Trailer) isAbort = reader.nested().more;
-    else if (field === PacketField.User) {
+    else if (field === PacketField.Trailer) {
+      const trailer = reader.nested();
+      if (trailer.more && trailer.varint()) streamId = trailer.string();
+    } else if (field === PacketField.User) {
       for (const user = reader.nested(); user.more;) {
         if (Math.floor(user.varint() / 8) === UserField.Payload) id = user.nested().fixed32();
         else inner.push(user.string());
@@ -72,7 +85,9 @@ export function parse(bytes: Uint8Array): Packet {
     frame,
     ping,
     isEncrypted,
-    isAbort,
+    streamId,
+    role: streamId ? Role.Trailer : Role.Whole,
+    isAbort: !!streamId,
     needsName,
   });
 }

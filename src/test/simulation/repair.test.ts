@@ -46,7 +46,7 @@ describe('repair between forks', () => {
     expect(log(carol, 'alice')).to.eql([1]);
   });
 
-  it('costs third parties no control packet for messages directed to others', async () => {
+  it('costs third parties only their Ack a second, among messages directed to others', async () => {
     const exchange = async () => {
       alice.publish(['bob']);
       alice.publish();
@@ -55,7 +55,7 @@ describe('repair between forks', () => {
     await world.run(10_000);
     const before = world.server.control.sent;
     for (let i = 0; i < 100; i++) await exchange();
-    expect(world.server.control.sent).to.equal(before);
+    expect(world.server.control.sent - before).to.be.at.most(2 * 20);
     expect(log(carol, 'alice')).to.have.length(100);
   });
 
@@ -63,7 +63,7 @@ describe('repair between forks', () => {
     const others = Array.from({ length: 20 }, (_, i) => `guest${i}`);
     await missing(() => [...others, 'bob'].forEach((identity) => alice.publish([identity])));
     alice.publish();
-    const { history, numbering } = alice.parts;
+    const { history, numbering } = alice.rules;
     expect(frameSize(history.get(numbering.last)!.frame)).to.be.at.most(32);
     await world.run(500);
     expect(log(bob, 'alice')).to.eql([20, 21]);
@@ -248,7 +248,12 @@ describe('repair between forks', () => {
     const message = alice.publish(['bob']);
     void alice.drainAndLeave();
     await world.run(200);
-    alice.session.depart('bob', bob.connection.seat!.sid, Departure.Left);
+    alice.session.handle({
+      type: 'departed',
+      identity: 'bob',
+      sid: bob.connection.seat!.sid,
+      how: Departure.Left,
+    });
     await world.run(2100);
     expect(message.failures.map(({ identities }) => identities)).to.eql([['bob']]);
   });

@@ -37,11 +37,11 @@ for (const size of [30, 100, 300]) {
       [speaker, listener] = [room.pages[0], room.pages.at(-1)!];
     });
 
-    it('spends four control packets on any number of broadcasts', async () => {
+    it('spends four tips, and an Ack of each receiver, on any number of broadcasts', async () => {
       const packets = await room.cost(() => {
         for (let i = 0; i < 100; i++) speaker.publish();
       });
-      expect(packets).to.equal(4);
+      expect(packets).to.equal(4 + size - 1);
       expect(log(listener, 'p0')).to.have.length(100);
     });
 
@@ -64,7 +64,7 @@ for (const size of [30, 100, 300]) {
         void listener.connection.restart(false, 3000);
       });
       note("a listener's rejoin", packets);
-      expect(packets).to.be.at.most(10 * SPEAKERS + 3);
+      expect(packets - SPEAKERS * (size - 1), 'beside the Acks').to.be.at.most(10 * SPEAKERS + 3);
       expect(log(listener, 'p1')).to.have.length(2);
     });
 

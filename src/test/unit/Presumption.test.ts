@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Presumption } from '../../room/core/confirm/Presumption';
+import { Presumption } from '../../room/core/fallback/Presumption';
 
 /** Samples once a second, and returns the second at which packet 1 is presumed accepted. */
 function presumedAt(

@@ -130,10 +130,12 @@ describe('RTCEngine', () => {
 
   it('sends the queue in a new session, and reports only what was written', async () => {
     const { engine, publish, failures, join } = joinedRoom();
+    await time.pass(1000);
     await publish(1, { topic: 'chat' });
     engine.emit('restarting');
     await publish(2);
     expect(join().written).to.eql([[1, 2]]);
+    await time.pass(0);
     expect(failures).to.have.length(1);
     expect(failures[0]).to.deep.include({
       reasonName: 'Unconfirmed',
@@ -146,7 +148,7 @@ describe('RTCEngine', () => {
 
   it('changes sessions before the wire sequence would wrap', async () => {
     const { engine, channel, publish, reconnect } = joinedRoom();
-    engine.reliableData().session.delivery.parts.transmitter.restart(2 ** 32 - 2);
+    engine.reliableData().session.driver.rules.transmitter.restart(2 ** 32 - 2);
     await publish(1);
     void publish(2);
     await time.pass(1);
@@ -175,7 +177,7 @@ describe('RTCEngine', () => {
   });
 
   it('settles every send before the room says that it is disconnected', async () => {
-    const { room, engine, publish } = joinedRoom({ dataDelivery: { maxQueuedBytes: 20 } });
+    const { room, engine, publish } = joinedRoom({ dataDelivery: { maxQueuedBytes: 420 } });
     const order: string[] = [];
     room.on('dataDeliveryFailed', ({ reasonName }) => order.push(`reported ${reasonName}`));
     room.on('disconnected', () => order.push('disconnected'));

@@ -2,8 +2,8 @@ import { BinaryWriter, ScalarType, WireType, proto3 } from '@bufbuild/protobuf';
 import { DataPacket, EncryptedPacketPayload, UserPacket } from '@livekit/protocol';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { MAX_HOLES, MAX_SIDS, MAX_TAGS } from '../../room/core/limits';
-import { Kind, readFrame } from '../../room/core/wire/frame';
+import { MAX_RANGES } from '../../room/core/wire/Ranges';
+import { Kind, MAX_SIDS, MAX_TAGS, readFrame } from '../../room/core/wire/frame';
 import { hashMessageId } from '../../room/core/wire/messageId';
 import { PING_PREFIX, writePing, writePingAnswer } from '../../room/core/wire/ping';
 import { Reader } from '../../room/core/wire/protobuf';
@@ -40,10 +40,18 @@ const ReferenceFrame = proto3.makeMessageType<any>(
       ['round', UINT64],
       ['id', UINT64],
       ['part', UINT32],
+      ['dropped', UINT64, true],
+      ['waiting', UINT64, true],
+      ['clock', UINT64],
+      ['at', UINT64],
+      ['deadline', UINT64],
     ] as const
   ).map(([name, T, repeated], i) => ({ no: i + 1, name, kind: 'scalar' as const, T, repeated })),
 );
-const reference = (fields: object) => new ReferenceFrame({ version: 1, ...fields }).toBinary();
+const reference = (fields: any) => {
+  const exact = +[Kind.Ask, Kind.Ack].includes(fields.kind);
+  return new ReferenceFrame({ version: 1, exact, ...fields }).toBinary();
+};
 const decode = (bytes: Uint8Array) => readFrame(new Reader(bytes));
 
 const text = fc.oneof(
@@ -53,6 +61,7 @@ const text = fc.oneof(
 );
 const uint32 = fc.integer({ min: 1, max: 2 ** 32 - 1 });
 const count = fc.oneof(fc.integer({ min: 1, max: 300 }), fc.integer({ min: 1, max: 2 ** 52 }));
+const ranges = fc.array(count, { minLength: 1, maxLength: 2 * MAX_RANGES });
 const frames = fc
   .record(
     {
@@ -66,8 +75,12 @@ const frames = fc
       from: count,
       lost: count,
       until: count,
-      holes: fc.array(count, { minLength: 1, maxLength: 2 * MAX_HOLES }),
-      exact: uint32,
+      holes: ranges,
+      dropped: ranges,
+      waiting: ranges,
+      clock: count,
+      at: count,
+      deadline: count,
       round: count,
       id: count,
       part: uint32,
@@ -208,7 +221,7 @@ describe('the hand-written codec', () => {
     'a skip past the start': { skip: 5 },
     'a number past 2^53': { n: 2n ** 60n },
     'too many tags': { tags: new Array(MAX_TAGS + 1).fill(1) },
-    'too many holes': { holes: new Array(2 * MAX_HOLES + 1).fill(1) },
+    'too many holes': { holes: new Array(2 * MAX_RANGES + 1).fill(1) },
     'too many SIDs': { sids: new Array(MAX_SIDS + 1).fill('PA_a') },
     'an overlong SID': { sids: ['x'.repeat(65)] },
   })) {
@@ -228,11 +241,11 @@ describe('the hand-written codec', () => {
       });
     fc.assert(
       fc.property(fc.oneof(damaged, fc.uint8Array()), (bytes) => {
-        const { tags = [], holes = [], sids: _, ...numbers } = decode(bytes) ?? {};
+        const { sids: _, ...numbers } = decode(bytes) ?? {};
         expect(
-          [...Object.values(numbers), ...tags, ...holes].every((value) =>
-            Number.isSafeInteger(value),
-          ),
+          Object.values(numbers)
+            .flat()
+            .every((value) => Number.isSafeInteger(value)),
         ).to.equal(true);
       }),
       { ...RUNS, numRuns: 10_000 },

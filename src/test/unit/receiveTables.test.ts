@@ -1,28 +1,33 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import {
-  HANDLER_WAIT,
-  MAX_HOLES,
-  MAX_IDS,
-  MAX_IDS_PER_SENDER,
-  MAX_UNCLAIMED_BYTES,
-  REMEMBER_IDS,
-} from '../../room/core/limits';
-import { Repeats } from '../../room/core/receive/Repeats';
-import { Unclaimed } from '../../room/core/receive/Unclaimed';
-import { Holes } from '../../room/core/wire/Holes';
+import { Role } from '../../room/core/Message';
+import { MAX_IDS, MAX_IDS_PER_SENDER, REMEMBER_IDS } from '../../room/core/limits';
+import { MAX_RANGES, Ranges, touches } from '../../room/core/wire/Ranges';
 import { Part } from '../../room/core/wire/messageId';
+import { Repeats } from '../../room/session/Repeats';
 
-describe('Holes', () => {
+const ROLES = [Role.Whole, Role.Header, Role.Header, Role.Trailer];
+
+/** Offers a packet with an id, and says whether it was dropped as a repeat. */
+function offer(repeats: Repeats, identity: string, id: number, part: Part, more = {} as any) {
+  const { now = 0, isTaken = true, digest = 0 } = more;
+  const packet = { identity, role: ROLES[part], streamId: 's', digest, frame: { id, part } } as any;
+  if (repeats.isRepeat(packet, now)) return true;
+  repeats.note(packet, isTaken, now);
+  return false;
+}
+
+describe('Ranges', () => {
   it('never misses a lost number, and claims no other until it is full', () => {
     const ranges = fc.array(fc.tuple(fc.nat(400), fc.nat(3)), { maxLength: 100, size: 'max' });
     const property = fc.property(ranges, (all) => {
-      const holes = new Holes();
+      const holes = new Ranges();
       all.forEach(([after, length]) => holes.add(after, after + length));
-      expect(holes.toList().length).to.be.at.most(2 * MAX_HOLES);
+      expect(holes.list.length).to.be.at.most(2 * MAX_RANGES);
       for (let n = 1; n < 405; n++) {
         const isLost = all.some(([after, length]) => n > after && n <= after + length);
-        if (isLost || all.length <= MAX_HOLES) expect(holes.touches(n - 1, n)).to.equal(isLost);
+        if (isLost || all.length <= MAX_RANGES)
+          expect(touches(holes.list, n - 1, n)).to.equal(isLost);
       }
     });
     fc.assert(property, { seed: 1 });
@@ -32,7 +37,7 @@ describe('Holes', () => {
 describe('Repeats', () => {
   it('drops an id from the same identity only, until it is too old', () => {
     const repeats = new Repeats();
-    const take = (identity: string, now = 0) => repeats.isRepeat(identity, 1, Part.Whole, now);
+    const take = (identity: string, now = 0) => offer(repeats, identity, 1, Part.Whole, { now });
     expect([take('a'), take('b'), take('a', REMEMBER_IDS - 1), take('a', REMEMBER_IDS)]).to.eql([
       false,
       false,
@@ -43,60 +48,34 @@ describe('Repeats', () => {
 
   it('remembers a stream only once all of it has arrived', () => {
     const repeats = new Repeats();
-    const take = (part: Part) => repeats.isRepeat('a', 1, part, 0);
+    const take = (part: Part) => offer(repeats, 'a', 1, part);
     take(Part.First);
-    repeats.interrupt('a');
+    repeats.interrupt('a', 0);
     expect([Part.Further, Part.Last, Part.First, Part.Last].map(take)).not.to.include(true);
     expect([Part.First, Part.Further].map(take)).to.eql([true, true]);
+  });
+
+  it('remembers nothing that the app did not get, and takes other content for another message', () => {
+    const repeats = new Repeats();
+    const take = (more) => offer(repeats, 'a', 7, Part.Whole, more);
+    expect([{ isTaken: false }, {}, { digest: 1 }, {}].map(take)).to.eql([
+      false,
+      false,
+      false,
+      true,
+    ]);
   });
 
   it("keeps within its bounds, and one sender's flood costs no other its ids", () => {
     const repeats = new Repeats();
     const flood = (identity: string, count: number) => {
-      for (let id = 1; id <= count; id++) repeats.isRepeat(identity, id, Part.Whole, 0);
+      for (let id = 1; id <= count; id++) offer(repeats, identity, id, Part.Whole);
     };
     flood('a', 1);
     flood('mallory', 3 * MAX_IDS_PER_SENDER);
     expect(repeats['count']).to.equal(MAX_IDS_PER_SENDER + 1);
-    expect(repeats.isRepeat('a', 1, Part.Whole, 0)).to.equal(true);
+    expect(offer(repeats, 'a', 1, Part.Whole)).to.equal(true);
     for (let i = 0; i < 25; i++) flood(`guest${i}`, MAX_IDS_PER_SENDER);
     expect(repeats['count']).to.be.within(MAX_IDS / 2, MAX_IDS);
-  });
-});
-
-describe('Unclaimed', () => {
-  function waiting() {
-    const dropped: string[] = [];
-    const unclaimed = new Unclaimed<string>(({ id }) => dropped.push(id));
-    const open = (id: string, handler: string, now = 0, size = 10) => {
-      unclaimed.open(id, 'agent', handler, now);
-      unclaimed.add(id, `${id} header`, size);
-    };
-    return {
-      unclaimed,
-      dropped,
-      open,
-      claim: (handler: string) => unclaimed.claim(handler).flatMap(({ items }) => items),
-    };
-  }
-
-  it('gives a handler its own streams, in order, if they are not too old', () => {
-    const { unclaimed, open, claim } = waiting();
-    open('old', 'text');
-    open('a', 'text', 1);
-    open('other', 'file', 1);
-    open('b', 'text', 1);
-    unclaimed.add('a', 'a chunk', 10);
-    unclaimed.expire(HANDLER_WAIT);
-    expect(claim('text')).to.eql(['a header', 'a chunk', 'b header']);
-    expect(claim('text')).to.eql([]);
-  });
-
-  it('drops the largest stream when it is full', () => {
-    const { dropped, open, claim } = waiting();
-    open('file', 'file', 0, MAX_UNCLAIMED_BYTES - 500);
-    open('greeting', 'text');
-    expect(dropped).to.eql(['file']);
-    expect(claim('text')).to.eql(['greeting header']);
   });
 });

@@ -3,6 +3,7 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { Kind } from '../../room/core/wire/frame';
 import { PING_PREFIX } from '../../room/core/wire/ping';
+import { Reception } from '../../room/session/ports';
 import { type FakeChannel, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 /** The packets that a stock receiver acts on, by kind. A trailer with a reason is an abort. */
@@ -143,11 +144,13 @@ describe('incoming streams from a stock sender', () => {
     expect((await failure).reasonName).to.equal('AbnormalEnd');
   });
 
-  it('tell the session when they break, so that it does not confirm them', async () => {
+  it('take no more once they break, so that the rest is not confirmed', async () => {
     const { room, failure } = halfReceived();
     await time.pass(10);
-    const end = () => room.reliableData().ended('bob', false);
-    expect([end(), end()]).to.eql([true, false]);
+    const chunk = { packet: { value: {} }, streamId: 's', encryptionType: 0 } as any;
+    expect(room.reliableData().reception(chunk)).to.equal(Reception.Now);
+    room.reliableData().tell({ type: 'ended', identity: 'bob', hasDeparted: false });
+    expect(room.reliableData().reception(chunk)).to.equal(Reception.Never);
     await failure;
   });
 

@@ -1,126 +1,124 @@
 import type { Context } from '../Context';
-import { FLUSH_FORK_WAIT, MAX_CONFIRMATION_WAIT } from '../limits';
-import { PerPeer, canConfirm } from '../peers/Peer';
+import type { DataFlushResult, Flush } from '../events';
+import type { Peer } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
-import type { Announcer } from '../repair/Announcer';
 import type { Numbering } from '../send/Numbering';
 import type { SendQueue } from '../send/SendQueue';
-import type { Acceptance } from './Acceptance';
-import { type Acks, type Verdict, type Witness, witness } from './Acks';
-import type { Doubts } from './Doubts';
+import type { Prover } from './Prover';
+import type { Reports } from './Reports';
+import { Verdict, type Watch, type Watches } from './Watches';
 
-export interface DataFlushResult {
-  /** The addressees that confirmed having everything. Only forks can. */
-  confirmed: string[];
-  unconfirmed: string[];
-}
+/** How long a flush waits for a fork that makes no progress before listing it as unconfirmed. */
+const FORK_WAIT = 10_000;
 
-export interface FlushRequest {
-  /** Waits for the queue and for forks, but leaves it to the caller to get the server's word. */
-  readonly isDrain: boolean;
-  done(result: DataFlushResult): void;
-}
-
-interface Addressee extends Witness {
-  /** The numbers in question: those above `after`, up to `last`. */
-  readonly after: number;
-  readonly last: number;
-  /** Whether any of them went without a frame, so that no fork can vouch for it. */
-  readonly isBare: boolean;
-}
-
-interface Written {
+interface FlushWatch extends Watch {
+  /** The last packet that it covers. */
   readonly n: number;
-  readonly at: number;
-  readonly addressees: Addressee[];
-  readonly willBeAcked: boolean;
+  readonly result: DataFlushResult;
+  /** What it tells the app about each peer, so that the next flush can begin after that. */
+  readonly told: Map<Peer, Peer['flushed']>;
+  isAccepted: boolean;
 }
 
-/** Waits until the server has all that was published so far, and asks the addressees too. */
+/** Waits until the server has all that was published so far, and watches it at every addressee. */
 export class Flushes {
-  /** With the last message that each waits for, and once that has left the queue, what follows. */
-  private readonly pending = new Map<FlushRequest, { order: number; written?: Written }>();
+  /** In the order of their calls: first with the last message that each waits to see written. */
+  private readonly queued = new Map<Flush, number>();
 
-  /** A flush has given its verdict on everything up to here. */
-  private readonly flushed = new PerPeer(() => ({ n: 0 }));
+  private readonly watched = new Map<Flush, FlushWatch>();
+
+  /** Those of `watched` that wait for the server's word. */
+  private readonly unaccepted = new Map<Flush, FlushWatch>();
 
   constructor(
     private readonly context: Context,
-    private readonly queue: Pick<SendQueue, 'holds' | 'lastOrder'>,
-    private readonly numbering: Pick<Numbering, 'last' | 'lastAddressed' | 'framed' | 'bare'>,
-    private readonly roster: Pick<Roster, 'all' | 'isExpected'>,
-    private readonly acks: Pick<Acks, 'hasRead' | 'advancedAt'>,
-    private readonly acceptance: Pick<Acceptance, 'covers'>,
-    private readonly announcer: Pick<Announcer, 'probe' | 'introducedAt'>,
-    private readonly doubts: Pick<Doubts, 'messages'>,
+    private readonly roster: Roster,
+    private readonly queue: SendQueue,
+    private readonly numbering: Numbering,
+    private readonly prover: Prover,
+    private readonly watches: Watches,
+    private readonly reports: Reports,
   ) {}
 
-  get isEmpty(): boolean {
-    return !this.pending.size;
+  get waitsForQueue(): boolean {
+    return this.queued.size > 0;
   }
 
-  add(request: FlushRequest): void {
-    this.pending.set(request, { order: this.queue.lastOrder });
+  add(flush: Flush): void {
+    this.queued.set(flush, this.queue.lastOrder);
   }
 
-  cancel(request: FlushRequest): void {
-    this.pending.delete(request);
+  cancel(flush: Flush): void {
+    this.watched.get(flush)?.pending.forEach((witness) => this.watches.withdraw(witness));
+    for (const table of [this.queued, this.watched, this.unaccepted]) table.delete(flush);
   }
 
-  review(): void {
-    for (const [request, flush] of this.pending) {
-      if (this.queue.holds(flush.order)) break;
-      const { n, at, addressees, willBeAcked } = (flush.written ??= this.begin());
-      const isAccepted = request.isDrain || this.acceptance.covers(n, willBeAcked ? at : -Infinity);
-      const verdicts = addressees.map((addressee) => this.verdict(addressee, at, request));
-      if (!isAccepted || verdicts.includes(undefined)) continue;
-      if (this.doubts.messages().some(({ order }) => order <= flush.order)) continue;
-
-      const result: DataFlushResult = { confirmed: [], unconfirmed: [] };
-      addressees.forEach(({ peer, last }, i) => {
-        this.flushed.of(peer).n = last;
-        (verdicts[i] ? result.confirmed : result.unconfirmed).push(peer.identity);
-      });
-      this.pending.delete(request);
-      request.done(result);
+  tick(): void {
+    for (const [flush, order] of this.queued) {
+      if (this.queue.holds(order)) break;
+      this.queued.delete(flush);
+      this.begin(flush);
+    }
+    for (const [flush, watch] of this.unaccepted) {
+      const [doubt] = this.reports.doubts;
+      if (doubt && doubt.frame.n <= watch.n) break;
+      if (watch.n > this.prover.settled) break;
+      this.unaccepted.delete(flush);
+      watch.isAccepted = true;
+      watch.answered();
     }
   }
 
-  private begin(): Written {
-    const { numbering, roster } = this;
-    const { framed, bare } = numbering;
-    const addressees: Addressee[] = [];
-    for (const peer of roster.all()) {
-      const last = numbering.lastAddressed(peer);
-      const flushed = this.flushed.of(peer).n;
-      const after = Math.max(peer.since, flushed);
-      // One that is gone is still named once for what was directed to it.
-      const lastDirected = Math.max(framed.directedTo(peer), bare.directedTo(peer));
-      if (roster.isExpected(peer) ? last > peer.since : lastDirected > flushed) {
-        const isBare = bare.for(peer) > after || bare.for(peer) === last;
-        addressees.push({ ...witness(peer), after, last, isBare });
-      }
+  private begin(flush: Flush): void {
+    const { isDrain } = flush;
+    const watch: FlushWatch = {
+      n: this.numbering.last,
+      result: { confirmed: [], unconfirmed: [] },
+      told: new Map(),
+      isAccepted: isDrain,
+      pending: new Map(),
+      patience: FORK_WAIT,
+      probeAfter: 0,
+      isUrgent: true,
+      isDrain,
+      isHasty: isDrain,
+      judged: ({ peer, after, last }, verdict) => {
+        watch.result[verdict === Verdict.Has ? 'confirmed' : 'unconfirmed'].push(peer.identity);
+        // A fork that has not spoken yet is asked about these numbers again.
+        if (!peer.canConfirm || peer.ack.taken >= last) watch.told.set(peer, { after, last });
+      },
+      answered: () => watch.isAccepted && !watch.pending.size && this.finish(flush, watch),
+    };
+    this.watched.set(flush, watch);
+    if (!isDrain) {
+      this.unaccepted.set(flush, watch);
+      this.prover.await(watch.n, true);
     }
-    // A fork's Ack proves that the server had it too, and costs the server less than a barrier.
-    const willBeAcked = addressees.some(
-      ({ peer, last, isBare }) => canConfirm(peer) && !isBare && last === numbering.last,
-    );
-    return { n: numbering.last, at: this.context.now(), addressees, willBeAcked };
+    for (const peer of this.roster.all()) if (!(isDrain && peer.hasLeft)) this.ask(watch, peer);
+    watch.answered();
   }
 
-  private verdict(addressee: Addressee, at: number, { isDrain }: FlushRequest): Verdict {
-    const { context, announcer, acks } = this;
-    const { peer, since, after, last, isBare } = addressee;
-    if (!context.speaks || isBare || last <= since || (isDrain && peer.hasLeft)) return false;
-    const verdict = acks.hasRead(
-      addressee,
-      after,
-      last,
-      isDrain ? -Infinity : announcer.introducedAt,
+  private ask(watch: Watch, peer: Peer): void {
+    const { numbering, watches } = this;
+    const { flushed, since, directed, directedBare } = peer;
+    const last = numbering.lastFor(peer);
+    // One that is gone is still named once for what was directed to it.
+    const isNamed = Math.max(directed, directedBare) > flushed.last;
+    // What was directed to the page before this one counts until it has been reported.
+    const start = Math.min(since, watches.firstOpen(peer));
+    if (!(this.roster.isExpected(peer) ? last > start : isNamed)) return;
+    // With nothing new for the peer, the last verdict stands.
+    const after = Math.min(
+      last - 1,
+      Math.max(start, last > flushed.last ? flushed.last : flushed.after),
     );
-    if (verdict !== undefined) return verdict;
-    announcer.probe(peer, last, true);
-    const renewed = Math.max(at, acks.advancedAt(peer)) + FLUSH_FORK_WAIT;
-    return context.due(Math.min(renewed, at + MAX_CONFIRMATION_WAIT)) ? false : undefined;
+    const isBare = numbering.lastBare(peer) > after;
+    watches.ask({ watch, peer, after, last, isBare, since: this.context.now, isOwed: false });
+  }
+
+  private finish(flush: Flush, { result, told }: FlushWatch): void {
+    if (!this.watched.delete(flush)) return;
+    told.forEach((range, peer) => range.last > peer.flushed.last && (peer.flushed = range));
+    flush.done(result);
   }
 }

@@ -3,128 +3,78 @@ import { trim } from '../bounded';
 import {
   GRACE_AFTER_LEAVE,
   GRACE_AFTER_LOSS,
-  GRACE_FOR_LATE_DATA,
   MAX_ABSENT_PEERS,
-  MAX_SIDS,
   REMEMBER_ABSENT,
   ROSTER_WAIT,
   SENDER_WAIT,
 } from '../limits';
-import { Departure, type Peer, type PeerInfo, canConfirm } from './Peer';
-import type { RoundTrips } from './RoundTrips';
+import { MAX_SIDS } from '../wire/frame';
+import { Departure, NO_ACK, Peer, type PeerInfo } from './Peer';
 
-class Entry implements Peer {
-  present = false;
-
-  hasLeft = false;
-
-  active = false;
-
-  mute = false;
-
-  agent = false;
-
-  epoch = 0;
-
-  introducedBy = 0;
-
-  floor: number | undefined = undefined;
-
-  announcedSid = '';
-
-  /** The SID on its latest packet. Data and announcements race, so the two can differ. */
-  heardSid = '';
-
-  /** The number of its latest Hello. */
-  hello = 0;
-
-  /** Whether it has sent us messages, so that it answers our Hello. */
-  hasSent = false;
-
-  /** Whether we have probed it since we last heard it. */
-  isProbed = false;
-
-  /** How long it may stay unsettled before it counts as gone. */
-  grace = GRACE_AFTER_LOSS;
-
-  /** By SID, oldest first: the last message for this identity before we saw that SID. */
-  readonly floors = new Map<string, number>();
-
-  constructor(
-    readonly identity: string,
-    readonly key: number,
-    public since: number,
-  ) {}
-}
+/** How long data may trail the news that its sender left. */
+const GRACE_FOR_LATE_DATA = 1000;
+/** At least this long after we greet the room, a silent peer may still turn out to be a fork. */
+export const INTRODUCTION_TIME = 500;
 
 export interface RosterPort {
-  /** The last packet that was addressed to the peer, or with none, to everyone. */
-  lastAddressed(peer?: Peer): number;
-  /** What it left unfinished stays so, though it is still here. */
-  interrupted(peer: Peer): void;
+  /** The last packet for the peer that was not meant for a SID that joined at this time, or now. */
+  floorAt(peer: Peer, joinedAt?: number): number;
   /** Nothing more will come from the page that we knew under this identity. */
   ended(peer: Peer): void;
-  /** A fork that we awaited is back under this SID, and the server has yet to say so. */
-  returned(peer: Peer, sid: string): void;
-  /** The server says that a stock peer has gone. */
-  stockLeft(peer: Peer): void;
   forgotten(peer: Peer): void;
 }
 
 /** Who is in the room, who may come back, and from which message on each may be repaired. */
 export class Roster {
-  private readonly entries = new Map<string, Entry>();
+  private readonly peers = new Map<string, Peer>();
 
   /** The identity behind each announced SID. */
   private readonly owners = new Map<string, string>();
 
   /** When to forget each peer that the server does not list, soonest first. */
-  private readonly absent = new Map<Entry, number>();
+  private readonly absent = new Map<Peer, number>();
 
   /** When each unsettled peer counts as gone. */
-  private readonly graces = new Map<Entry, number>();
+  private readonly graces = new Map<Peer, number>();
 
   /** Unset when it may have changed. */
   private allConfirm?: boolean;
 
   constructor(
     private readonly context: Context,
-    private readonly roundTrips: Pick<RoundTrips, 'patience'>,
     private readonly port: RosterPort,
   ) {}
 
+  /** How many the server lists. */
+  get size(): number {
+    return this.owners.size;
+  }
+
   /** Whether every peer that we expect can confirm messages. */
   get canAllConfirm(): boolean {
-    return (this.allConfirm ??= this.expected().every(canConfirm));
+    return (this.allConfirm ??= this.expected().every((peer) => peer.canConfirm));
   }
 
   all(): Peer[] {
-    return [...this.entries.values()];
+    return [...this.peers.values()];
   }
 
   find(identity: string): Peer | undefined {
-    return this.entries.get(identity);
+    return this.peers.get(identity);
   }
 
   get(identity: string): Peer {
-    return this.entry(identity);
+    let peer = this.peers.get(identity);
+    if (!peer) {
+      this.peers.set(identity, (peer = new Peer(identity, this.context.host.random(), 0)));
+      peer.since = this.port.floorAt(peer);
+      this.remember(peer);
+    }
+    return peer;
   }
 
   ownerOf(sid: string): string | undefined {
     return this.owners.get(sid);
-  }
-
-  knows(identity: string, sid: string): boolean {
-    return !!this.entries.get(identity)?.floors.has(sid);
-  }
-
-  /** Whether a message written now is meant to reach this peer. */
-  isExpected(peer: Peer): boolean {
-    return peer.present || this.graces.has(peer as Entry);
-  }
-
-  expected(): Peer[] {
-    return this.all().filter((peer) => this.isExpected(peer));
   }
 
   /** An agent can put another's identity on a packet, but not another's SID. */
@@ -132,28 +82,35 @@ export class Roster {
     return !!identity && !!sid && (this.owners.get(sid) ?? identity) === identity;
   }
 
-  /** Where the peer's entitlement begins. One that cannot speak never names its earlier SIDs. */
-  floorOf(peer: Peer): number | undefined {
-    const { epoch, floor, floors, announcedSid } = peer as Entry;
-    return epoch ? floor : floors.get(announcedSid);
+  /** Whether a message written now is meant to reach this peer. */
+  isExpected(peer: Peer): boolean {
+    return peer.present || this.graces.has(peer);
+  }
+
+  expected(): Peer[] {
+    return this.all().filter((peer) => this.isExpected(peer));
   }
 
   /** Returns whether this is the first that we see of the SID. */
-  announce({ identity, sid, active, mute, agent }: PeerInfo): boolean {
-    const peer = this.entry(identity);
-    const isNew = this.sight(peer, sid);
+  announce({ identity, sid, active, mute, agent, joinedAt }: PeerInfo): boolean {
+    const peer = this.get(identity);
+    const isNew = this.sight(peer, sid, joinedAt);
+    // An agent that we never had was dispatched in place of those that have not come back.
+    if (agent && !peer.agent) {
+      for (const other of this.graces.keys()) if (other.agent && other.isAway) this.end(other);
+    }
     this.owners.delete(peer.announcedSid);
     this.owners.set(sid, identity);
     this.absent.delete(peer);
     if ((isNew && !peer.epoch) || (mute && !peer.mute)) this.interrupt(peer);
-    if (active) peer.introducedBy = Math.min(peer.introducedBy, this.context.now());
+    if (active) peer.introducedBy = Math.min(peer.introducedBy, this.context.now);
     Object.assign(peer, { present: true, hasLeft: false, announcedSid: sid, active, mute, agent });
     this.review(peer, isNew);
     return isNew;
   }
 
   depart(identity: string, sid: string, how: Departure): void {
-    const peer = this.entry(identity);
+    const peer = this.get(identity);
     const sids = [...peer.floors.keys()];
     const position = sids.indexOf(sid);
     const isBack = position >= 0 && sids.indexOf(peer.heardSid) > position;
@@ -164,13 +121,12 @@ export class Roster {
     // Late news of an old SID says nothing about the one that replaced it.
     if (position >= 0 && sids.indexOf(peer.announcedSid) > position) return;
 
-    if (peer.present && !peer.epoch) this.port.stockLeft(peer);
     this.markAbsent(peer);
     peer.hasLeft = how === Departure.Left && !isBack;
     if (isBack) {
       peer.active = true;
       this.review(peer, true);
-      if (peer.epoch) this.port.returned(peer, peer.heardSid);
+      if (peer.epoch) this.context.emit({ type: 'returned', identity, sid: peer.heardSid });
     } else if (peer.epoch && how !== Departure.Removed) {
       peer.grace = how === Departure.Left ? GRACE_AFTER_LEAVE : GRACE_AFTER_LOSS;
       this.review(peer, true);
@@ -182,7 +138,7 @@ export class Roster {
   /** Marks as absent, and returns, the peers that we expected and the list of our join lacks. */
   missFrom(infos: PeerInfo[], isNewRoom: boolean): Peer[] {
     const listed = new Set(infos.map((info) => info.identity));
-    const missing = this.expected().filter((peer) => !listed.has(peer.identity)) as Entry[];
+    const missing = this.expected().filter((peer) => !listed.has(peer.identity));
     for (const peer of missing) {
       this.markAbsent(peer);
       // An agent's backoff may bring it back long after us, and a call ends when it is dropped.
@@ -194,21 +150,12 @@ export class Roster {
 
   /** Notes a packet from a peer. `epoch` is 0 if it had no frame. */
   hear(identity: string, sid: string, epoch: number): Peer {
-    const peer = this.entry(identity);
+    const peer = this.get(identity);
     const isOtherSid = sid !== peer.heardSid;
     const isOtherPage = epoch ? epoch !== peer.epoch : isOtherSid;
     const isNew = isOtherSid && this.sight(peer, sid);
-    if (isOtherPage) {
-      if (peer.epoch) {
-        this.end(peer);
-        peer.since = peer.floors.get(sid) ?? peer.since;
-      } else if (isOtherSid) {
-        this.interrupt(peer);
-      }
-      peer.epoch = epoch;
-    } else if (isNew && !peer.present) {
-      this.port.returned(peer, sid);
-    }
+    if (isOtherPage) this.turnPage(peer, sid, epoch);
+    else if (isNew && !peer.present) this.context.emit({ type: 'returned', identity, sid });
     if (isOtherSid) {
       // Its announcement may be 3 s away, and the queue may be waiting for it.
       peer.active = true;
@@ -224,30 +171,19 @@ export class Roster {
     return peer;
   }
 
-  /** Notes a Hello. Returns the number of the one before, which is 0 for a stranger. */
-  hearHello(peer: Peer, n: number): number {
-    const { hello } = peer as Entry;
-    (peer as Entry).hello = Math.max(hello, n);
-    return hello;
-  }
-
-  hearMessage(peer: Peer): void {
-    (peer as Entry).hasSent = true;
-  }
-
   hearBye(peer: Peer): void {
-    (peer as Entry).floors.clear();
-    this.end(peer as Entry);
+    peer.floors.clear();
+    peer.hasSaidBye = true;
+    this.end(peer);
   }
 
   probed(peer: Peer): void {
-    (peer as Entry).isProbed = true;
-    if (peer.present) this.review(peer as Entry, false);
+    peer.isProbed = true;
+    if (peer.present) this.review(peer, false);
   }
 
   /** Extends a fork's entitlement over the earlier SIDs that it names and that we saw. */
-  entitle({ identity }: Peer, earlierSids: string[] = []): void {
-    const peer = this.entry(identity);
+  entitle(peer: Peer, earlierSids: string[] = []): void {
     this.sight(peer, peer.heardSid);
     peer.floor = Math.min(
       peer.floor ?? Infinity,
@@ -259,12 +195,18 @@ export class Roster {
 
   /** We may have missed packets, and only forks can make up for that. */
   interruptStockPeers(): void {
-    this.entries.forEach((peer) => peer.epoch || this.interrupt(peer));
+    this.peers.forEach((peer) => peer.epoch || this.interrupt(peer));
   }
 
-  /** Time that we spent offline is not held against anyone. */
-  restartGraces(): void {
+  /** Our link is open, after being closed since `closedAt`. That time is not held against anyone. */
+  reopened(closedAt: number): void {
+    const { context } = this;
     this.graces.forEach((_, peer) => this.review(peer, true));
+    for (const peer of this.peers.values()) {
+      peer.question = undefined;
+      if (peer.introducedBy + INTRODUCTION_TIME + context.patience(0) > closedAt)
+        peer.introducedBy = Math.max(peer.introducedBy, context.now);
+    }
   }
 
   tick(): void {
@@ -275,42 +217,43 @@ export class Roster {
     }
   }
 
-  private entry(identity: string): Entry {
-    let peer = this.entries.get(identity);
-    if (!peer) {
-      peer = new Entry(identity, this.context.random(), this.port.lastAddressed());
-      this.entries.set(identity, peer);
-      this.remember(peer);
+  private turnPage(peer: Peer, sid: string, epoch: number): void {
+    if (peer.epoch) {
+      this.end(peer);
+      peer.since = peer.floors.get(sid) ?? peer.since;
+    } else if (sid !== peer.heardSid) {
+      this.interrupt(peer);
     }
-    return peer;
+    if (epoch !== peer.ack.epoch) peer.ack = NO_ACK;
+    Object.assign(peer, { epoch, wasFork: !!epoch, hasSaidBye: false });
   }
 
-  private end(peer: Entry): void {
+  private end(peer: Peer): void {
+    const { identity, present } = peer;
     this.allConfirm = undefined;
-    this.graces.delete(peer);
-    Object.assign(peer, {
-      epoch: 0,
-      hello: 0,
-      hasSent: false,
-      floor: undefined,
-      grace: GRACE_FOR_LATE_DATA,
-    });
     this.port.ended(peer);
+    this.graces.delete(peer);
+    Object.assign(peer, { epoch: 0, hello: 0, hasSent: false, floor: undefined, clock: undefined });
+    peer.grace = GRACE_FOR_LATE_DATA;
+    this.context.emit({ type: 'ended', identity, hasDeparted: !present });
+    this.context.alarm();
   }
 
-  private interrupt(peer: Entry): void {
-    if (peer.heardSid) this.port.interrupted(peer);
+  /** What it left unfinished stays so, though it is still here. */
+  private interrupt({ identity, heardSid }: Peer): void {
+    if (heardSid) this.context.emit({ type: 'ended', identity, hasDeparted: false });
   }
 
-  private sight(peer: Entry, sid: string): boolean {
+  private sight(peer: Peer, sid: string, joinedAt?: number): boolean {
     if (peer.floors.has(sid)) return false;
-    // Messages directed to an identity before we saw it are history too.
-    const floor = this.port.lastAddressed(peer);
+    const floor = this.port.floorAt(peer, joinedAt);
     trim(peer.floors.set(sid, floor), MAX_SIDS);
     // Without a departure, a new SID may be the same page, which still wants the earlier ones.
-    if (!this.isExpected(peer)) peer.since = floor;
+    const isStranger = !this.isExpected(peer);
+    if (isStranger) peer.since = floor;
+    if (isStranger || peer.wasFork) peer.introducedBy = this.context.now + SENDER_WAIT;
+    peer.hasSaidBye &&= sid === peer.heardSid;
     peer.grace = GRACE_AFTER_LOSS;
-    peer.introducedBy = this.context.now() + SENDER_WAIT;
     return true;
   }
 
@@ -318,38 +261,38 @@ export class Roster {
    * A peer is settled when it is listed, unless it was a fork and the listed SID is silent
    * although it has reason to speak: then another page may hold its identity.
    */
-  private review(peer: Entry, restart: boolean): void {
+  private review(peer: Peer, restart: boolean): void {
     this.allConfirm = undefined;
     const owesWord = peer.epoch && (peer.hasSent || peer.isProbed);
     if (peer.present && (!owesWord || peer.announcedSid === peer.heardSid)) {
       this.graces.delete(peer);
     } else if (restart || !this.graces.has(peer)) {
-      const until = this.context.now() + peer.grace + this.roundTrips.patience(0, peer);
+      const until = this.context.now + peer.grace + this.context.patience(0, peer);
       this.graces.set(peer, until);
       this.context.alarm(until);
     }
   }
 
-  private markAbsent(peer: Entry): void {
+  private markAbsent(peer: Peer): void {
     peer.present = peer.active = false;
     this.owners.delete(peer.announcedSid);
     this.remember(peer);
   }
 
   /** Outlasts any repair, or a returning fork's messages would be delivered a second time. */
-  private remember(peer: Entry): void {
+  private remember(peer: Peer): void {
     const { context } = this;
-    const until = context.now() + Math.max(REMEMBER_ABSENT, 2 * context.config.maxAge);
+    const until = context.now + Math.max(REMEMBER_ABSENT, 2 * context.config.maxAge);
     this.absent.delete(peer);
     this.absent.set(peer, until);
     context.alarm(until);
     if (this.absent.size > MAX_ABSENT_PEERS) this.forget(this.absent.keys().next().value!);
   }
 
-  private forget(peer: Entry): void {
+  private forget(peer: Peer): void {
     if (this.graces.has(peer)) this.end(peer);
     this.absent.delete(peer);
-    this.entries.delete(peer.identity);
+    this.peers.delete(peer.identity);
     this.port.forgotten(peer);
   }
 }

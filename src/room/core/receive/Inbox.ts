@@ -1,15 +1,19 @@
 import type { Context } from '../Context';
 import { Fifo } from '../Fifo';
+import type { Arrival } from '../events';
 import { MAX_HELD_BYTES, MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../limits';
 import type { Peer } from '../peers/Peer';
-import type { Replies } from '../repair/Replies';
+import type { Controls } from '../send/Controls';
 import { type Frame, Kind, predecessor } from '../wire/frame';
-import type { Arrival, Recipient } from './Arrival';
+import type { Receipts } from './Receipts';
 
-/** Memory that all the inboxes of a room share. */
-export interface HeldBytes {
-  total: number;
-}
+/** At least this long without progress before an Ask is repeated. It doubles, up to 16 times. */
+const ASK_RETRY = 250;
+const MAX_ASK_BACKOFF = 16;
+/** At least this long without progress before a hole is a gap. */
+const MIN_REPAIR_WAIT = 3000;
+/** A request that was held up for at least this long may have been given up since. */
+const STALE_AFTER = 1000;
 
 /** What it means that some numbers are passed over. */
 const enum Skip {
@@ -20,87 +24,114 @@ const enum Skip {
   Gap,
 }
 
-/** Puts one fork's packets in order, has what is missing asked for, and reports what stays missing. */
-export class Inbox<P extends Arrival> {
-  /** Everything up to here was delivered, not meant for us, or given up on. */
+interface Ask {
+  /** Where we stood when it was sent, and where the batch that answers it ends. */
+  readonly have: number;
+  batchEnd: number;
+  readonly backoff: number;
+  /** When it was sent or the repair last advanced. */
+  quietSince: number;
+}
+
+/** Puts one fork's packets in order, asks for what is missing, and reports what stays missing. */
+export class Inbox {
+  /** Everything up to here was passed on, not meant for us, or given up on. */
   private have = 0;
 
   /** The last number known to be missing. */
   private missing = 0;
 
   /** Whether we know where our part of the numbers starts. Until then, a hole may be history. */
-  private anchored = false;
+  private isAnchored = false;
 
-  /** Whether we were offline and the sender has not shown since where its numbers end. */
-  private unsure = false;
+  /** Whether the sender has shown where its numbers end, since its last message and our last reconnect. */
+  private isTipped = true;
 
   private key = 0;
 
   /** Packets past a hole, in ascending order. */
-  private readonly held = new Fifo<P>();
+  private readonly held = new Fifo<Arrival>();
 
   private heldBytes = 0;
 
+  private ask?: Ask;
+
+  /** The last batch that is known to be past, whatever of it arrived. */
+  private round = 0;
+
+  private advancedAt = 0;
+
+  /** When we last heard the sender, and when a silence of its last ended. */
+  private heardAt = -Infinity;
+
+  private wokeAt = 0;
+
   constructor(
     private readonly context: Context,
+    private readonly controls: Controls,
     private readonly peer: Peer,
     readonly epoch: number,
-    private readonly replies: Replies,
-    private readonly recipient: Recipient<P>,
-    private readonly shared: HeldBytes,
+    readonly receipts: Receipts,
+    /** The memory that all the inboxes hold. */
+    private readonly shared: { bytes: number },
   ) {}
 
-  get isWaiting(): boolean {
-    return this.replies.isAsking;
+  get isBusy(): boolean {
+    return !!this.ask || this.receipts.ackAt < Infinity;
   }
 
-  receive(packet: P, frame: Frame): void {
-    this.unsure = false;
+  receive(packet: Arrival, frame: Frame): void {
+    const { have } = this;
+    const { now } = this.context;
+    if (!this.ask && now > this.heardAt + STALE_AFTER) this.wokeAt = now;
+    this.heardAt = now;
     if (frame.kind <= Kind.Mark) this.receiveNumbered(packet, frame);
     else this.receiveTip(frame);
-    this.proceed();
+    this.proceed(this.have > have);
   }
 
   /** Asks again at once, because the sender has just reconnected. */
   retry(): void {
-    this.replies.askAgain();
+    if (this.ask) this.sendAsk(1);
   }
 
   /** As `retry()`, and the time that we spent offline is not held against the sender. */
   reconnected(): void {
-    this.unsure = this.peer.epoch === this.epoch && this.have > 0;
-    this.replies.stopAsking();
-    this.proceed();
+    if (this.peer.epoch === this.epoch && this.have > 0) this.isTipped = false;
+    this.ask = undefined;
+    this.proceed(false);
   }
 
   /** Stops waiting: reports the holes and delivers what lies between them. */
   giveUp(): void {
     // With nothing but a tip to go by, a newcomer has no reason to think it missed anything.
-    const isGap = this.anchored || this.held.length > 0;
+    const isGap = this.isAnchored || this.held.length > 0;
     // If it can ask, it stays where it is, in case the sender comes back.
     if (!isGap && this.context.speaks) this.missing = this.have;
     this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
-    this.anchored ||= this.have > 0;
-    this.replies.stopAsking();
+    this.isAnchored ||= this.have > 0;
+    this.ask = undefined;
   }
 
-  /** The sender is gone. If it went while we were away, its last messages went with it. */
+  /** The sender is gone. Unless it said where its numbers end, its last messages may have gone with it. */
   end(): void {
-    if (this.unsure && this.have >= this.missing) this.recipient.gap(this.peer.identity, undefined);
-    this.unsure = false;
+    const { identity, mute } = this.peer;
+    if (!this.isTipped && !mute && this.have >= this.missing)
+      this.context.emit({ type: 'gap', identity });
+    this.isTipped = true;
     this.giveUp();
   }
 
-  /** Returns a way to take back our word for the last packet so far, and so for any stream that spans it. */
-  disowner(): () => void {
-    const { have } = this;
-    return () => this.replies.lose(Math.max(0, have - 1), have);
-  }
-
   tick(): void {
-    if (this.replies.isInVain()) {
+    const { ask, context, receipts } = this;
+    if (context.due(receipts.ackAt)) receipts.send();
+    if (!ask) return;
+    const patience = 2 * context.patience(0, this.peer);
+    if (context.due(this.advancedAt + Math.max(MIN_REPAIR_WAIT, patience, context.config.maxAge))) {
       this.giveUp();
-      this.proceed();
+      this.proceed(false);
+    } else if (context.due(this.retryAt(ask))) {
+      this.sendAsk(Math.min(MAX_ASK_BACKOFF, 2 * ask.backoff));
     }
   }
 
@@ -109,30 +140,30 @@ export class Inbox<P extends Arrival> {
   }
 
   private get unlessHistory(): Skip {
-    return this.anchored ? Skip.Gap : Skip.History;
+    return this.isAnchored ? Skip.Gap : Skip.History;
   }
 
-  private receiveNumbered(packet: P, frame: Frame): void {
+  private receiveNumbered(packet: Arrival, frame: Frame): void {
     if (frame.n <= this.have) {
       if (frame.kind === Kind.Data) this.context.counters.duplicatesDropped += 1;
       return;
     }
+    // A repair says nothing new about where the numbers end.
+    this.isTipped &&= !!frame.to;
     const previous = this.previous(frame);
     if (!this.context.speaks) this.skip(previous, this.unlessHistory, frame.n - (frame.run ?? 0));
-    if (previous <= this.have) {
-      this.anchored = true;
-      this.deliver(packet, frame);
-      this.deliverHeld();
-      return;
-    }
     const { lastHeld } = this;
     const size = packet.size + PACKET_OVERHEAD;
-    if (
+    if (previous <= this.have) {
+      this.isAnchored = true;
+      this.pass(packet, frame);
+      this.passHeld();
+    } else if (
       frame.n > lastHeld &&
       this.heldBytes + size <= MAX_HELD_BYTES_PER_SENDER &&
-      this.shared.total + size <= MAX_HELD_BYTES
+      this.shared.bytes + size <= MAX_HELD_BYTES
     ) {
-      if (!lastHeld) this.context.log('hold', { from: this.peer.identity, behind: previous });
+      if (!lastHeld) this.context.host.log('hold', { from: this.peer.identity, behind: previous });
       this.held.push(packet);
       this.count(size);
       if (previous > lastHeld) this.missing = Math.max(this.missing, previous);
@@ -143,29 +174,60 @@ export class Inbox<P extends Arrival> {
   }
 
   private receiveTip(frame: Frame): void {
-    const { kind, n, key, from, lost = 0, run = 0 } = frame;
+    const { kind, n, to, key, from, round, lost = 0, run = 0, until = 0 } = frame;
     if (key) {
       this.key = key;
-      this.deliverHeld();
+      this.passHeld();
       const next = this.held.at(0)?.frame;
       if (next) this.missing = Math.max(this.missing, this.previous(next));
     }
     if (from) {
       this.skip(from - 1, this.unlessHistory);
-      this.anchored = true;
+      this.isAnchored = true;
     }
     if (kind === Kind.Answer) {
       this.skip(lost, Skip.Gap, lost - run);
       this.skip(n, Skip.Foreign);
-    } else if (n > this.lastHeld) {
-      this.missing = Math.max(this.missing, n);
+      if (this.ask) Object.assign(this.ask, { batchEnd: until, quietSince: this.context.now });
+    } else if (round) {
+      this.round = round;
+      if (this.have < until) this.retry();
+    } else {
+      this.isTipped = true;
+      if (n > this.lastHeld) this.missing = Math.max(this.missing, n);
+      if (kind === Kind.Probe) this.receipts.probe(n, !!to);
     }
-    this.replies.hear(frame);
   }
 
-  private proceed(): void {
-    if (this.have < this.missing && !this.context.speaks) this.giveUp();
-    this.replies.update(this.have, this.missing);
+  /** Says what is due, now that we have all up to `have` and lack something up to `missing`. */
+  private proceed(hasAdvanced: boolean): void {
+    const { context } = this;
+    if (this.have < this.missing && !context.speaks) this.giveUp();
+    const { ask, have } = this;
+    if (have >= this.missing) {
+      this.ask = undefined;
+    } else if (!ask || (ask.batchEnd > ask.have && have >= ask.batchEnd)) {
+      this.advancedAt = context.now;
+      this.sendAsk(1);
+    } else if (hasAdvanced) {
+      this.advancedAt = ask.quietSince = context.now;
+    }
+    this.receipts.advance(have);
+  }
+
+  private sendAsk(backoff: number): void {
+    const { context, peer, have, missing, round, key } = this;
+    this.ask = { have, batchEnd: 0, backoff, quietSince: context.now };
+    context.alarm(this.retryAt(this.ask));
+    if (peer.epoch !== this.epoch) return;
+    context.host.log('ask', { from: peer.identity, after: have, until: missing });
+    peer.asked(context.now);
+    this.controls.add(peer, { kind: Kind.Ask, n: have, until: missing, round, key });
+  }
+
+  private retryAt({ quietSince, backoff }: Ask): number {
+    const wait = this.context.patience(ASK_RETRY, this.peer);
+    return quietSince + Math.min(wait * backoff, Math.max(2 * wait, ASK_RETRY * MAX_ASK_BACKOFF));
   }
 
   private previous(frame: Frame): number {
@@ -181,33 +243,48 @@ export class Inbox<P extends Arrival> {
       const next = this.held.at(0)?.frame;
       const endsAtHeld = next && next.n <= n;
       const end = endsAtHeld ? this.previous(next) : n;
-      if (meaning !== Skip.Foreign) this.replies.lose(this.have, end);
+      if (meaning !== Skip.Foreign) this.receipts.lose(this.have, end);
       if (meaning === Skip.Gap && end > this.have) {
         const start = endsAtHeld ? next.n - (next.run ?? 0) : runStart;
-        const isCounted = this.anchored && Math.min(start, end) <= this.have + 1;
-        this.recipient.gap(this.peer.identity, isCounted ? end - this.have : undefined);
+        const isCounted = this.isAnchored && Math.min(start, end) <= this.have + 1;
+        const count = isCounted ? end - this.have : undefined;
+        this.context.emit({ type: 'gap', identity: this.peer.identity, count });
       }
       this.have = Math.max(this.have, end);
-      this.deliverHeld();
+      this.passHeld();
     }
   }
 
-  private deliverHeld(): void {
+  private passHeld(): void {
     for (let next; (next = this.held.at(0)) && this.previous(next.frame!) <= this.have;) {
       this.held.shift();
       this.count(-next.size - PACKET_OVERHEAD);
-      if (next.frame!.n > this.have) this.deliver(next, next.frame!);
+      if (next.frame!.n > this.have) this.pass(next, next.frame!);
     }
   }
 
-  private deliver(packet: P, { kind, n }: Frame): void {
+  private pass(packet: Arrival, frame: Frame): void {
+    const { kind, n } = frame;
+    // The repair brings it again if its caller still waits, and a Mark if not.
+    if (frame.at && this.context.speaks && this.isStale(frame.at, frame.deadline)) {
+      this.missing = Math.max(this.missing, n);
+      return;
+    }
     this.have = n;
     if (kind !== Kind.Data) return;
-    this.recipient.deliver(packet, packet.isEncrypted ? this.replies.decrypting(n) : undefined);
+    this.receipts.delivered(n, packet);
+    this.context.emit({ type: 'deliver', packet, isNumbered: true });
+  }
+
+  /** Whether a request was stuck on its way, or its times do not fit our clock. */
+  private isStale(at: number, deadline = 0): boolean {
+    const { context } = this;
+    const slack = context.patience(STALE_AFTER, this.peer);
+    return deadline <= context.now || at + slack < this.wokeAt || at > context.now + slack;
   }
 
   private count(size: number): void {
     this.heldBytes += size;
-    this.shared.total += size;
+    this.shared.bytes += size;
   }
 }

@@ -9,7 +9,7 @@ export class Backoff {
   private left = 0;
 
   constructor(
-    private readonly context: Pick<Context, 'now' | 'alarm' | 'due'>,
+    private readonly context: Context,
     private readonly times: number,
   ) {}
 
@@ -30,6 +30,6 @@ export class Backoff {
 
   private schedule(wait: number): void {
     this.wait = wait;
-    this.context.alarm((this.at = this.context.now() + wait));
+    this.context.alarm((this.at = this.context.now + wait));
   }
 }

@@ -1,20 +1,22 @@
 import type { Context } from '../Context';
-import type { Acks } from '../confirm/Acks';
-import {
-  FIRST_REPAIR_BATCH,
-  MAX_BUFFERED_BYTES,
-  MAX_REPAIR_BATCH,
-  MIN_REPEAT_REPAIR_INTERVAL,
-  REPAIR_LINGER,
-  REPAIR_OVERHEAD,
-} from '../limits';
-import { type Peer, PerPeer, isFor } from '../peers/Peer';
-import type { RoundTrips } from '../peers/RoundTrips';
-import type { Channel } from '../send/Channel';
-import type { History, Written } from '../send/History';
+import type { Message } from '../Message';
+import { KiB, MiB } from '../limits';
+import { type Peer, isFor } from '../peers/Peer';
+import { type Channel, MAX_BUFFERED_BYTES } from '../send/Channel';
+import type { History } from '../send/History';
 import type { Numbering } from '../send/Numbering';
+import { stampDeadline } from '../send/deadline';
 import { type Frame, Kind } from '../wire/frame';
 import { CARRIER, stamp } from '../wire/stamp';
+
+const FIRST_BATCH = 64 * KiB;
+const MAX_BATCH = MiB;
+/** What a packet in a batch costs the link beyond its body. */
+const PACKET_COST = 64;
+/** At least this long between two batches from the same place. */
+const MIN_REPEAT_INTERVAL = 200;
+/** How long after a batch its receiver may still come back for more. */
+const LINGER = 4000;
 
 /**
  * Sends a fork again what it asks for and is entitled to, one batch per Ask. Batches grow while
@@ -22,42 +24,20 @@ import { CARRIER, stamp } from '../wire/stamp';
  */
 export class Repairer {
   /** The latest Ask of each waiting peer. */
-  private readonly asks = new Map<Peer, Frame>();
-
-  /** The last batch for each peer. */
-  private readonly batches = new PerPeer(() => ({
-    size: FIRST_REPAIR_BATCH,
-    round: 0,
-    end: 0,
-    at: -Infinity,
-  }));
+  readonly asks = new Map<Peer, Frame>();
 
   private repairedAt = -Infinity;
 
   constructor(
     private readonly context: Context,
-    private readonly channel: Pick<Channel, 'write' | 'offset' | 'buffered'>,
-    private readonly history: Pick<History, 'get' | 'prune' | 'expired' | 'lastExpiredFor'>,
-    private readonly numbering: Pick<Numbering, 'last'>,
-    private readonly acks: Pick<Acks, 'received'>,
-    private readonly roundTrips: Pick<RoundTrips, 'patience'>,
+    private readonly channel: Channel,
+    private readonly history: History,
+    private readonly numbering: Numbering,
   ) {}
-
-  get hasAsks(): boolean {
-    return this.asks.size > 0;
-  }
 
   /** Whether a fork was still catching up a moment ago. */
   get isBusy(): boolean {
-    return this.hasAsks || this.context.now() < this.repairedAt + REPAIR_LINGER;
-  }
-
-  asked(peer: Peer, ask: Frame): void {
-    this.asks.set(peer, ask);
-  }
-
-  cancel(peer: Peer): void {
-    this.asks.delete(peer);
+    return this.asks.size > 0 || this.context.now < this.repairedAt + LINGER;
   }
 
   serve(): void {
@@ -73,80 +53,67 @@ export class Repairer {
   }
 
   private answer(peer: Peer, floor: number, ask: Frame): void {
-    const { until = 0, exact, round = 0 } = ask;
+    const { until = 0, round = 0 } = ask;
     const { context, history } = this;
-    const batch = this.batches.of(peer);
-    const have = Math.max(this.acks.received(peer), floor);
+    const { batch } = peer;
+    const have = Math.max(peer.received, floor);
+    batch.size ||= FIRST_BATCH;
     if (have < batch.end) {
       // The batch may be merely slow. A Tip behind it lets the peer find out, at no cost to the link.
-      if (exact && round !== batch.round) {
-        this.write(peer, CARRIER, { kind: Kind.Tip, n: 0, round: batch.round, until: batch.end });
+      if (round !== batch.round) {
+        this.write(peer, { kind: Kind.Tip, n: 0, round: batch.round, until: batch.end });
         return;
       }
-      const least = MIN_REPEAT_REPAIR_INTERVAL;
-      if (context.now() < batch.at + (exact ? least : this.roundTrips.patience(least, peer)))
-        return;
-      batch.size = Math.max(REPAIR_OVERHEAD, batch.size / 2);
+      if (context.now < batch.at + MIN_REPEAT_INTERVAL) return;
+      batch.size = Math.max(PACKET_COST, batch.size / 2);
     }
 
-    history.prune();
-    const packets: Written[] = [];
+    history.expireDue();
+    const messages: Message[] = [];
     let size = 0;
     let n = Math.max(have, history.expired);
     while (n < Math.min(until, this.numbering.last) && size < batch.size) {
-      const packet = history.get(++n)!;
-      if (packet.framed && isFor(packet.audience, peer)) {
-        packets.push(packet);
-        size += packet.bytes.length + REPAIR_OVERHEAD;
+      const message = history.get(++n)!;
+      if (message.isFramed && isFor(message.audience, peer)) {
+        messages.push(message);
+        size += message.size + PACKET_COST;
       }
     }
-    if (size >= batch.size && have >= batch.end)
-      batch.size = Math.min(MAX_REPAIR_BATCH, batch.size * 2);
+    if (size >= batch.size && have >= batch.end) batch.size = Math.min(MAX_BATCH, batch.size * 2);
     batch.round += 1;
-    batch.at = context.now();
-    batch.end = packets.length ? packets[packets.length - 1].frame.n : n;
-    if (packets.length) this.repairedAt = batch.at;
+    batch.at = context.now;
+    batch.end = messages.length ? messages[messages.length - 1].frame.n : n;
+    if (messages.length) this.repairedAt = batch.at;
 
     const expired = history.lastExpiredFor(peer);
     const lost = expired && expired.n > have ? expired : undefined;
-    const start = packets.length ? packets[0].frame.n - 1 : n;
-    context.log('repair', {
-      to: peer.identity,
-      after: start,
-      packets: packets.length,
-      lost: lost?.n,
-    });
+    const start = messages.length ? messages[0].frame.n - 1 : n;
+    const { identity: to, key } = peer;
+    context.host.log('repair', { to, after: start, packets: messages.length, lost: lost?.n });
     // A batch that is just what was asked for speaks for itself.
-    if (ask.key === peer.key && ask.n === have && !lost && packets.length && batch.end === until) {
-      return this.writeBatch(peer, have, packets);
-    }
-    this.write(peer, CARRIER, {
-      kind: Kind.Answer,
-      key: peer.key,
-      from: floor + 1,
-      lost: lost?.n,
-      run: lost?.run,
-      n: start,
-      until: batch.end,
-    });
-    this.writeBatch(peer, start, packets);
+    if (ask.key === key && ask.n === have && !lost && messages.length && batch.end === until)
+      return this.writeBatch(peer, have, messages);
+    const answer = { key, from: floor + 1, lost: lost?.n, run: lost?.run, until: batch.end };
+    this.write(peer, { kind: Kind.Answer, n: start, ...answer });
+    this.writeBatch(peer, start, messages);
   }
 
-  private writeBatch(peer: Peer, previous: number, packets: Written[]): void {
-    for (const { message, bytes, frame } of packets) {
-      const { n, run, id, part } = frame;
+  private writeBatch(peer: Peer, previous: number, messages: Message[]): void {
+    for (const message of messages) {
+      const { n, run, id, part } = message.frame;
       // What must not be delivered again still needs its place filled.
-      const isData = !!message && !message.withdrawn;
-      const kind = isData ? Kind.Data : Kind.Mark;
-      const fields = { kind, n, skip: n - 1 - previous, run, id, part };
-      if (!this.write(peer, isData ? bytes : CARRIER, fields)) return;
+      const isData = !!message.content && !message.origin.isWithdrawn;
+      const fields = { kind: isData ? Kind.Data : Kind.Mark, n, skip: n - 1 - previous };
+      if (!this.write(peer, { ...fields, run, id, part }, isData ? message : undefined)) return;
       if (isData) this.context.counters.repaired += 1;
       previous = n;
     }
   }
 
-  private write(peer: Peer, body: Uint8Array, fields: Omit<Frame, 'epoch'>): boolean {
-    const frame = { ...fields, epoch: this.context.epoch, to: peer.epoch };
-    return !this.channel.write(stamp(body, [peer.identity], 0, frame));
+  private write(peer: Peer, fields: Omit<Frame, 'epoch'>, message?: Message): boolean {
+    const { epoch, now } = this.context;
+    const frame = { ...fields, epoch, to: peer.epoch };
+    const stamped = message ? stampDeadline(frame, message, now) : frame;
+    return !this.channel.write(stamp(message?.bytes ?? CARRIER, [peer.identity], 0, stamped));
   }
 }

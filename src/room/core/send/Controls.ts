@@ -1,9 +1,13 @@
-import { type Context, LinkState } from '../Context';
-import { MAX_INTERJECTIONS, MAX_SIDS, REFUSAL_RETRY } from '../limits';
+import type { Context } from '../Context';
+import { LinkState } from '../events';
 import type { Peer } from '../peers/Peer';
-import { type Frame, Kind } from '../wire/frame';
+import { type Frame, Kind, MAX_SIDS } from '../wire/frame';
 import { CARRIER, stamp } from '../wire/stamp';
 import type { Channel } from './Channel';
+
+/** How soon a channel that refused a packet is tried again. */
+export const REFUSAL_RETRY = 250;
+const MAX_INTERJECTIONS = 10_000;
 
 /** Packets that go ahead of the queue, and are neither numbered nor kept. */
 export class Controls {
@@ -17,7 +21,7 @@ export class Controls {
 
   constructor(
     private readonly context: Context,
-    private readonly channel: Pick<Channel, 'write'>,
+    private readonly channel: Channel,
   ) {}
 
   get isEmpty(): boolean {
@@ -29,7 +33,7 @@ export class Controls {
   }
 
   /** Queues a frame for one peer or for all, in place of an unsent one of its kind. */
-  add(peer: Peer | undefined, fields: Omit<Frame, 'epoch' | 'to' | 'sids'>): void {
+  add(peer: Peer | undefined, fields: Omit<Frame, 'epoch' | 'to' | 'sids' | 'clock'>): void {
     const { speaks, link, epoch } = this.context;
     if (!speaks || link === LinkState.Down) return;
     const frame = { ...fields, epoch, to: peer?.epoch };
@@ -37,9 +41,9 @@ export class Controls {
   }
 
   /** Queues a stock packet, which is tried once. */
-  interject(body: Uint8Array, destinations: string[]): void {
+  interject(bytes: Uint8Array, destinations: string[]): void {
     if (this.interjections.length < MAX_INTERJECTIONS)
-      this.interjections.push([body, destinations]);
+      this.interjections.push([bytes, destinations]);
     this.context.alarm();
   }
 
@@ -53,14 +57,15 @@ export class Controls {
       if (frame.kind === Kind.Hello || frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
         frame.sids = this.sids.slice(0, -1);
       }
+      frame.clock = Math.max(1, Math.floor(context.now));
       if (channel.write(stamp(CARRIER, peer ? [peer.identity] : [], 0, frame))) {
-        context.alarm(context.now() + REFUSAL_RETRY);
+        context.alarm(context.now + REFUSAL_RETRY);
         break;
       }
       this.frames.delete(key);
     }
-    for (const [body, destinations] of this.interjections.splice(0)) {
-      channel.write(stamp(body, destinations, 0, undefined));
+    for (const [bytes, destinations] of this.interjections.splice(0)) {
+      channel.write(stamp(bytes, destinations, 0, undefined));
     }
   }
 }

@@ -1,126 +1,99 @@
-import { type BufferedPacket, DataPacketBuffer } from '../../DataPacketBuffer';
+import { DataPacketBuffer } from '../../DataPacketBuffer';
 import type { Context } from '../Context';
 import type { Message } from '../Message';
-import { EXPIRY_SLACK, MAX_BYTES_IN_FLIGHT } from '../limits';
-import type { Audience, Peer } from '../peers/Peer';
+import type { Peer } from '../peers/Peer';
 import type { Frame } from '../wire/frame';
-import type { Channel } from './Channel';
 
-export interface Written extends BufferedPacket {
-  /** Unset for a Mark. */
-  readonly message?: Message;
-  readonly frame: Frame;
-  /** Whether `frame` went out with it. If not, forks took it as a stock packet. */
-  readonly framed: boolean;
-  readonly selfAddressed: boolean;
-  readonly isEncrypted: boolean;
-  readonly audience: Audience;
-  readonly writtenAt: number;
-  readonly expiresAt: number;
-  /** All bytes written to the channel before it. */
-  readonly offset: number;
-}
+/** Retained packets may go this late, so that steady traffic does not cost a timer per packet. */
+const EXPIRY_SLACK = 500;
+const NO_BYTES = /* @__PURE__ */ new Uint8Array();
 
-/** Keeps written packets until the server has them and, for repair, until they expire. */
+/** Keeps written messages until the server has them and, for repair, until they expire. */
 export class History {
-  private readonly packets = new DataPacketBuffer<Written>();
+  /** Nothing up to here may be repaired. */
+  expired = 0;
 
-  private acceptedUpTo = 0;
-
-  private expiredUpTo = 0;
+  private readonly messages = new DataPacketBuffer<Message>();
 
   private lastExpiredBroadcast?: Frame;
 
-  private readonly lastExpiredDirected = new WeakMap<Peer, Frame>();
+  constructor(private readonly context: Context) {}
 
-  constructor(
-    private readonly context: Context,
-    private readonly channel: Pick<Channel, 'drained'>,
-  ) {}
-
-  /** The server has everything up to here, or its loss has been dealt with. */
-  get accepted(): number {
-    return this.acceptedUpTo;
-  }
-
-  /** Nothing up to here may be repaired. */
-  get expired(): number {
-    return this.expiredUpTo;
+  /** The number of the oldest message that is kept, or of the next one. */
+  get first(): number {
+    return this.messages.first;
   }
 
   get size(): { retained: number; retainedBytes: number } {
-    return { retained: this.packets.length, retainedBytes: this.packets.bytes };
+    return { retained: this.messages.length, retainedBytes: this.messages.bytes };
   }
 
-  get(n: number): Written | undefined {
-    return this.packets.get(n);
+  get(n: number): Message | undefined {
+    return this.messages.get(n);
   }
 
-  add(packet: Written): void {
-    this.packets.push(packet);
-    this.context.alarm(packet.expiresAt + EXPIRY_SLACK);
-  }
-
-  accept(n: number): void {
-    if (n <= this.acceptedUpTo) return;
-    this.acceptedUpTo = n;
-    this.context.alarm();
-  }
-
-  /** The server's own word, which overrides a presumption as far back as packets are kept. */
-  acceptExactly(n: number): void {
-    this.acceptedUpTo = Math.max(n, this.packets.first - 1);
-  }
-
-  /** The last message for `peer` that can no longer be repaired. */
-  lastExpiredFor(peer: Peer): Frame | undefined {
-    const broadcast = this.lastExpiredBroadcast;
-    const directed = this.lastExpiredDirected.get(peer);
-    return (directed?.n ?? 0) > (broadcast?.n ?? 0) ? directed : broadcast;
-  }
-
-  /** The retained messages above `n`. */
-  after(n: number): Written[] {
-    const list: Written[] = [];
-    let packet: Written | undefined;
-    for (let next = Math.max(n + 1, this.packets.first); (packet = this.get(next)); next++) {
-      if (packet.message) list.push(packet);
+  /** The retained messages of the app above `n`. */
+  after(n: number): Message[] {
+    const list: Message[] = [];
+    let message: Message | undefined;
+    for (let next = Math.max(n + 1, this.first); (message = this.get(next)); next++) {
+      if (message.content) list.push(message);
     }
     return list;
   }
 
-  /** Evicts the oldest packets until `size` more bytes fit, but none that may still be in flight. */
-  makeRoom(size: number): boolean {
-    const { packets } = this;
-    while (!packets.hasRoomFor(size)) {
-      const oldest = packets.get(packets.first)!;
-      if (packets.first > this.acceptedUpTo) {
-        if (oldest.offset + oldest.bytes.length + MAX_BYTES_IN_FLIGHT > this.channel.drained)
-          return false;
-        this.acceptedUpTo = packets.first;
-      }
-      if (packets.first > this.expiredUpTo) this.expire(oldest);
-      packets.shift();
+  add(message: Message): void {
+    this.messages.push(message);
+    this.context.alarm(this.expiryOf(message) + EXPIRY_SLACK);
+  }
+
+  /** When it may no longer be written again. */
+  expiryOf({ createdAt, writtenAt }: Message): number {
+    const { maxAge, isMaxAgeStrict } = this.context.config;
+    return (isMaxAgeStrict ? createdAt : writtenAt) + maxAge;
+  }
+
+  /** The last message for `peer` that can no longer be repaired. */
+  lastExpiredFor({ lastExpired }: Peer): Frame | undefined {
+    const broadcast = this.lastExpiredBroadcast;
+    return (lastExpired?.n ?? 0) > (broadcast?.n ?? 0) ? lastExpired : broadcast;
+  }
+
+  /** Evicts the oldest messages until `size` more bytes fit, but none above `settled`. */
+  makeRoom(size: number, settled: number): boolean {
+    const { messages } = this;
+    while (!messages.hasRoomFor(size)) {
+      if (this.first > settled) return false;
+      const oldest = this.get(this.first)!;
+      if (this.first > this.expired) this.expire(oldest);
+      messages.shift();
+      // Its watch goes on, and must not carry the payload past our bound.
+      if (oldest.isWatched && !oldest.isWrittenOff) oldest.bytes = oldest.content!.bytes = NO_BYTES;
     }
     return true;
   }
 
-  /** With `isFinal`, nothing is kept for repair. */
-  prune(isFinal = false): void {
-    const { packets, context } = this;
-    for (let packet; (packet = packets.get(this.expiredUpTo + 1)); this.expire(packet)) {
-      if (packet.framed && !isFinal && context.now() < packet.expiresAt) {
-        context.alarm(packet.expiresAt + EXPIRY_SLACK);
-        break;
-      }
+  /** Ends the repair of what is too old, or of everything once the session has ended. */
+  expireDue(): void {
+    const { context } = this;
+    for (let message; (message = this.get(this.expired + 1)); this.expire(message)) {
+      const expiresAt = this.expiryOf(message);
+      if (message.isFramed && !context.isEnded && context.now < expiresAt)
+        return context.alarm(expiresAt + EXPIRY_SLACK);
     }
-    while (packets.first <= Math.min(this.expiredUpTo, this.acceptedUpTo)) packets.shift();
   }
 
-  private expire({ frame, framed, audience }: Written): void {
-    this.expiredUpTo = frame.n;
-    if (!framed) return;
+  /** Lets go of what has expired, up to `settled` and as far as no report can need it. */
+  prune(settled: number): void {
+    this.expireDue();
+    while (this.first <= Math.min(this.expired, settled) && !this.get(this.first)!.isWatched)
+      this.messages.shift();
+  }
+
+  private expire({ frame, isFramed, audience }: Message): void {
+    this.expired = frame.n;
+    if (!isFramed) return;
     if (!audience.length) this.lastExpiredBroadcast = frame;
-    for (const peer of audience) this.lastExpiredDirected.set(peer, frame);
+    for (const peer of audience) peer.lastExpired = frame;
   }
 }

@@ -1,23 +1,30 @@
 import type { Context } from '../Context';
 import { DataDeliveryErrorReason, type Failure } from '../Failure';
 import { Fifo } from '../Fifo';
-import { type Body, type Message, MessageState } from '../Message';
-import { MAX_QUEUED_BYTES, MAX_QUEUED_MESSAGES } from '../limits';
+import { type Message, MessageState, Purpose } from '../Message';
+import { MAX_QUEUED_BYTES, MAX_QUEUED_MESSAGES, PACKET_OVERHEAD } from '../limits';
+
+const { Disconnected, Expired, NotPermitted, QueueFull } = DataDeliveryErrorReason;
+
+/** An app may learn of a grant from its backend this much sooner than we do from the server. */
+const PERMISSION_WAIT = 1000;
 
 /** Messages that were never written, in the order of their calls. Every message ends here. */
 export class SendQueue {
   lastOrder = 0;
 
-  /** Withdrawn messages stay in here until they reach the front. */
+  /** When the link last carried something. */
+  advancedAt = 0;
+
+  /** Those that have left the queue stay in here until they reach the front. */
   private readonly messages = new Fifo<Message>();
 
-  /** How many at the front `release()` has been through. */
+  /** How many at the front `release()` and `nextRpc()` have been through. */
   private reviewed = 0;
 
-  private releasedBytes = 0;
+  private passed = 0;
 
-  /** When the link last carried something. */
-  private advancedAt = 0;
+  private releasedBytes = 0;
 
   constructor(private readonly context: Context) {}
 
@@ -26,62 +33,59 @@ export class SendQueue {
     return (this.peek()?.order ?? Infinity) <= order;
   }
 
-  /** Takes a place for a message, whose body may follow later. */
-  push(message: Message): void {
+  /** Gives a message a place unless it has one, and counts its size. Fails it if it does not fit. */
+  put(message: Message): void {
     const { context } = this;
-    if (this.messages.length >= MAX_QUEUED_MESSAGES) {
-      this.fail(message, { reason: DataDeliveryErrorReason.QueueFull });
-      return;
+    const { counters, config } = context;
+    if (message.state === MessageState.New) {
+      if (context.isEnded) return this.fail(message, { reason: Disconnected });
+      if (this.messages.length >= MAX_QUEUED_MESSAGES)
+        return this.fail(message, { reason: QueueFull });
+      message.order = ++this.lastOrder;
+      message.createdAt = context.now;
+      message.state = MessageState.Queued;
+      this.messages.push(message);
+      counters.queued += 1;
+      context.alarm(this.expiryOf(message));
     }
-    message.order = ++this.lastOrder;
-    message.createdAt = context.now();
-    message.state = MessageState.Queued;
-    this.messages.push(message);
-    context.counters.queued += 1;
-    context.alarm(message.createdAt + context.config.maxAge);
-  }
-
-  /** Gives a queued message its size, and its body if that is ready. Fails it if it does not fit. */
-  fill(message: Message, size: number, body?: Body): void {
-    const { counters, config } = this.context;
     if (message.state !== MessageState.Queued) return;
+    const size = (message.bytes ?? message.content?.bytes)?.length ?? 0;
     counters.queuedBytes += size - message.size;
     message.size = size;
-    message.body = body;
-    if (counters.queuedBytes > MAX_QUEUED_BYTES + config.maxQueuedBytes) {
-      this.fail(message, { reason: DataDeliveryErrorReason.QueueFull });
-    }
+    if (counters.queuedBytes > MAX_QUEUED_BYTES + config.maxQueuedBytes)
+      this.fail(message, { reason: QueueFull });
   }
 
-  /** The next message to write. Those that grew too old are failed on the way. */
+  /** The first message. Those that have waited too long are failed on the way. */
   peek(): Message | undefined {
     const { context } = this;
     for (let message; (message = this.messages.at(0)); this.messages.shift()) {
       if (message.state === MessageState.Queued) {
         if (!context.due(this.expiryOf(message))) return message;
-        this.fail(message, { reason: DataDeliveryErrorReason.Expired });
+        this.fail(message, { reason: context.canPublish ? Expired : NotPermitted });
       }
       if (this.reviewed) this.reviewed -= 1;
+      if (this.passed) this.passed -= 1;
     }
     return undefined;
   }
 
-  private expiryOf({ createdAt }: Message): number {
-    const { maxAge, isMaxAgeStrict } = this.context.config;
-    return (isMaxAgeStrict ? createdAt : Math.max(createdAt, this.advancedAt)) + maxAge;
-  }
-
-  advanced(): void {
-    this.advancedAt = this.context.now();
+  /** The first message that is part of an RPC. */
+  nextRpc(): Message | undefined {
+    for (let message; (message = this.messages.at(this.passed)); this.passed += 1) {
+      if (message.state === MessageState.Queued && message.purpose === Purpose.Rpc) return message;
+    }
+    return undefined;
   }
 
   /** Lets callers go on while nothing can be written, in order and up to `maxQueuedBytes`. */
   release(): void {
-    const { config } = this.context;
+    const { maxQueuedBytes } = this.context.config;
     for (let message; (message = this.messages.at(this.reviewed)); this.reviewed += 1) {
       if (message.state !== MessageState.Queued) continue;
-      if (!message.body || this.releasedBytes + message.size > config.maxQueuedBytes) return;
-      this.releasedBytes += message.size;
+      const cost = message.size + PACKET_OVERHEAD;
+      if (!message.bytes || this.releasedBytes + cost > maxQueuedBytes) return;
+      this.releasedBytes += cost;
       this.letGo(message);
     }
   }
@@ -90,7 +94,7 @@ export class SendQueue {
     this.leave(message, MessageState.Written);
     this.context.counters.sent += 1;
     this.letGo(message);
-    message.onWritten();
+    message.origin.written(message);
   }
 
   /** Ends a message without a report. */
@@ -103,17 +107,24 @@ export class SendQueue {
     if (message.state === MessageState.Closed) return;
     this.close(message);
     this.context.counters.failed += 1;
-    message.onFailed(failure);
+    message.origin.failed(message, failure);
   }
 
   failAll(reason: DataDeliveryErrorReason): void {
     for (let message; (message = this.peek());) this.fail(message, { reason });
   }
 
+  private expiryOf({ createdAt }: Message): number {
+    const { context } = this;
+    const { maxAge, isMaxAgeStrict } = context.config;
+    if (!context.canPublish) return createdAt + Math.min(maxAge, context.patience(PERMISSION_WAIT));
+    return (isMaxAgeStrict ? createdAt : Math.max(createdAt, this.advancedAt)) + maxAge;
+  }
+
   private letGo(message: Message): void {
-    if (message.released) return;
-    message.released = true;
-    message.onReleased();
+    message.isReleased = true;
+    message.settle?.();
+    message.settle = undefined;
   }
 
   private leave(message: Message, state: MessageState): void {
@@ -121,8 +132,7 @@ export class SendQueue {
       const { counters } = this.context;
       counters.queued -= 1;
       counters.queuedBytes -= message.size;
-      if (message.released) this.releasedBytes -= message.size;
-      message.body = undefined;
+      if (message.isReleased) this.releasedBytes -= message.size + PACKET_OVERHEAD;
     }
     message.state = state;
   }

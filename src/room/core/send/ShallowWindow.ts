@@ -1,4 +1,9 @@
-import { MAX_BUFFERED_BYTES, MIN_SHALLOW_BYTES, SHALLOW_DRAIN_TIME } from '../limits';
+import { KiB } from '../limits';
+import { MAX_BUFFERED_BYTES } from './Channel';
+
+const MIN_SHALLOW_BYTES = 128 * KiB;
+/** How long the channel should take to drain a shallow buffer. */
+const SHALLOW_DRAIN_TIME = 100;
 
 /**
  * How full the channel's buffer may be for a stream chunk. Whatever is written next waits behind

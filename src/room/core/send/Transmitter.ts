@@ -1,37 +1,29 @@
 import type { Context } from '../Context';
-import { DataDeliveryErrorReason, type Failure } from '../Failure';
-import { type Body, type Message, MessageState } from '../Message';
-import {
-  MAX_BROADCAST_ENVELOPE,
-  MAX_BUFFERED_BYTES,
-  MAX_WIRE_SEQUENCE,
-  REFUSALS_BEFORE_REJOIN,
-  REFUSAL_RETRY,
-} from '../limits';
-import type { Audience } from '../peers/Peer';
+import { DataDeliveryErrorReason } from '../Failure';
+import { Message, MessageState } from '../Message';
+import type { Prover } from '../confirm/Prover';
+import type { Roster } from '../peers/Roster';
 import { Kind } from '../wire/frame';
-import { CARRIER, frameSize, stamp } from '../wire/stamp';
-import type { Channel, Refusal } from './Channel';
-import type { History, Written } from './History';
+import { CARRIER, MAX_ENVELOPE, frameSize, stamp } from '../wire/stamp';
+import { type Channel, MAX_BUFFERED_BYTES, type Refusal } from './Channel';
+import { REFUSAL_RETRY } from './Controls';
+import type { History } from './History';
+import type { Hold } from './Hold';
 import type { Numbering } from './Numbering';
 import type { SendQueue } from './SendQueue';
 import { ShallowWindow } from './ShallowWindow';
+import { stampDeadline } from './deadline';
 
+const { ReplayRefused, SendRefused, Unconfirmed } = DataDeliveryErrorReason;
+
+const MAX_WIRE_SEQUENCE = 0xffffffff;
+const REFUSALS_BEFORE_REJOIN = 8;
 const NONE: readonly never[] = [];
-
-export interface TransmitterPort {
-  audienceOf(destinations: readonly string[]): Audience;
-  written(packet: Written): void;
-  /** A failure that concerns the backlog as a whole. */
-  backlogFailed(failure: Failure): void;
-  barrier(): void;
-  rejoin(): void;
-}
 
 /** Writes numbered packets: first writes in queue order, and the replay that none may overtake. */
 export class Transmitter {
   /** A packet's wire sequence is its number less this. */
-  private base = 0;
+  base = 0;
 
   /** The number of the next packet to replay, or 0. */
   private replayFrom = 0;
@@ -47,16 +39,15 @@ export class Transmitter {
 
   constructor(
     private readonly context: Context,
+    private readonly roster: Roster,
     private readonly channel: Channel,
     private readonly queue: SendQueue,
+    private readonly hold: Hold,
     private readonly history: History,
     private readonly numbering: Numbering,
-    private readonly port: TransmitterPort,
+    private readonly prover: Prover,
+    private readonly onWritten: (message: Message) => void,
   ) {}
-
-  get lastSequence(): number {
-    return this.numbering.last - this.base;
-  }
 
   get isReplaying(): boolean {
     return this.replayFrom > 0;
@@ -68,121 +59,118 @@ export class Transmitter {
     this.replayFrom = this.refusals = this.retryAt = 0;
   }
 
-  /** `lastSequence` is the server's word on what it has. 0 adds nothing to what we know. */
-  replayAfter(lastSequence: number): void {
-    const { history, numbering } = this;
-    if (lastSequence > 0) history.acceptExactly(Math.min(this.base + lastSequence, numbering.last));
-    this.replayFrom = history.accepted + 1;
+  /** Writes again all of this SID's that the server is not known to have. */
+  startReplay(): void {
+    this.replayFrom = Math.max(1, this.base + 1);
     this.retryAt = 0;
   }
 
   bufferRanLow(): void {
     this.retryAt = 0;
-    this.window.drained(this.context.now());
+    this.window.drained(this.context.now);
   }
 
   /** Returns whether the replay is done and other packets may follow. */
   replay(): boolean {
-    const { context, history } = this;
+    const { context } = this;
     if (this.retryAt && !context.due(this.retryAt)) return false;
     while (this.replayFrom) {
-      const n = Math.max(this.replayFrom, history.accepted + 1);
-      const packet = history.get(n);
-      if (packet && this.shouldReplay(packet)) {
+      const n = Math.max(this.replayFrom, this.prover.settled + 1);
+      const message = this.history.get(n);
+      if (message && this.shouldReplay(message)) {
         if (this.channel.buffered > MAX_BUFFERED_BYTES) return false;
-        const refusal = this.write(packet);
+        const refusal = this.write(message);
         if (refusal) {
-          this.retryLater(packet.message, refusal.cause);
+          this.retryLater(message, refusal.cause);
           return false;
         }
-        if (packet.message) context.counters.replayed += 1;
+        if (message.content) context.counters.replayed += 1;
       }
-      this.replayFrom = packet ? n + 1 : 0;
+      this.replayFrom = message ? n + 1 : 0;
     }
     return true;
   }
 
   writeQueue(): void {
-    const { context, queue, window, port } = this;
-    for (let message; (message = queue.peek())?.body;) {
-      if (this.channel.buffered > (message.shallow ? window.size : MAX_BUFFERED_BYTES)) {
-        if (message.shallow) window.filled(context.now());
+    const { context, window, prover } = this;
+    for (let message; (message = this.hold.next())?.bytes;) {
+      if (this.channel.buffered > (message.isShallow ? window.size : MAX_BUFFERED_BYTES)) {
+        if (message.isShallow) window.filled(context.now);
         return;
       }
-      if (this.lastSequence >= MAX_WIRE_SEQUENCE) return port.rejoin();
-      if (!this.history.makeRoom(message.size)) return port.barrier();
-      const refusal = this.writeFirst(message, message.body);
+      if (this.numbering.last - this.base >= MAX_WIRE_SEQUENCE)
+        return context.emit({ type: 'rejoin' });
+      if (!this.history.makeRoom(message.size, prover.settled)) return prover.unblock();
+      const refusal = this.writeFirst(message);
       if (!refusal) continue;
       // A caller that is still waiting can decide for itself. A released one counts on us.
-      if (message.released) return this.retryLater(message, refusal.cause);
-      queue.fail(message, { reason: DataDeliveryErrorReason.SendRefused, ...refusal });
+      if (message.isReleased) return this.retryLater(message, refusal.cause);
+      this.queue.fail(message, { reason: SendRefused, ...refusal });
     }
   }
 
   /** Writes the message, or the Mark that must precede it. */
-  private writeFirst(message: Message, body: Body): Refusal | undefined {
+  private writeFirst(next: Message): Refusal | undefined {
     const { context, numbering, queue } = this;
-    const audience = body.destinations.length ? this.port.audienceOf(body.destinations) : NONE;
+    const { destinations } = next.content!;
+    const audience = destinations.length
+      ? [...new Set(destinations)].map((identity) => this.roster.get(identity))
+      : NONE;
     const frame = numbering.next(audience);
-    const framed = context.speaks;
-    const isMark = framed && !!frame.tags && frameSize(frame) > MAX_BROADCAST_ENVELOPE;
-    if (isMark) frame.kind = Kind.Mark;
-    else if (message.idStamp) Object.assign(frame, message.idStamp);
-    const { maxAge, isMaxAgeStrict } = context.config;
-    const writtenAt = context.now();
-    const packet: Written = {
-      message: isMark ? undefined : message,
-      bytes: isMark ? CARRIER : body.bytes,
-      frame,
-      framed,
-      selfAddressed: !isMark && body.selfAddressed,
-      isEncrypted: !!body.isEncrypted,
-      audience,
-      writtenAt,
-      expiresAt: (isMaxAgeStrict ? message.createdAt : writtenAt) + maxAge,
-      offset: this.channel.offset,
-    };
-    const refusal = this.write(packet);
+    const isMark = context.speaks && !!frame.tags && frameSize(frame) > MAX_ENVELOPE;
+    const message = isMark ? new Message(next.origin, next.purpose) : next;
+    if (isMark) {
+      frame.kind = Kind.Mark;
+      message.bytes = CARRIER;
+      message.createdAt = next.createdAt;
+    } else if (message.idStamp) {
+      Object.assign(frame, message.idStamp);
+    }
+    message.frame = frame;
+    message.isFramed = context.speaks;
+    message.audience = audience;
+    message.writtenAt = context.now;
+    const refusal = this.write(message);
     if (refusal) return refusal;
 
-    numbering.commit(frame, audience, framed);
-    this.history.add(packet);
-    queue.advanced();
+    numbering.commit(message);
+    this.history.add(message);
+    queue.advancedAt = context.now;
     if (!isMark) queue.written(message);
-    this.port.written(packet);
+    this.onWritten(message);
     return undefined;
   }
 
-  private shouldReplay({ message, expiresAt }: Written): boolean {
-    if (!message) return true;
-    if (this.context.now() < expiresAt) return !message.withdrawn;
-    this.queue.fail(message, { reason: DataDeliveryErrorReason.Unconfirmed });
+  private shouldReplay(message: Message): boolean {
+    if (!message.content) return true;
+    if (this.context.now < this.history.expiryOf(message)) return !message.origin.isWithdrawn;
+    this.queue.fail(message, { reason: Unconfirmed });
     return false;
   }
 
-  private retryLater(message: Message | undefined, cause: unknown): void {
-    const { context, port } = this;
+  private retryLater(message: Message, cause: unknown): void {
+    const { context } = this;
     this.refusals += 1;
-    this.retryAt = context.now() + REFUSAL_RETRY;
-    context.alarm(this.retryAt);
+    context.alarm((this.retryAt = context.now + REFUSAL_RETRY));
     if (this.refusals === 1) {
-      port.backlogFailed({ reason: DataDeliveryErrorReason.ReplayRefused, cause });
+      context.emit({ type: 'backlogFailed', failure: { reason: ReplayRefused, cause } });
     } else if (this.refusals >= REFUSALS_BEFORE_REJOIN) {
-      if (message?.state === MessageState.Queued && message === this.rejoinedFor) {
-        this.queue.fail(message, { reason: DataDeliveryErrorReason.SendRefused, cause });
+      if (message.state === MessageState.Queued && message === this.rejoinedFor) {
+        this.queue.fail(message, { reason: SendRefused, cause });
         this.refusals = 0;
       } else {
         this.rejoinedFor = message;
-        port.rejoin();
+        context.emit({ type: 'rejoin' });
       }
     }
   }
 
-  private write({ bytes, frame, framed, selfAddressed, audience }: Written): Refusal | undefined {
+  private write(message: Message): Refusal | undefined {
+    const { bytes, frame, isFramed, selfAddressed, audience } = message;
     const destinations =
       selfAddressed || !audience.length ? NONE : audience.map((peer) => peer.identity);
-    const packet = stamp(bytes, destinations, frame.n - this.base, framed ? frame : undefined);
-    const refusal = this.channel.write(packet);
+    const stamped = isFramed ? stampDeadline(frame, message, this.context.now) : undefined;
+    const refusal = this.channel.write(stamp(bytes!, destinations, frame.n - this.base, stamped));
     if (!refusal) this.refusals = this.retryAt = 0;
     return refusal;
   }

@@ -1,8 +1,10 @@
 // What forks add to a DataPacket. docs/wire-format.md is the specification.
-import { MAX_HOLES, MAX_SIDS, MAX_TAGS } from '../limits';
+import { MAX_RANGES } from './Ranges';
 import { DELIMITED, FIXED32, type Reader, VARINT, type Writer, varintSize } from './protobuf';
 
 export const WIRE_VERSION = 1;
+export const MAX_TAGS = 4096;
+export const MAX_SIDS = 8;
 const MAX_SID_LENGTH = 64;
 
 export const enum Kind {
@@ -37,19 +39,27 @@ export interface Frame {
   from?: number;
   /** The last number that is gone for good. */
   lost?: number;
+  /** Where what is asked for or sent ends. In an Ack, the last number that has arrived. */
   until?: number;
   tags?: number[];
   /** The writer's earlier SIDs in this epoch. */
   sids?: string[];
-  /** Pairs of numbers. The writer's app did not get what is above the first and up to the second. */
+  /** Ranges of numbers that the writer's app did not get. */
   holes?: number[];
-  /** 1 if the writer lists its `holes`, acks only what it has decrypted, and echoes `round`. */
-  exact?: number;
-  /** Names a batch of repairs that is wholly on its way, or in an Ask, wholly past. */
+  /** Those of `holes` that it has not been told of either. */
+  dropped?: number[];
+  /** Ranges of numbers that have arrived, and that its app may yet get. */
+  waiting?: number[];
+  /** Names a batch of repairs that is wholly on its way or, in an Ask, past. 1 in an Ack that was probed for. */
   round?: number;
   /** The hash of the app's `messageId`, and which `Part` of that message this is. */
   id?: number;
   part?: number;
+  /** The writer's clock. */
+  clock?: number;
+  /** By the reader's clock: when a request was written, and when its caller gives up. Never too late. */
+  at?: number;
+  deadline?: number;
 }
 
 const enum Field {
@@ -71,13 +81,24 @@ const enum Field {
   Round,
   Id,
   Part,
+  Dropped,
+  Waiting,
+  Clock,
+  At,
+  Deadline,
+}
+
+function writeRanges(writer: Writer, field: Field, list: number[] | undefined): void {
+  if (!list?.length) return;
+  writer.tag(field, DELIMITED).varint(list.reduce((sum, n) => sum + varintSize(n), 0));
+  for (const n of list) writer.varint(n);
 }
 
 export function writeFrame(writer: Writer, frame: Frame): Writer {
-  const { tags, sids, holes } = frame;
+  const { kind, tags, sids } = frame;
   writer
     .uint(Field.Version, WIRE_VERSION)
-    .uint(Field.Kind, frame.kind)
+    .uint(Field.Kind, kind)
     .random(Field.Epoch, frame.epoch)
     .uint(Field.N, frame.n)
     .uint(Field.Skip, frame.skip)
@@ -92,19 +113,30 @@ export function writeFrame(writer: Writer, frame: Frame): Writer {
     for (const tag of tags) writer.fixed32(tag);
   }
   if (sids) for (const sid of sids) writer.string(Field.Sids, sid);
-  if (holes?.length) {
-    writer.tag(Field.Holes, DELIMITED).varint(holes.reduce((sum, n) => sum + varintSize(n), 0));
-    for (const n of holes) writer.varint(n);
-  }
-  return writer
-    .uint(Field.Exact, frame.exact)
+  writeRanges(writer, Field.Holes, frame.holes);
+  writer
+    .uint(Field.Exact, kind === Kind.Ask || kind === Kind.Ack ? 1 : 0)
     .uint(Field.Round, frame.round)
     .uint(Field.Id, frame.id)
     .uint(Field.Part, frame.part);
+  writeRanges(writer, Field.Dropped, frame.dropped);
+  writeRanges(writer, Field.Waiting, frame.waiting);
+  return writer
+    .uint(Field.Clock, frame.clock)
+    .uint(Field.At, frame.at)
+    .uint(Field.Deadline, frame.deadline);
 }
 
+type RangeList = 'holes' | 'dropped' | 'waiting';
+
+const RANGES: Record<number, RangeList | undefined> = {
+  [Field.Holes]: 'holes',
+  [Field.Dropped]: 'dropped',
+  [Field.Waiting]: 'waiting',
+};
+
 /** The fields that hold one number, by field number. */
-const NUMBERS: Record<number, Exclude<keyof Frame, 'tags' | 'sids' | 'holes'> | undefined> = {
+const NUMBERS: Record<number, Exclude<keyof Frame, 'tags' | 'sids' | RangeList> | undefined> = {
   [Field.Kind]: 'kind',
   [Field.Epoch]: 'epoch',
   [Field.N]: 'n',
@@ -115,10 +147,12 @@ const NUMBERS: Record<number, Exclude<keyof Frame, 'tags' | 'sids' | 'holes'> | 
   [Field.From]: 'from',
   [Field.Lost]: 'lost',
   [Field.Until]: 'until',
-  [Field.Exact]: 'exact',
   [Field.Round]: 'round',
   [Field.Id]: 'id',
   [Field.Part]: 'part',
+  [Field.Clock]: 'clock',
+  [Field.At]: 'at',
+  [Field.Deadline]: 'deadline',
 };
 
 function check(isInBounds: boolean): void {
@@ -140,6 +174,7 @@ export function readFrame(reader: Reader): Frame | undefined {
       const tag = reader.varint();
       const field = Math.floor(tag / 8);
       const name = NUMBERS[field];
+      const list = RANGES[field];
       if (name) {
         const isRandom = field === Field.Epoch || field === Field.To || field === Field.Key;
         check(tag % 8 === (isRandom ? FIXED32 : VARINT));
@@ -149,9 +184,9 @@ export function readFrame(reader: Reader): Frame | undefined {
       } else if (tag === Field.Tags * 8 + DELIMITED) {
         for (const packed = reader.nested(); packed.more;)
           check((frame.tags ??= []).push(packed.fixed32()) <= MAX_TAGS);
-      } else if (tag === Field.Holes * 8 + DELIMITED) {
+      } else if (list && tag % 8 === DELIMITED) {
         for (const packed = reader.nested(); packed.more;)
-          check((frame.holes ??= []).push(readNumber(packed)) <= 2 * MAX_HOLES);
+          check((frame[list] ??= []).push(readNumber(packed)) <= 2 * MAX_RANGES);
       } else if (tag === Field.Sids * 8 + DELIMITED) {
         const sid = reader.string();
         check((frame.sids ??= []).push(sid) <= MAX_SIDS && sid.length <= MAX_SID_LENGTH);

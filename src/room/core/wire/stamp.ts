@@ -14,7 +14,11 @@ export const enum PacketField {
   Sequence = 16,
   Sid = 17,
   Frame = 50001,
+  Digest,
 }
+
+/** The most that a frame adds to a message, apart from an id or a deadline. */
+export const MAX_ENVELOPE = 32;
 
 /** A DataPacket holding a stream trailer with no id, which servers and other SDKs pass over. */
 export const CARRIER: Uint8Array = /* @__PURE__ */ Uint8Array.of(

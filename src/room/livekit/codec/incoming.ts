@@ -1,11 +1,13 @@
 import { DataPacket, Encryption_Type, type UserPacket } from '@livekit/protocol';
 import { type Frame, readFrame } from '../../core/wire/frame';
+import { readDigest } from '../../core/wire/messageId';
 import { PING_PREFIX, type Ping } from '../../core/wire/ping';
 import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
 import { PacketField } from '../../core/wire/stamp';
 import { UserField } from '../../core/wire/userPacket';
 import type { Incoming } from '../../session/ports';
 import { blankDataPacket, blankUserPacket } from './blank';
+import { roleOf } from './kinds';
 import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
 
 /** Their handlers get only an identity, and somebody is waiting for them. */
@@ -36,8 +38,10 @@ function pingOf(content: Value): Ping | undefined {
   return id.startsWith(PING_PREFIX) ? { id, isAnswer } : undefined;
 }
 
+/** `plain`: the bytes that its content was read from. */
 export function toReceived(
   packet: DataPacket,
+  plain: Uint8Array,
   size: number,
   frame?: Frame,
   encryptionType = Encryption_Type.NONE,
@@ -51,6 +55,9 @@ export function toReceived(
     identity: packet.participantIdentity,
     sid: packet.participantSid,
     sequence: packet.sequence,
+    role: roleOf(content),
+    streamId: (content.value as { streamId?: string } | undefined)?.streamId,
+    digest: frame?.id ? readDigest(plain) : 0,
     isEncrypted: content.case === 'encryptedPacket',
     isOnBehalf: isOnBehalf(content),
     isAbort: content.case === 'streamTrailer' && !!content.value.reason,
@@ -99,12 +106,12 @@ export function readPacket(bytes: Uint8Array): Received {
       else isComplete = false;
     } else {
       reader.skip(tag);
-      isComplete = false;
+      isComplete &&= Math.floor(tag / 8) === PacketField.Digest;
     }
   }
   if (!isComplete) packet = DataPacket.fromBinary(bytes);
   // Old servers fill in only the inner fields.
   if (packet.value.case === 'user')
     packet.participantIdentity ||= packet.value.value.participantIdentity;
-  return toReceived(packet, bytes.length, frame);
+  return toReceived(packet, bytes, bytes.length, frame);
 }

@@ -1,7 +1,8 @@
 import { DataPacket, EncryptedPacketPayload, type UserPacket } from '@livekit/protocol';
+import type { Content } from '../../core/Message';
 import { DELIMITED } from '../../core/wire/protobuf';
 import { writeUserPacket } from '../../core/wire/userPacket';
-import { type Content, Role } from '../../session/ports';
+import { purposeOf, roleOf } from './kinds';
 
 const EVERYONE: readonly string[] = [];
 
@@ -12,12 +13,6 @@ function isPlain(user: UserPacket): boolean {
   return (
     !hasMore && (id ?? startTime ?? endTime) === undefined && typeof (topic ?? '') === 'string'
   );
-}
-
-function roleOf(content: DataPacket['value']): Role {
-  if (content.case === 'streamChunk') return Role.Chunk;
-  if (content.case === 'streamTrailer') return Role.Trailer;
-  return content.case === 'streamHeader' && !content.value.inlineContent ? Role.Header : Role.Whole;
 }
 
 /** What is encrypted is the packet's one field under another number, if it has a number there. */
@@ -47,6 +42,7 @@ export function toContent(packet: DataPacket, mayEncrypt: boolean): Content {
     destinations,
     selfAddressed,
     role: roleOf(value),
+    purpose: purposeOf(topic, value.case),
     streamId,
     topic,
     isUser: !!user,

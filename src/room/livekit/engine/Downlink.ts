@@ -11,7 +11,7 @@ import { runApp } from '../runApp';
 const LOSSY_ERROR_INTERVAL = 1000;
 
 export interface DownlinkPort {
-  session(): Pick<Session<Received>, 'isEnded' | 'receive' | 'receiveRepeat'>;
+  session(): Session<Received>;
   undecryptableLossy(identity: string, cause: unknown): void;
 }
 
@@ -28,7 +28,7 @@ export class Downlink {
   constructor(
     private readonly engine: StockRTCEngine,
     private readonly log: StructuredLogger,
-    private readonly cipher: Pick<Cipher<Received>, 'decrypt'>,
+    private readonly cipher: Cipher<Received>,
     private readonly port: DownlinkPort,
   ) {}
 
@@ -68,7 +68,7 @@ export class Downlink {
       this.log.warn('ignoring a malformed data packet', { error });
       return;
     }
-    if (this.isRepeat(received.packet)) session.receiveRepeat();
+    if (this.isRepeat(received.packet)) session.context.counters.duplicatesDropped += 1;
     else if (received.packet.kind === DataPacket_Kind.RELIABLE) session.receive(received);
     else if (received.isEncrypted) this.decryptLossy(received);
     else this.emit(received);

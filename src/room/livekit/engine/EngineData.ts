@@ -1,6 +1,7 @@
 import {
   type DataPacket,
   DisconnectReason,
+  type JoinResponse,
   type ParticipantInfo,
   ParticipantInfo_Kind,
   ParticipantInfo_State,
@@ -8,13 +9,12 @@ import {
 import type { StructuredLogger } from '../../../logger';
 import type StockRTCEngine from '../../StockRTCEngine';
 import { Departure, type PeerInfo } from '../../core/peers/Peer';
-import { Acquaintance } from '../../core/receive/Gate';
-import { Repeats } from '../../core/receive/Repeats';
 import { UnexpectedConnectionState } from '../../errors';
 import { EngineEvent } from '../../events';
 import type { Call } from '../../session/Call';
+import { Repeats } from '../../session/Repeats';
 import { Session } from '../../session/Session';
-import type { App } from '../../session/ports';
+import { Acquaintance, type App, Reception } from '../../session/ports';
 import { compareVersions } from '../../utils';
 import type { Received } from '../codec/incoming';
 import { toContent } from '../codec/outgoing';
@@ -35,11 +35,11 @@ const DEPARTURES: Partial<Record<DisconnectReason, Departure>> = {
 };
 
 /** What an engine needs of its room. */
-export interface RoomPort extends Omit<App<never>, 'deliver' | 'undecryptable'> {
+export interface RoomPort extends Omit<App<Received>, 'deliver'> {
   readonly repeats: Repeats;
   /** Whether the app has called `disconnect()`, which is waiting for its data. */
   readonly isDraining: boolean;
-  undecryptable(identity: string, cause: unknown, isReliable: boolean): void;
+  undecryptable(identity: string, cause: unknown): void;
   /** A session begins. */
   begin(): void;
   joined(roomName: string, isNewRoom: boolean): void;
@@ -52,15 +52,11 @@ export interface RoomPort extends Omit<App<never>, 'deliver' | 'undecryptable'> 
 /** The call that a packet is part of. It travels beside the packet, so `sendDataPacket` keeps its signature. */
 export const callOf = /* @__PURE__ */ new WeakMap<DataPacket, Call>();
 
-function toPeerInfo({ identity, sid, state, permission, kind }: ParticipantInfo): PeerInfo {
-  return {
-    identity,
-    sid,
-    active: state === ParticipantInfo_State.ACTIVE,
-    mute: permission?.canPublishData === false,
-    agent: kind === ParticipantInfo_Kind.AGENT,
-  };
-}
+type Signal = 'signalConnected' | 'signalLost' | 'pathChanged' | 'sidLost';
+
+type Joining = Pick<JoinResponse, 'participant' | 'otherParticipants' | 'room' | 'serverInfo'>;
+
+const differ = (a: unknown, b: unknown): boolean => !!a && !!b && a !== b;
 
 /** An engine's reliable data: runs a `Session` on its channel, and tells it what the server says. */
 export class EngineData {
@@ -74,7 +70,16 @@ export class EngineData {
 
   private identity = '';
 
-  private roomSid = '';
+  private sid = '';
+
+  /** At least how far the server's clock is ahead of ours. */
+  private serverLead = 0;
+
+  /**
+   * What a restart changes: the room's SID, its creation time and its node. With Redis the first two
+   * outlive the node, and the SID may come only after the join.
+   */
+  private roomMarks: unknown[] = [];
 
   constructor(
     private readonly engine: StockRTCEngine,
@@ -83,32 +88,30 @@ export class EngineData {
     readonly room?: RoomPort,
   ) {
     this.cipher = new WorkerCipher(() => engine.e2eeManager);
-    this.transport = new RtcTransport(engine, log, {
-      changed: () => this.live?.channelChanged(),
-      bufferRanLow: () => this.live?.bufferRanLow(),
-    });
+    const tell = (type: Signal) => (): void => this.session.handle({ type });
+    this.transport = new RtcTransport(engine, log, (type) => this.session.handle({ type }));
     this.downlink = new Downlink(engine, log, this.cipher, {
       session: () => this.session,
-      undecryptableLossy: (identity, cause) => room?.undecryptable(identity, cause, false),
+      undecryptableLossy: (identity, cause) => room?.undecryptable(identity, cause),
     });
     this.session = this.begin(0);
 
     // These run before the room's listeners, so the session hears of a peer before the app does.
     engine
-      .on(EngineEvent.Joined, ({ participant, otherParticipants, room: info, serverInfo }) =>
-        this.join(participant, otherParticipants, info, serverInfo?.version),
-      )
+      .on(EngineEvent.Joined, (response) => this.join(response))
       .on(EngineEvent.ParticipantUpdate, (infos) => infos.forEach((info) => this.update(info)))
-      .on(EngineEvent.SignalConnected, () => this.live?.signalConnected())
-      .on(EngineEvent.Resuming, () => this.live?.signalLost())
-      .on(EngineEvent.Restarting, () => this.live?.loseSid())
-      .on(EngineEvent.RoomMoved, ({ participant, otherParticipants, room: info }) => {
+      .on(EngineEvent.SignalConnected, tell('signalConnected'))
+      .on(EngineEvent.Resuming, tell('signalLost'))
+      .on(EngineEvent.SignalResumed, () => this.watchForAnswer())
+      .on(EngineEvent.Resumed, tell('pathChanged'))
+      .on(EngineEvent.Restarting, tell('sidLost'))
+      .on(EngineEvent.RoomMoved, (move) => {
+        const { participant, serverInfo } = engine.latestJoinResponse ?? {};
         const { lastSequence } = this.session;
         this.session.end(true);
         this.session = this.begin(lastSequence);
-        const self = participant ?? engine.latestJoinResponse?.participant;
-        this.join(self, otherParticipants, info, engine.serverVersion);
-        this.session.signalConnected();
+        this.join({ ...move, participant: move.participant ?? participant, serverInfo });
+        this.session.handle({ type: 'signalConnected' });
       });
   }
 
@@ -137,7 +140,7 @@ export class EngineData {
 
   channelReplaced(): void {
     this.transport.watchChannel();
-    this.live?.channelReplaced();
+    this.session.handle({ type: 'channelReplaced' });
   }
 
   /** Returns whether any send was still under way. */
@@ -150,13 +153,10 @@ export class EngineData {
     room?.begin();
     const app: App<Received> = {
       deliver: (received) => this.downlink.emit(received),
-      acquaintance: (identity) =>
-        room && this.options.waitForSender ? room.acquaintance(identity) : Acquaintance.Settled,
-      failed: (error) => room?.failed(error),
-      gap: (identity, count) => room?.gap(identity, count),
-      undecryptable: (identity, cause) => room?.undecryptable(identity, cause, true),
-      ended: (identity, hasDeparted) => !!room?.ended(identity, hasDeparted),
-      returned: (identity, sid) => this.options.waitForSender && room?.returned(identity, sid),
+      acquaintance: (identity) => room?.acquaintance(identity) ?? Acquaintance.Settled,
+      reception: (received) => room?.reception(received) ?? Reception.Now,
+      overhear: (received) => room?.overhear(received),
+      tell: (tidings) => room?.tell(tidings),
     };
     const repeats = room?.repeats ?? new Repeats();
     const debug = (event: string, facts: object): void =>
@@ -165,53 +165,82 @@ export class EngineData {
     return new Session(around, this.options, lastSequence);
   }
 
-  private join(
-    self: ParticipantInfo | undefined,
-    others: ParticipantInfo[],
-    { sid = '', name = '' } = {},
-    serverVersion?: string,
-  ): void {
+  private join({ participant: self, otherParticipants, room: info, serverInfo }: Joining): void {
     if (!self || !this.live) return;
-    const isNewRoom = !sid || sid !== this.roomSid;
+    const others = otherParticipants.filter(
+      ({ state }) => state !== ParticipantInfo_State.DISCONNECTED,
+    );
+    const marks = [
+      info?.sid,
+      Number(info?.creationTimeMs) || Number(info?.creationTime),
+      serverInfo?.nodeId,
+    ];
+    const hasSurvivor = others.some(({ sid }) => this.session.roster.ownerOf(sid));
+    const isNewRoom = !hasSurvivor && marks.some((mark, i) => differ(mark, this.roomMarks[i]));
+    const version = serverInfo?.version;
+    this.roomMarks = marks;
     this.identity = self.identity;
-    this.roomSid = sid;
-    this.room?.joined(name, isNewRoom);
-    this.session.join(self.identity, {
+    // A move keeps our SID, and with it the time of an earlier join.
+    if (self.sid !== this.sid) this.serverLead = Number(self.joinedAtMs) - clock.now();
+    this.sid = self.sid;
+    this.room?.joined(info?.name ?? '', isNewRoom);
+    this.session.handle({
+      type: 'joined',
+      identity: self.identity,
       sid: self.sid,
-      peers: others
-        .filter(({ state }) => state !== ParticipantInfo_State.DISCONNECTED)
-        .map(toPeerInfo),
+      peers: others.map((each) => this.toPeerInfo(each)),
       isNewRoom,
-      keepsSequence: !serverVersion || compareVersions(serverVersion, SEQUENCE_SINCE) >= 0,
+      keepsSequence: !version || compareVersions(version, SEQUENCE_SINCE) >= 0,
     });
     this.updateSelf(self);
   }
 
   private update(info: ParticipantInfo): void {
-    const { live: session } = this;
+    const { session } = this;
     const { sid, state } = info;
-    const identity = info.identity || session?.roster.ownerOf(sid);
-    if (!session || !identity) return;
+    const identity = info.identity || session.roster.ownerOf(sid);
+    if (session.isEnded || !identity) return;
     const isGone = state === ParticipantInfo_State.DISCONNECTED;
     // Late news of an older SID matters only if it ends one that we knew.
-    if (
-      !(isGone && session.roster.knows(identity, sid)) &&
-      this.room?.isOlderSession(identity, info)
-    )
-      return;
+    const endsKnown = isGone && session.roster.find(identity)?.floors.has(sid);
+    if (!endsKnown && this.room?.isOlderSession(identity, info)) return;
     if (identity !== this.identity) {
-      if (isGone)
-        session.depart(identity, sid, DEPARTURES[info.disconnectReason] ?? Departure.Lost);
-      else session.announce(toPeerInfo(info));
+      const how = DEPARTURES[info.disconnectReason] ?? Departure.Lost;
+      if (isGone) session.handle({ type: 'departed', identity, sid, how });
+      else session.handle({ type: 'announced', peer: this.toPeerInfo(info) });
       this.room?.announced(identity);
     } else if (!isGone) {
       // The server tells us of ourselves in the same batch as it tells the room.
-      if (state === ParticipantInfo_State.ACTIVE) session.listed(sid);
+      if (state === ParticipantInfo_State.ACTIVE) session.handle({ type: 'listed', sid });
       this.updateSelf(info);
     }
   }
 
   private updateSelf({ permission }: ParticipantInfo): void {
-    if (permission) this.session.permit(permission.canPublishData, permission.hidden);
+    if (!permission) return;
+    const { canPublishData: canPublish, hidden: isHidden } = permission;
+    this.session.handle({ type: 'permitted', canPublish, isHidden });
+  }
+
+  private toPeerInfo(info: ParticipantInfo): PeerInfo {
+    const { identity, sid, state, permission, kind, joinedAtMs } = info;
+    return {
+      identity,
+      sid,
+      active: state === ParticipantInfo_State.ACTIVE,
+      mute: permission?.canPublishData === false,
+      agent: kind === ParticipantInfo_Kind.AGENT,
+      joinedAt: Number(joinedAtMs) ? Number(joinedAtMs) - this.serverLead : undefined,
+    };
+  }
+
+  /** The answer to the ICE restart that follows a resume may name another node. */
+  private watchForAnswer(): void {
+    const { client } = this.engine;
+    const { onAnswer } = client;
+    client.onAnswer = (...answer) => {
+      this.session.handle({ type: 'pathChanging' });
+      onAnswer?.(...answer);
+    };
   }
 }

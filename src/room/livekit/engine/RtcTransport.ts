@@ -1,6 +1,6 @@
 import type { StructuredLogger } from '../../../logger';
 import type StockRTCEngine from '../../StockRTCEngine';
-import type { TransportSample } from '../../core/Delivery';
+import type { TransportSample } from '../../core/events';
 import type { Bytes } from '../../core/wire/protobuf';
 import { DataChannelKind } from '../../data-channel/types';
 import { EngineEvent } from '../../events';
@@ -15,21 +15,18 @@ const SCRATCH_LABEL = '_flush';
 
 const isClosed = (channel?: RTCDataChannel): boolean => !!channel?.readyState?.startsWith('clos');
 
-export interface TransportListener {
-  changed(): void;
-  bufferRanLow(): void;
-}
-
 /** The engine's reliable channel and the connection under it. */
 export class RtcTransport implements Transport {
   private isBufferHigh = false;
 
+  private readonly changed = (): void => this.onEvent('channelChanged');
+
   constructor(
     private readonly engine: StockRTCEngine,
     private readonly log: StructuredLogger,
-    private readonly listener: TransportListener,
+    private readonly onEvent: (type: 'channelChanged' | 'bufferLow') => void,
   ) {
-    const { changed } = listener;
+    const { changed } = this;
     engine.on(EngineEvent.TransportsCreated, (publisher, subscriber) => {
       publisher['_pc']?.addEventListener?.('connectionstatechange', changed);
       subscriber?.['_pc']?.addEventListener?.('connectionstatechange', changed);
@@ -43,13 +40,13 @@ export class RtcTransport implements Transport {
 
   /** Call it when the engine has made a new channel. */
   watchChannel(): void {
-    const { channel, listener } = this;
+    const { channel, changed } = this;
     this.isBufferHigh = false;
-    channel?.addEventListener('open', listener.changed);
-    channel?.addEventListener('close', listener.changed);
+    channel?.addEventListener('open', changed);
+    channel?.addEventListener('close', changed);
     channel?.addEventListener('bufferedamountlow', () => {
       this.isBufferHigh = false;
-      listener.bufferRanLow();
+      this.onEvent('bufferLow');
     });
   }
 
@@ -85,29 +82,20 @@ export class RtcTransport implements Transport {
     if ((this.channel!.send as (data: Bytes) => unknown)(packet) === false) {
       throw new Error('send() returned false');
     }
+    if (!this.isBufferHigh) this.watchBuffer();
   }
 
   bufferedAmount(): number {
     const { channel } = this;
     if (channel?.readyState === 'open') return channel.bufferedAmount;
     // A local close() fires no event until it completes.
-    clock.nextTask(this.listener.changed);
+    clock.nextTask(this.changed);
     return Infinity;
-  }
-
-  /** Keeps `DCBufferStatusChanged` as it is upstream. */
-  written(): void {
-    if (this.isBufferHigh) return;
-    const { reliable } = this.engine['dataChannels'];
-    this.isBufferHigh = this.channel!.bufferedAmount > reliable.lowWaterMark;
-    // Later, because the app's listener must not run inside the rules.
-    if (this.isBufferHigh) void Promise.resolve().then(() => reliable.refreshBufferStatus());
   }
 
   async barrier(signal: AbortSignal): Promise<boolean> {
     try {
-      const connection = this.connection!;
-      return await closeBarrier(connection.createDataChannel(SCRATCH_LABEL), connection, signal);
+      return await this.closeBarrier(this.connection!.createDataChannel(SCRATCH_LABEL), signal);
     } catch (error) {
       this.log.debug('could not open a scratch channel', { error });
       return false;
@@ -115,7 +103,7 @@ export class RtcTransport implements Transport {
   }
 
   close(signal: AbortSignal): Promise<boolean> {
-    return closeBarrier(this.channel!, this.connection!, signal);
+    return this.closeBarrier(this.channel!, signal);
   }
 
   async sample(): Promise<TransportSample | undefined> {
@@ -132,6 +120,19 @@ export class RtcTransport implements Transport {
   maxPacketSize(): number {
     const negotiated = this.engine.pcManager?.getMaxPublisherMessageSize() ?? MAX_PACKET_SIZE;
     return negotiated === 0 ? Infinity : Math.min(negotiated, MAX_PACKET_SIZE);
+  }
+
+  private closeBarrier(channel: RTCDataChannel, signal: AbortSignal): Promise<boolean> {
+    const sibling = this.engine.dataChannelForKind(DataChannelKind.LOSSY);
+    return closeBarrier(channel, this.connection!, sibling, signal);
+  }
+
+  /** Keeps `DCBufferStatusChanged` as it is upstream. */
+  private watchBuffer(): void {
+    const { reliable } = this.engine['dataChannels'];
+    this.isBufferHigh = this.channel!.bufferedAmount > reliable.lowWaterMark;
+    // Later, because the app's listener must not run inside the rules.
+    if (this.isBufferHigh) void Promise.resolve().then(() => reliable.refreshBufferStatus());
   }
 
   private get channel(): RTCDataChannel | undefined {

@@ -23,6 +23,10 @@ export class WorkerCipher implements Cipher<Received> {
 
   constructor(private readonly manager: () => BaseE2EEManager | undefined) {}
 
+  exists(): boolean {
+    return !!this.manager();
+  }
+
   isEnabled(): boolean {
     return !!this.manager()?.isDataChannelEncryptionEnabled;
   }
@@ -53,7 +57,7 @@ export class WorkerCipher implements Cipher<Received> {
       keyIndex,
     );
     packet.value = EncryptedPacketPayload.fromBinary(payload).value;
-    return toReceived(packet, size, frame, encryptionType);
+    return toReceived(packet, payload, size, frame, encryptionType);
   }
 
   private check(): void {

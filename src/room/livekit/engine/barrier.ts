@@ -1,17 +1,23 @@
+import { sleep } from '../../session/Timer';
 import { onAbort } from '../../session/onAbort';
+import { clock } from '../platform/clock';
+
+/** React Native tells of each channel's state in an event of its own. */
+const SIBLING_WAIT = 30;
 
 /**
  * Closes `channel` and tells whether the server answered the close. SCTP orders that answer after
  * all data transmitted before, so it is a receipt. `close` also fires when the session dies, which
- * shows as an error or in the state of `connection`.
+ * shows as an error, in the state of `connection`, or where there is neither, in that `sibling` closes too.
  */
-export function closeBarrier(
+export async function closeBarrier(
   channel: RTCDataChannel,
   connection: RTCPeerConnection,
+  sibling: RTCDataChannel | undefined,
   signal: AbortSignal,
 ): Promise<boolean> {
   let unwatch: (() => void) | undefined;
-  return new Promise<boolean>((resolve) => {
+  const isClosed = await new Promise<boolean>((resolve) => {
     channel.onerror = () => resolve(false);
     channel.onclose = () => resolve(isAlive(connection));
     // A channel that never opened closes without asking the server.
@@ -19,6 +25,9 @@ export function closeBarrier(
     else channel.close();
     unwatch = onAbort(signal, () => resolve(false));
   }).finally(() => unwatch?.());
+  if (!isClosed || connection.sctp) return isClosed;
+  await sleep(clock, SIBLING_WAIT);
+  return sibling?.readyState === 'open' && isAlive(connection);
 }
 
 export function isAlive({ connectionState, sctp }: RTCPeerConnection): boolean {

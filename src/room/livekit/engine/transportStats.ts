@@ -1,4 +1,4 @@
-import type { TransportSample } from '../../core/Delivery';
+import type { TransportSample } from '../../core/events';
 import type PCTransport from '../../PCTransport';
 
 /** Empty if the transport is closed or will not say. */

@@ -1,8 +1,8 @@
 import { type DataPacket, ParticipantInfo_State, protoInt64 } from '@livekit/protocol';
 import type { CoreRoom } from '../../CoreRoom';
-import { Acquaintance } from '../../core/receive/Gate';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
+import { Acquaintance } from '../../session/ports';
 
 /** Beyond those that may still come back. */
 const MAX_DEPARTED = 32;

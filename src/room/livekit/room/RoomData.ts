@@ -1,11 +1,12 @@
 import type { DataPacket, JoinResponse, ParticipantInfo } from '@livekit/protocol';
 import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
 import type { CoreRoom } from '../../CoreRoom';
-import type { Acquaintance } from '../../core/receive/Gate';
-import { Repeats } from '../../core/receive/Repeats';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
+import { Repeats } from '../../session/Repeats';
+import { Acquaintance, Reception, type Tidings } from '../../session/ports';
 import type { DataDeliveryError } from '../DataDeliveryError';
+import type { Received } from '../codec/incoming';
 import type { EngineData, RoomPort } from '../engine/EngineData';
 import { clock } from '../platform/clock';
 import { runApp } from '../runApp';
@@ -16,6 +17,14 @@ import { dropTracks, reconcile } from './seamless';
 /** Failures this close together are one incident. */
 const INCIDENT_GAP = 2000;
 
+export type Cause = 'gap' | 'departure';
+
+/** An extension that takes packets to the app's handlers. */
+export interface Claimant {
+  reception(received: Received): Reception;
+  overhear(received: Received): void;
+}
+
 /** A room's side of reliable data: turns what the session says into the room's events. */
 export class RoomData implements RoomPort {
   readonly repeats = new Repeats();
@@ -24,8 +33,10 @@ export class RoomData implements RoomPort {
 
   readonly leaving: Leaving;
 
-  /** Set by the data streams extension: this sender's open streams have lost a part. Returns whether it had any. */
-  onStreamsBroken?: (identity: string, cause: 'gap' | 'departure') => boolean;
+  /** Set by the extensions that the room has. `interrupt`: this sender's open streams have lost a part. */
+  streams?: Claimant & { interrupt(identity: string, cause: Cause): void };
+
+  rpc?: Claimant;
 
   /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
   onDeparted?: (identity: string) => void;
@@ -71,6 +82,11 @@ export class RoomData implements RoomPort {
     return isSeamless;
   }
 
+  /** The app has registered a handler. */
+  wake(): void {
+    this.room.engine?.reliableData().session.wake();
+  }
+
   // For the engine
 
   get isDraining(): boolean {
@@ -103,52 +119,64 @@ export class RoomData implements RoomPort {
     this.leaving.disconnectSoon(disconnect);
   }
 
+  // For the session
+
   acquaintance(identity: string): Acquaintance {
-    return this.participants.acquaintance(identity);
+    const { waitForSender } = this.engine.options;
+    return waitForSender ? this.participants.acquaintance(identity) : Acquaintance.Settled;
   }
 
-  returned(identity: string, sid: string): void {
-    runApp(() => this.participants.readmit(identity, sid));
+  reception(received: Received): Reception {
+    const { streamId, packet } = received;
+    if (streamId === undefined && packet.value.case !== 'rpcRequest') return Reception.Now;
+    if (this.rpc?.reception(received) === Reception.Later) return Reception.Later;
+    if (streamId === undefined) return this.rpc ? Reception.Now : Reception.Never;
+    return this.streams?.reception(received) ?? Reception.Never;
   }
 
-  ended(identity: string, hasDeparted: boolean): boolean {
-    const hadStreams = !!this.onStreamsBroken?.(identity, 'departure');
-    if (hasDeparted) {
+  overhear(received: Received): void {
+    this.rpc?.overhear(received);
+    if (received.streamId !== undefined) runApp(() => this.streams?.overhear(received));
+  }
+
+  tell(tidings: Tidings): void {
+    if (tidings.type === 'failed') return this.failed(tidings.error as DataDeliveryError);
+    const { identity } = tidings;
+    if (tidings.type === 'gap') {
+      if (!tidings.isWholeStream) this.streams?.interrupt(identity, 'gap');
+      const gap = { participantIdentity: identity, count: tidings.count };
+      this.emit(RoomEvent.DataGapDetected, gap, `data from "${identity}" was lost`);
+    } else if (tidings.type === 'undecryptable') {
+      this.streams?.interrupt(identity, 'gap');
+      this.undecryptable(identity, tidings.cause);
+    } else if (tidings.type === 'ended') {
+      this.streams?.interrupt(identity, 'departure');
+      if (!tidings.hasDeparted) return;
       this.onDeparted?.(identity);
       runApp(() => this.participants.giveUp(identity));
+    } else if (this.engine.options.waitForSender) {
+      runApp(() => this.participants.readmit(identity, tidings.sid));
     }
-    return hadStreams;
   }
 
-  failed(error: DataDeliveryError): void {
-    const { reasonName, topic, streamId, unconfirmedIdentities } = error;
-    this.engine.log.debug('reliable data: report', {
-      reasonName,
-      topic,
-      streamId,
-      unconfirmedIdentities,
-    });
-    this.emit(RoomEvent.DataDeliveryFailed, error, error.message);
-  }
-
-  gap(participantIdentity: string, count: number | undefined): void {
-    this.onStreamsBroken?.(participantIdentity, 'gap');
-    const warning = `data from "${participantIdentity}" was lost`;
-    this.emit(RoomEvent.DataGapDetected, { participantIdentity, count }, warning);
-  }
-
-  undecryptable(identity: string, cause: unknown, isReliable: boolean): void {
+  undecryptable(identity: string, cause: unknown): void {
     const { room } = this;
     const message = `could not decrypt data from "${identity}": ${(cause as Error)?.message}`;
     const error = Object.assign(
       new CryptorError(message, CryptorErrorReason.InvalidKey, identity),
       { cause },
     );
-    if (isReliable) this.onStreamsBroken?.(identity, 'gap');
     if (!room.hasE2EESetup) this.engine.log.error(message);
     runApp(() =>
       room.emit(RoomEvent.EncryptionError, error, this.participants.addressee(identity)),
     );
+  }
+
+  private failed(error: DataDeliveryError): void {
+    const { reasonName, topic, streamId, unconfirmedIdentities } = error;
+    const facts = { reasonName, topic, streamId, unconfirmedIdentities };
+    this.engine.log.debug('reliable data: report', facts);
+    this.emit(RoomEvent.DataDeliveryFailed, error, error.message);
   }
 
   private emit(

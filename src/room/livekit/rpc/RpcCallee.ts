@@ -1,5 +1,6 @@
-import type { DataPacket, RpcRequest } from '@livekit/protocol';
+import { DataPacket, type RpcRequest } from '@livekit/protocol';
 import type { StructuredLogger } from '../../../logger';
+import { trim } from '../../core/bounded';
 import { HANDLER_WAIT } from '../../core/limits';
 import { DataChannelKind } from '../../data-channel/types';
 import type { TextStreamReader } from '../../data-stream/incoming/StreamReader';
@@ -7,24 +8,43 @@ import type OutgoingDataStreamManager from '../../data-stream/outgoing/OutgoingD
 import { RoomEvent } from '../../events';
 import RpcServerManager from '../../rpc/server/RpcServerManager';
 import { RpcError, type RpcInvocationData, RpcRequestAttrs } from '../../rpc/utils';
-import { sleep } from '../../session/Timer';
+import { Reception } from '../../session/ports';
+import type { Received } from '../codec/incoming';
+import { RPC_REQUEST_TOPIC } from '../codec/topics';
 import { clock } from '../platform/clock';
 import { sendInCall } from '../publish';
-import type { RoomData } from '../room/RoomData';
+import type { Claimant, RoomData } from '../room/RoomData';
 
-const METHOD_POLL = 20;
 /** How long a request that is still arriving may hold up its caller's later ones. */
 const MAX_TURN = 30_000;
+/** The bound for what is noted of requests that have not started. */
+const MAX_NOTES = 10_000;
 
 type Handler = (data: RpcInvocationData) => Promise<string>;
 
-/** Starts each caller's handlers in the order of its calls. Upstream's server does the rest, per request. */
-export class RpcCallee extends RpcServerManager {
+function requestIn({ value }: DataPacket): { id: string; method: string } | undefined {
+  if (value.case === 'rpcRequest') return value.value;
+  if (value.case !== 'streamHeader' || value.value.topic !== RPC_REQUEST_TOPIC) return undefined;
+  const { attributes } = value.value;
+  return {
+    id: attributes[RpcRequestAttrs.RPC_REQUEST_ID],
+    method: attributes[RpcRequestAttrs.RPC_REQUEST_METHOD],
+  };
+}
+
+/**
+ * Starts each caller's handlers in the order of its calls, and none that it has given up on.
+ * Upstream's server does the rest, per request.
+ */
+export class RpcCallee extends RpcServerManager implements Claimant {
   /** By caller: resolves once its last request so far has started or failed. */
   private readonly turns = new Map<string, Promise<void>>();
 
-  /** Shared by the requests that wait for their method, so that they wake in order. */
-  private poll?: Promise<void>;
+  /** When each caller gives up, by the id of the stream or packet that carries its request. */
+  private readonly deadlines = new Map<string, number>();
+
+  /** The requests that were acked on their way to the waiting room. */
+  private readonly acked = new Set<string>();
 
   private connectedAt = -Infinity;
 
@@ -35,14 +55,20 @@ export class RpcCallee extends RpcServerManager {
     private readonly clientProtocol: (identity: string) => number,
   ) {
     super(logger, streams, clientProtocol);
+    data.rpc = this;
     data.room.on(RoomEvent.ConnectionStateChanged, (state) => {
       if (state === 'connecting') this.connectedAt = Infinity;
       else this.connectedAt = Math.min(this.connectedAt, clock.now());
     });
   }
 
+  override registerRpcMethod(method: string, handler: Handler): void {
+    super.registerRpcMethod(method, handler);
+    this.data.wake();
+  }
+
   override handleIncomingRpcRequest(caller: string, request: RpcRequest): Promise<void> {
-    return this.serve(caller, request.method, (server) =>
+    return this.serve(caller, request.id, request.method, (server) =>
       server.handleIncomingRpcRequest(caller, request),
     );
   }
@@ -52,17 +78,38 @@ export class RpcCallee extends RpcServerManager {
     caller: string,
     attributes: Record<string, string>,
   ): Promise<void> {
-    return this.serve(caller, attributes[RpcRequestAttrs.RPC_REQUEST_METHOD], (server) =>
+    const method = attributes[RpcRequestAttrs.RPC_REQUEST_METHOD];
+    return this.serve(caller, reader.info.id, method, (server) =>
       server.handleIncomingDataStream(reader, caller, attributes),
     );
   }
 
+  /** Right after connecting, a request waits for its method. */
+  reception({ packet, identity, streamId, frame }: Received): Reception {
+    const request = requestIn(packet);
+    if (frame?.deadline)
+      trim(this.deadlines.set(`${streamId ?? request?.id} ${identity}`, frame.deadline), MAX_NOTES);
+    const isEarly = request && clock.now() < this.connectedAt + HANDLER_WAIT;
+    return isEarly && !this.handlerOf(request.method) ? Reception.Later : Reception.Now;
+  }
+
+  /** Some SDKs wait only 2 s for the ack. */
+  overhear({ packet, identity }: Received): void {
+    const requestId = requestIn(packet)?.id;
+    if (!requestId) return;
+    const value = { case: 'rpcAck', value: { requestId } } as const;
+    void this.reply(this.send(new DataPacket({ destinationIdentities: [identity], value })));
+    trim(this.acked.add(requestId), MAX_NOTES);
+  }
+
   private async serve(
     caller: string,
+    id: string,
     method: string,
     handle: (server: RpcServerManager) => Promise<void>,
   ): Promise<void> {
-    const { turns } = this;
+    const { turns, deadlines } = this;
+    const { session } = this.data.engine;
     const before = turns.get(caller);
     let pass!: () => void;
     const passed = new Promise<void>((resolve) => (pass = resolve));
@@ -78,15 +125,15 @@ export class RpcCallee extends RpcServerManager {
     server.registerRpcMethod(method, async (invocation) => {
       if (before) await before;
       pass();
-      if (this.poll) await this.poll;
-      while (!this.handlerOf(method) && clock.now() < this.connectedAt + HANDLER_WAIT) {
-        await (this.poll ??= sleep(clock, METHOD_POLL).then(() => (this.poll = undefined)));
-      }
+      if (session.isEnded) throw RpcError.builtIn('RECIPIENT_DISCONNECTED');
+      if (clock.now() >= (deadlines.get(`${id} ${caller}`) ?? Infinity))
+        throw RpcError.builtIn('RESPONSE_TIMEOUT');
       const handler = this.handlerOf(method);
       if (!handler) throw RpcError.builtIn('UNSUPPORTED_METHOD');
       return handler(invocation);
     });
     await this.reply(handle(server));
+    deadlines.delete(`${id} ${caller}`);
     pass();
   }
 
@@ -98,6 +145,7 @@ export class RpcCallee extends RpcServerManager {
     const { engine } = this.data.room.localParticipant;
     if (packet.value.case !== 'rpcAck')
       return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
+    if (this.acked.delete(packet.value.value.requestId)) return;
     // A lost ack is not the app's concern.
     await sendInCall(engine, this.data.engine.session.call({ observer: {} }), packet);
   }

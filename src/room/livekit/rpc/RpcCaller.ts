@@ -1,5 +1,7 @@
 import type { DataPacket } from '@livekit/protocol';
 import type { StructuredLogger } from '../../../logger';
+import { Purpose } from '../../core/Message';
+import { LinkState } from '../../core/events';
 import RpcClientManager from '../../rpc/client/RpcClientManager';
 import { type PerformRpcParams, RpcError } from '../../rpc/utils';
 import type { Call, CallObserver } from '../../session/Call';
@@ -16,6 +18,8 @@ import type { OutgoingStreams } from '../streams/OutgoingStreams';
 const ACK_TIMEOUT = 7000;
 const DEFAULT_RESPONSE_TIMEOUT = 15_000;
 const ACK_TICK = 250;
+/** No timer runs longer. */
+const MAX_TIMEOUT = 2 ** 31;
 
 type Timeout = 'CONNECTION_TIMEOUT' | 'RESPONSE_TIMEOUT';
 
@@ -67,21 +71,28 @@ export class RpcCaller extends RpcClientManager {
     };
     const timeOut = (kind: Timeout): void =>
       fail(this.timeout(kind, callee, this['pendingAcks'].has(id)));
-    const deadline = new Timer(clock, () =>
-      timeOut(writes ? 'RESPONSE_TIMEOUT' : 'CONNECTION_TIMEOUT'),
-    );
-    deadline.set(responseTimeout);
+    const deadline = new Timer(clock, () => {
+      const isHeard = writes && !(isFork() && this['pendingAcks'].has(id));
+      timeOut(isHeard ? 'RESPONSE_TIMEOUT' : 'CONNECTION_TIMEOUT');
+    });
+    const setDeadline = (): void => {
+      call.deadline = clock.now() + (Math.min(Math.max(0, responseTimeout), MAX_TIMEOUT) || 0);
+      deadline.set(responseTimeout);
+    };
 
-    // Repair brings the request to a fork that is reconnecting, so a patient caller waits for it.
-    const isFork = session.roster.find(callee)?.epoch;
-    let ackTimeLeft =
-      ACK_TIMEOUT + (isFork ? Math.max(0, responseTimeout - DEFAULT_RESPONSE_TIMEOUT) : 0);
+    // A fork may start the request until the deadline that it carries, so we must not give up sooner.
+    let epoch = 0;
+    const isFork = (): boolean => {
+      const current = session.roster.find(callee)?.epoch;
+      return !!current && current === (epoch ||= current);
+    };
+    let ackTimeLeft = ACK_TIMEOUT;
     let tickedAt = 0;
     const ackTimer = new Timer(clock, () => {
       // By the clock, because a hidden tab's timers fire late.
-      if (session.isLinkOpen) ackTimeLeft -= clock.now() - tickedAt;
+      if (session.context.link === LinkState.Open) ackTimeLeft -= clock.now() - tickedAt;
       tickedAt = clock.now();
-      if (ackTimeLeft > 0) ackTimer.set(ACK_TICK);
+      if (isFork() || ackTimeLeft > 0) ackTimer.set(ACK_TICK);
       else timeOut('CONNECTION_TIMEOUT');
     });
     // Stops upstream's timer, which runs even while the request cannot leave.
@@ -93,14 +104,15 @@ export class RpcCaller extends RpcClientManager {
         tickedAt = writes ? tickedAt : clock.now();
         if (++writes === 1) ackTimer.set(ACK_TICK);
         // As upstream, a long upload is not counted against the callee while it makes progress.
-        else if (deadline.isSet) deadline.set(responseTimeout);
+        else if (deadline.isSet) setDeadline();
       },
       // Whether a request in doubt arrived, the ack will tell.
       failed: (error: DataDeliveryError) =>
         error.reason === DataDeliveryErrorReason.Unconfirmed || fail(toRpcError(error)),
     };
     const sentAt = Date.now();
-    const call = session.call({ observer, sentAt });
+    const call = session.call({ observer, sentAt, purpose: Purpose.Rpc, destinations: [callee] });
+    setDeadline();
     const unwatch = onAbort(signal, () => {
       const error = new DataDeliveryError(DataDeliveryErrorReason.Aborted, signal!.reason);
       fail(toRpcError(Object.assign(error, { safeToResend: !writes, sentAt })));

@@ -1,30 +1,25 @@
-import type { DataPacket, Encryption_Type } from '@livekit/protocol';
+import {
+  type DataPacket,
+  DataStream_CompressionType,
+  type DataStream_Header,
+  type Encryption_Type,
+} from '@livekit/protocol';
 import type { RoomDataStreamOptions } from '../../../options';
-import { Unclaimed } from '../../core/receive/Unclaimed';
 import IncomingDataStreamManager from '../../data-stream/incoming/IncomingDataStreamManager';
 import type { ByteStreamHandler, TextStreamHandler } from '../../data-stream/incoming/StreamReader';
 import { DataStreamError, DataStreamErrorReason } from '../../errors';
-import { Timer } from '../../session/Timer';
-import { clock } from '../platform/clock';
-import type { RoomData } from '../room/RoomData';
-import { runApp } from '../runApp';
-
-type Cause = 'gap' | 'departure';
-
-type HeaderKind = 'textHeader' | 'byteHeader' | undefined;
+import { Reception } from '../../session/ports';
+import { isDeflateRawCompressionSupported } from '../../utils';
+import type { Received } from '../codec/incoming';
+import { TRANSCRIPTION_TOPIC } from '../codec/topics';
+import type { Cause, Claimant, RoomData } from '../room/RoomData';
 
 /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.validateParticipantHasNoActiveDataStreams */
-function fail(
-  manager: IncomingDataStreamManager,
-  identity: string,
-  cause: Cause,
-  onlyId?: string,
-): boolean {
-  let hasFailed = false;
+function fail(manager: IncomingDataStreamManager, identity: string, cause: Cause): void {
   for (const streams of [manager['byteStreamControllers'], manager['textStreamControllers']]) {
     for (const [id, stream] of streams) {
-      if (stream.sendingParticipantIdentity !== identity || id !== (onlyId ?? id)) continue;
-      hasFailed = streams.delete(id);
+      if (stream.sendingParticipantIdentity !== identity) continue;
+      streams.delete(id);
       const error =
         cause === 'gap'
           ? new DataStreamError(
@@ -39,99 +34,93 @@ function fail(
       controllers.forEach((controller) => controller.error(error));
     }
   }
-  return hasFailed;
 }
 
-/** Keeps a stream until it has a handler, and ends it when it cannot complete, no sooner. */
-export class IncomingStreams extends IncomingDataStreamManager {
-  /** Each item replays one step of its stream. */
-  private readonly unclaimed: Unclaimed<() => void>;
+/** Says which stream packets the app would get, and ends a stream when it cannot complete, no sooner. */
+export class IncomingStreams extends IncomingDataStreamManager implements Claimant {
+  /** Serves the SDK's own reader of transcriptions, which does not wait for the app's handler. */
+  readonly tap: IncomingDataStreamManager;
 
-  /** Serves the streams that waited. This manager has already shown them to the SDK's own readers. */
-  private readonly late: IncomingDataStreamManager;
+  private readonly tapped = new WeakSet<DataPacket>();
 
-  private readonly expiry = new Timer(clock, () => this.expire());
-
-  constructor(data: RoomData, options?: RoomDataStreamOptions) {
+  constructor(
+    private readonly data: RoomData,
+    options?: RoomDataStreamOptions,
+  ) {
     super(options);
-    this.late = new IncomingDataStreamManager(options);
-    this.late.setConnected(true);
-    this.late['textStreamHandlers'] = this['textStreamHandlers'];
-    this.late['byteStreamHandlers'] = this['byteStreamHandlers'];
-    this.unclaimed = new Unclaimed(({ handler, identity }) =>
-      data.engine.log.warn('dropping a stream: too much is waiting for a handler', {
-        handler,
-        identity,
-      }),
-    );
-    // In place of `ParticipantDisconnected`, which also fires for a rejoin and overtakes held packets.
-    data.onStreamsBroken = (identity, cause) => {
-      const waiting = this.unclaimed.idsFrom(identity);
-      for (const id of waiting)
-        this.unclaimed.add(id, () => fail(this.late, identity, cause, id), 0);
-      return [this, this.late].map((manager) => fail(manager, identity, cause)).includes(true);
-    };
+    this.tap = new IncomingDataStreamManager(options);
+    data.streams = this;
   }
 
   /** Holding streams back during a reconnect would let other packets overtake them. */
   override setConnected(connected: boolean): void {
-    if (connected) super.setConnected(true);
+    if (!connected) return;
+    super.setConnected(true);
+    this.tap.setConnected(true);
+    this.data.wake();
   }
 
   override clearControllers(): void {
     super.clearControllers();
     super.setConnected(false);
-    this.late.clearControllers();
-    this.unclaimed.expire(Infinity);
-    this.expiry.clear();
+    this.tap.clearControllers();
+    this.tap.setConnected(false);
   }
 
   override registerTextStreamHandler(topic: string, callback: TextStreamHandler): void {
     super.registerTextStreamHandler(topic, callback);
-    this.claim('textHeader', topic);
+    this.data.wake();
   }
 
   override registerByteStreamHandler(topic: string, callback: ByteStreamHandler): void {
     super.registerByteStreamHandler(topic, callback);
-    this.claim('byteHeader', topic);
+    this.data.wake();
   }
 
   override handleDataStreamPacket(packet: DataPacket, encryptionType: Encryption_Type): void {
-    if (this['isConnected']) this.holdIfUnclaimed(packet, encryptionType);
+    if (!this.tapped.has(packet)) this.showTap(packet, encryptionType);
     super.handleDataStreamPacket(packet, encryptionType);
   }
 
-  private holdIfUnclaimed(packet: DataPacket, encryptionType: Encryption_Type): void {
-    const { unclaimed, late } = this;
+  /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.handleStreamHeader */
+  reception({ packet, streamId = '', encryptionType }: Received): Reception {
     const { value, participantIdentity } = packet;
-    const { streamId } = value.value as { streamId: string };
-    const replay = (): void => late.handleDataStreamPacket(packet, encryptionType);
-    if (value.case === 'streamHeader') {
-      const { contentHeader, topic } = value.value;
-      if (this.hasHandler(contentHeader.case, topic)) return;
-      unclaimed.open(streamId, participantIdentity, `${contentHeader.case} ${topic}`, clock.now());
-      this.expire();
-    } else if (!unclaimed.has(streamId)) {
-      return replay();
-    }
-    unclaimed.add(streamId, replay, packet.toBinary().length);
+    const open =
+      this['textStreamControllers'].get(streamId) ?? this['byteStreamControllers'].get(streamId);
+    if (value.case !== 'streamHeader')
+      return open?.info.encryptionType === encryptionType ? Reception.Now : Reception.Never;
+    const { contentHeader, topic } = value.value;
+    const handlers =
+      contentHeader.case === 'textHeader' ? 'textStreamHandlers' : 'byteStreamHandlers';
+    if (!contentHeader.case || !this.canInflate(value.value)) return Reception.Never;
+    if (!this['isConnected'] || !this[handlers].has(topic)) return Reception.Later;
+    return open || this['hasTooManyOpenStreams'](participantIdentity)
+      ? Reception.Never
+      : Reception.Now;
   }
 
-  private hasHandler(kind: HeaderKind, topic: string): boolean {
-    return this[kind === 'textHeader' ? 'textStreamHandlers' : 'byteStreamHandlers'].has(topic);
+  overhear({ packet, encryptionType }: Received): void {
+    this.tapped.add(packet);
+    this.showTap(packet, encryptionType);
   }
 
-  /** Not at once: the code that registers a handler does not expect it to run before it goes on. */
-  private claim(kind: HeaderKind, topic: string): void {
-    void Promise.resolve().then(() => {
-      if (!this.hasHandler(kind, topic)) return;
-      for (const { items } of this.unclaimed.claim(`${kind} ${topic}`)) items.forEach(runApp);
-    });
+  /** In place of `ParticipantDisconnected`, which also fires for a rejoin and overtakes held packets. */
+  interrupt(identity: string, cause: Cause): void {
+    for (const manager of [this, this.tap]) fail(manager, identity, cause);
   }
 
-  private expire(): void {
-    this.unclaimed.expire(clock.now());
-    const { deadline } = this.unclaimed;
-    if (deadline !== undefined) this.expiry.ensure(deadline - clock.now());
+  private showTap(packet: DataPacket, encryptionType: Encryption_Type): void {
+    const { value } = packet;
+    if (value.case !== 'streamHeader' || value.value.topic === TRANSCRIPTION_TOPIC)
+      this.tap.handleDataStreamPacket(packet, encryptionType);
+  }
+
+  private canInflate({ compression, totalLength }: DataStream_Header): boolean {
+    if (compression === DataStream_CompressionType.NONE) return true;
+    return (
+      compression === DataStream_CompressionType.DEFLATE_RAW &&
+      isDeflateRawCompressionSupported() &&
+      Number(totalLength ?? 0) <= this['maxPayloadByteLength']
+    );
   }
 }

@@ -13,11 +13,15 @@ import type {
   TextStreamInfo,
 } from '../../types';
 import { checkOptions, copyBytes, toIdentities } from '../arguments';
+import { digestOfFiles, digestOfMessage } from '../digest';
 import type { MessageOptions } from '../options';
 import { sendInCall, startCall } from '../publish';
 import { Writes, writeBytesWith, writeTextWith } from './Writes';
 
-type Options = MessageOptions & { destinationIdentities?: string[] };
+type Options = MessageOptions & SendBytesOptions & Pick<SendTextOptions, 'attachments'>;
+
+/** What a stream is made of, beside its options. */
+type Source = string | Uint8Array | { file: File };
 
 type Work<O, T> = (
   stock: OutgoingDataStreamManager,
@@ -32,20 +36,33 @@ const forWriter = <O>(options: O): O => ({
   onDelivery: undefined,
 });
 
+async function identify(
+  call: Call,
+  options: Options,
+  source: Source,
+  attachments: File[],
+): Promise<void> {
+  const { topic, name, mimeType, attributes } = options;
+  const labels = [typeof source, topic, name, mimeType, Object.entries(attributes ?? {}).sort()];
+  const isFile = typeof source === 'object' && 'file' in source;
+  const digest = digestOfMessage(labels, isFile ? '' : source);
+  call.identify(await digestOfFiles(isFile ? [source.file] : attachments, digest));
+  await call.followEarlierTry();
+}
+
 /** Runs each of upstream's stream methods as one `Call`. */
 export class OutgoingStreams extends OutgoingDataStreamManager {
   override sendText(text: string, options?: SendTextOptions): Promise<TextStreamInfo> {
-    const streams = 1 + (options?.attachments?.length ?? 0);
-    return this.run(options, (stock, copy) => stock.sendText(text, copy), streams);
+    return this.run(options, (stock, copy) => stock.sendText(text, copy), `${text}`);
   }
 
   override async sendBytes(bytes: Uint8Array, options?: SendBytesOptions): Promise<ByteStreamInfo> {
     const ours = copyBytes(bytes);
-    return this.run(options, (stock, copy) => stock.sendBytes(ours, copy));
+    return this.run(options, (stock, copy) => stock.sendBytes(ours, copy), ours);
   }
 
   override sendFile(file: File, options?: SendFileOptions): Promise<{ id: string }> {
-    return this.run(options, (stock, copy) => stock.sendFile(file, copy));
+    return this.run(options, (stock, copy) => stock.sendFile(file, copy), { file });
   }
 
   override streamText(options?: StreamTextOptions): Promise<TextStreamWriter> {
@@ -85,14 +102,16 @@ export class OutgoingStreams extends OutgoingDataStreamManager {
   private async run<O extends Options, T>(
     options: O | undefined,
     work: Work<O, T>,
-    streams?: number,
+    source?: Source,
   ): Promise<T> {
     const { engine } = this;
     const copy = { ...options } as O;
     checkOptions(copy);
     const destinations = (copy.destinationIdentities = toIdentities(copy.destinationIdentities));
-    return startCall(engine, copy, destinations, streams).run((call) =>
-      work(this.through(call), copy, (id) => new Writes(engine, call, id, destinations)),
-    );
+    const attachments = (typeof source === 'string' && copy.attachments) || [];
+    return startCall(engine, copy, destinations, 1 + attachments.length).run(async (call) => {
+      if (copy.messageId) await identify(call, copy, source!, attachments);
+      return work(this.through(call), copy, (id) => new Writes(engine, call, id, destinations));
+    });
   }
 }

@@ -7,8 +7,8 @@ import { numberToBigInt, splitUtf8 } from '../../utils';
 import { copyBytes } from '../arguments';
 import { sendInCall } from '../publish';
 
-/** About a megabyte. A longer write lets other messages in between, as a file does. */
-const CHUNKS_AT_ONCE = 70;
+/** Past this many queued bytes a writer lets other messages in between, as a file does. */
+const MAX_QUEUED_AHEAD = 1 << 20;
 const ENDS_IN_HALF_A_CHARACTER = /[\ud800-\udbff]$/;
 
 type Value = DataPacket['value'];
@@ -23,8 +23,13 @@ export class Writes {
 
   private isClosed = false;
 
-  /** Set while a long write has chunks left that must go first. */
-  private ahead?: Promise<void>;
+  /** How many writes are not wholly in the queue yet, and when the last will be. */
+  private waiting = 0;
+
+  private queued?: Promise<unknown>;
+
+  /** Set while our last packet is in the queue. */
+  private unsent?: Promise<unknown>;
 
   constructor(
     private readonly engine: RTCEngine,
@@ -35,7 +40,7 @@ export class Writes {
 
   /** With `isLast`, closes the stream. */
   put(contents: Uint8Array[], isLast = false): Promise<void> {
-    const { streamId, ahead } = this;
+    const { streamId } = this;
     if (this.isClosed) throw new TypeError('the stream has been closed');
     this.isClosed = isLast;
     const values = contents.map((content): Value => {
@@ -48,25 +53,29 @@ export class Writes {
     });
     if (isLast) values.push({ case: 'streamTrailer', value: new DataStream_Trailer({ streamId }) });
 
-    const sent = this.send(values, ahead);
-    if (ahead || values.length > CHUNKS_AT_ONCE) {
-      const clear = (): void => {
-        if (this.ahead === mine) this.ahead = undefined;
-      };
-      const mine = (this.ahead = sent.then(clear, clear));
-    }
-    return this.call.track(sent);
+    const queued = (this.queued = this.queue(values, this.waiting ? this.queued : undefined));
+    return this.call.track(queued.then(({ sent }) => sent));
   }
 
-  private async send(values: Value[], ahead?: Promise<void>): Promise<void> {
+  /** Resolves once they are all in the queue, which is at once unless that is long. */
+  private async queue(
+    values: Value[],
+    before?: Promise<unknown>,
+  ): Promise<{ sent?: Promise<void> }> {
     const { engine, call, destinationIdentities } = this;
-    if (ahead) await ahead;
-    while (values.length) {
-      const packets = values
-        .splice(0, CHUNKS_AT_ONCE)
-        .map((value) => new DataPacket({ destinationIdentities, value }));
-      await Promise.all(packets.map((packet) => sendInCall(engine, call, packet)));
+    const { counters } = engine.reliableData().session.context;
+    let sent: Promise<void> | undefined;
+    this.waiting += 1;
+    if (before) await before;
+    for (const value of values) {
+      if (this.unsent && counters.queuedBytes > MAX_QUEUED_AHEAD) await this.unsent;
+      sent = sendInCall(engine, call, new DataPacket({ destinationIdentities, value }));
+      // One that fails stops the call, so the last one speaks for them all.
+      const clear = (): unknown => this.unsent === unsent && (this.unsent = undefined);
+      const unsent: Promise<unknown> = (this.unsent = sent.then(clear, clear));
     }
+    this.waiting -= 1;
+    return { sent };
   }
 }
 

@@ -1,4 +1,9 @@
-import { ICE_NOTICE_TIME, MAX_CHECKPOINTS, MAX_SCTP_BACKOFF, PRESUME_AFTER } from '../limits';
+/** The shortest stretch of healthy transport that stands in for a receipt. */
+const PRESUME_AFTER = 3000;
+/** ICE notices a dead path within this time, which is all there is to go by without counters. */
+const ICE_NOTICE_TIME = 7000;
+const MAX_SCTP_BACKOFF = 60_000;
+const MAX_CHECKPOINTS = 64;
 
 interface Observation {
   now: number;

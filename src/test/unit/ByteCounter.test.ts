@@ -1,31 +1,31 @@
 import { expect } from 'chai';
-import { Channel } from '../../room/core/send/Channel';
+import { ByteCounter } from '../../room/core/fallback/ByteCounter';
 
 const BACKLOG = 500_000;
 
-/** A channel like React Native's, whose counter retransmissions have taken past the backlog. */
+/** A counter that retransmissions have taken past the backlog. */
 function overcounted() {
-  const channel = new Channel({ send() {}, bufferedAmount: () => 0 });
-  channel.count(0, 0, 0);
-  channel.write(new Uint8Array(BACKLOG));
-  channel.count(1.2 * BACKLOG, 0, 1000);
-  return channel;
+  const counter = new ByteCounter();
+  counter.count({ bytes: 0, answers: 0, at: 0 }, 0);
+  counter.count({ bytes: 1.2 * BACKLOG, answers: 0, at: 1000 }, BACKLOG);
+  return counter;
 }
 
 /** Seconds of quiet until the backlog counts as transmitted, if consent checks go unanswered at first. */
 function quietNeeded(stallSeconds: number) {
-  const channel = overcounted();
+  const counter = overcounted();
   let seconds = 0;
-  while (channel.drained < BACKLOG && seconds < 60) {
+  while (counter.atLeast < BACKLOG && seconds < 60) {
     seconds += 1;
-    channel.count(1.2 * BACKLOG, Math.max(0, seconds - stallSeconds), 1000 + 1000 * seconds);
+    const answers = Math.max(0, seconds - stallSeconds);
+    counter.count({ bytes: 1.2 * BACKLOG, answers, at: 1000 + 1000 * seconds }, BACKLOG);
   }
   return seconds;
 }
 
 describe('a channel whose bufferedAmount does not rise', () => {
   it('believes a quarter of the byte counter while the link is busy', () => {
-    expect(overcounted().drained).to.equal(0.3 * BACKLOG);
+    expect(overcounted().atLeast).to.equal(0.3 * BACKLOG);
   });
 
   it('believes all of it after 4 s of quiet on a live path', () => {

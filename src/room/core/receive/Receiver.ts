@@ -1,0 +1,182 @@
+import type { Context } from '../Context';
+import type { Prover } from '../confirm/Prover';
+import type { Watches } from '../confirm/Watches';
+import type { Arrival, Fate } from '../events';
+import type { Pinger } from '../fallback/Pinger';
+import type { StockGaps } from '../fallback/StockGaps';
+import type { Peer } from '../peers/Peer';
+import type { Roster } from '../peers/Roster';
+import type { Announcer } from '../repair/Announcer';
+import type { Repairer } from '../repair/Repairer';
+import type { Controls } from '../send/Controls';
+import type { Numbering } from '../send/Numbering';
+import { touches } from '../wire/Ranges';
+import { type Frame, Kind } from '../wire/frame';
+import { writePingAnswer } from '../wire/ping';
+import { Inbox } from './Inbox';
+import { Receipts } from './Receipts';
+
+/** Takes each packet from the reliable channel to the rule that it concerns. */
+export class Receiver {
+  /** The memory that the inboxes hold behind holes. */
+  readonly held = { bytes: 0 };
+
+  /** An inbox outlasts its page, so that a fork that returns after all is not delivered twice. */
+  private readonly inboxes = new Map<Peer, Inbox>();
+
+  /** Those with an Ask out or an Ack due, so that a tick does not visit the whole room. */
+  private readonly busy = new Set<Inbox>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly roster: Roster,
+    private readonly numbering: Numbering,
+    private readonly controls: Controls,
+    private readonly announcer: Announcer,
+    private readonly repairer: Repairer,
+    private readonly prover: Prover,
+    private readonly watches: Watches,
+    private readonly pinger: Pinger,
+    private readonly stockGaps: StockGaps,
+  ) {}
+
+  receive(packet: Arrival): void {
+    const { context, roster } = this;
+    const { identity, sid, frame } = packet;
+    if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
+      return this.receiveStock(packet);
+    if (frame.to && frame.to !== context.epoch) return;
+
+    const isStranger = roster.find(identity)?.epoch !== frame.epoch;
+    const peer = roster.hear(identity, sid, frame.epoch);
+    if (frame.clock) peer.clock = { theirs: frame.clock, ours: context.now };
+    if (frame.kind === Kind.Hello) {
+      this.receiveHello(peer, frame);
+    } else if (frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
+      if (frame.to && frame.n <= this.numbering.last) this.receiveReply(peer, frame);
+    } else {
+      if (frame.kind === Kind.Answer || frame.round || (frame.to && frame.kind <= Kind.Mark))
+        peer.answered(context.now);
+      if (frame.n) peer.hasSent = true;
+      const inbox = this.inboxOf(peer, frame.epoch);
+      inbox.receive(packet, frame);
+      if (inbox.isBusy) this.busy.add(inbox);
+      if (frame.kind === Kind.Bye) roster.hearBye(peer);
+    }
+    if (isStranger) {
+      // What was directed to it while we took it for a stock peer has had no tip.
+      if (peer.directed) this.announcer.probe(peer);
+      this.watches.changed(peer);
+    }
+  }
+
+  settle({ identity, frame }: Arrival, fate: Fate): void {
+    const inbox = this.inboxes.get(this.roster.find(identity)!);
+    if (inbox?.epoch !== frame!.epoch) return;
+    inbox.receipts.settle(frame!.n, fate);
+    if (inbox.isBusy) this.busy.add(inbox);
+  }
+
+  /** Takes a packet that was not encrypted or is no longer, or that we cannot decrypt. */
+  read({ identity, sequence, ping }: Arrival, isReadable: boolean): void {
+    const peer = this.roster.find(identity);
+    if (peer) this.pinger.heard(peer, isReadable);
+    if (peer && !ping) peer.hasSent = true;
+    if (!ping || !identity) return;
+    if (!ping.isAnswer) return this.controls.interject(writePingAnswer(ping.id), [identity]);
+    const answered = peer && this.pinger.answered(peer, ping.id);
+    if (!answered) return;
+    this.prover.prove(answered.n);
+    if (answered.isCurrent && sequence) this.stockGaps.clear(peer);
+  }
+
+  ended(peer: Peer): void {
+    this.inboxes.get(peer)?.end();
+  }
+
+  forget(peer: Peer): void {
+    this.ended(peer);
+    this.inboxes.delete(peer);
+  }
+
+  reconnected(): void {
+    for (const inbox of this.inboxes.values()) {
+      inbox.reconnected();
+      if (inbox.isBusy) this.busy.add(inbox);
+    }
+  }
+
+  /** Sends the Acks that are not due yet. */
+  ackAll(): void {
+    for (const { receipts } of this.busy) if (receipts.ackAt < Infinity) receipts.send();
+  }
+
+  giveUpAll(): void {
+    this.busy.forEach((inbox) => inbox.giveUp());
+  }
+
+  tick(): void {
+    this.busy.forEach((inbox) => (inbox.isBusy ? inbox.tick() : this.busy.delete(inbox)));
+  }
+
+  private receiveStock(packet: Arrival): void {
+    const { roster, stockGaps } = this;
+    const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, ping } = packet;
+    // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
+    const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
+    const writer = isOwn ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
+    if (writer && sequence && !writer.epoch) stockGaps.hear(writer, packet);
+    if (frame && (frame.kind !== Kind.Data || frame.to)) return;
+    if (!identity && !ping) stockGaps.hearNameless();
+    if (!isEncrypted) this.read(packet, true);
+    if (!ping) this.context.emit({ type: 'deliver', packet, isNumbered: false });
+  }
+
+  private receiveHello(peer: Peer, { n, sids }: Frame): void {
+    const before = peer.hello;
+    if (n <= before) return;
+    peer.hello = n;
+    // It has reconnected, and what it was asked before may be lost.
+    peer.question = undefined;
+    this.roster.entitle(peer, sids);
+    this.announcer.welcome(peer, before === 0);
+    this.watches.changed(peer);
+    this.inboxes.get(peer)?.retry();
+  }
+
+  private receiveReply(peer: Peer, frame: Frame): void {
+    const { numbering } = this;
+    const { now } = this.context;
+    const { kind, epoch, n, until = n, holes = [], dropped = [], waiting = [] } = frame;
+    const reach = kind === Kind.Ask ? n : Math.min(Math.max(n, until), numbering.last);
+    this.roster.entitle(peer, frame.sids);
+    if (reach > peer.received) peer.advancedAt = now;
+    peer.received = Math.max(peer.received, reach);
+    if (kind === Kind.Ask) {
+      peer.answered(now);
+      this.repairer.asks.set(peer, frame);
+    } else if (reach >= peer.ack.reach && n >= peer.ack.taken) {
+      if (frame.round) peer.answered(now, reach);
+      peer.ack = { epoch, taken: n, reach, holes, dropped, waiting };
+      this.announcer.acked(peer);
+      this.watches.changed(peer);
+      // What it had to skip proves nothing about the server.
+      if (!touches(holes, reach - 1, reach))
+        this.prover.prove(Math.min(reach, numbering.lastFramed(peer)));
+    }
+  }
+
+  private inboxOf(peer: Peer, epoch: number): Inbox {
+    const { context, controls } = this;
+    let inbox = this.inboxes.get(peer);
+    if (inbox?.epoch !== epoch) {
+      inbox?.end();
+      const receipts = new Receipts(context, this.roster, controls, peer, epoch);
+      this.inboxes.set(
+        peer,
+        (inbox = new Inbox(context, controls, peer, epoch, receipts, this.held)),
+      );
+    }
+    return inbox;
+  }
+}

@@ -1,0 +1,104 @@
+import { DataDeliveryErrorReason, type Failure } from '../core/Failure';
+import type { DataFlushResult, Flush } from '../core/events';
+import { MAX_FLUSHES } from '../core/limits';
+import type { Driver } from './Driver';
+import { onAbort } from './onAbort';
+import type { Errors } from './ports';
+
+const { Aborted, Disconnected, FlushTimeout, QueueFull } = DataDeliveryErrorReason;
+
+const FLUSH_TIMEOUT = 15_000;
+
+interface Pending extends Flush {
+  /** Failures of messages up to this one concern it. */
+  lastOrder: number;
+  /** It begins once the work up to this one is done. */
+  readonly lastWork: number;
+  fail(error: Error): void;
+}
+
+/** The promises of `flushData()`, and of the drain in `disconnect()`. */
+export class Flusher {
+  /** Work that is still making packets, by its number. */
+  private readonly work = new Set<number>();
+
+  private lastWork = 0;
+
+  private readonly pending = new Set<Pending>();
+
+  private readonly unbegun = new Set<Pending>();
+
+  constructor(
+    private readonly driver: Driver,
+    private readonly errors: Errors,
+  ) {}
+
+  get hasWork(): boolean {
+    return this.work.size > 0;
+  }
+
+  track<T>(work: Promise<T>): Promise<T> {
+    const number = ++this.lastWork;
+    this.work.add(number);
+    return work.finally(() => {
+      this.work.delete(number);
+      if (this.unbegun.size) this.begin();
+    });
+  }
+
+  flush(signal: AbortSignal | undefined, isDrain: boolean): Promise<DataFlushResult> {
+    const { driver, errors, pending, unbegun } = this;
+    if (pending.size >= MAX_FLUSHES && !isDrain)
+      return Promise.reject(errors.describe({ reason: QueueFull }));
+    return new Promise((resolve, reject) => {
+      let stopWaiting = (): void => {};
+      const end = (): void => {
+        stopWaiting();
+        pending.delete(flush);
+      };
+      const flush: Pending = {
+        isDrain,
+        lastOrder: driver.rules.queue.lastOrder,
+        lastWork: this.lastWork,
+        done: (result) => {
+          end();
+          resolve(result);
+        },
+        fail: (error) => {
+          end();
+          if (!unbegun.delete(flush)) driver.handle({ type: 'cancelFlush', flush });
+          reject(error);
+        },
+      };
+      const fail = (failure: Failure): void => flush.fail(errors.describe(failure));
+      pending.add(flush);
+      unbegun.add(flush);
+      stopWaiting = signal
+        ? onAbort(signal, () => fail({ reason: Aborted, cause: signal.reason }))
+        : driver.clock.after(FLUSH_TIMEOUT, () => fail({ reason: FlushTimeout }));
+      this.begin();
+    });
+  }
+
+  failed(order: number, error: Error): void {
+    for (const flush of this.pending) {
+      if (!flush.isDrain && order <= flush.lastOrder) flush.fail(error);
+    }
+  }
+
+  end(): void {
+    const error = this.errors.describe({ reason: Disconnected });
+    this.pending.forEach((flush) => flush.fail(error));
+  }
+
+  private begin(): void {
+    const { driver, unbegun } = this;
+    const [oldest = Infinity] = this.work;
+    for (const flush of unbegun) {
+      if (flush.lastWork >= oldest) break;
+      unbegun.delete(flush);
+      flush.lastOrder = driver.rules.queue.lastOrder;
+      driver.handle({ type: 'flush', flush });
+    }
+  }
+}

@@ -1,0 +1,101 @@
+import { Role } from '../core/Message';
+import { trim } from '../core/bounded';
+import { MAX_IDS, MAX_IDS_PER_SENDER, REMEMBER_IDS } from '../core/limits';
+import { Part } from '../core/wire/messageId';
+import type { Incoming } from './ports';
+
+interface Sender {
+  /** When to forget each message that the app got whole, soonest first. */
+  readonly seen: Map<number, number>;
+  /** The messages that have begun and have lost nothing so far. */
+  readonly begun: Set<number>;
+  /** The message that each open stream is part of. */
+  readonly streams: Map<string, { key: number; isRepeat: boolean }>;
+}
+
+/** An id that comes again with other content names another message. */
+const keyOf = ({ frame, digest = 0 }: Incoming): number => frame!.id! - digest;
+
+const sizeOf = ({ seen, begun, streams }: Sender): number => seen.size + begun.size + streams.size;
+
+const begins = ({ role }: Incoming): boolean => role === Role.Whole || role === Role.Header;
+
+/** Remembers each identity's messages that have a `messageId`, whatever page sent them. */
+export class Repeats {
+  /** The one that was last heard comes last. */
+  private readonly senders = new Map<string, Sender>();
+
+  private count = 0;
+
+  /** Takes a packet on its way to the app, and returns whether to drop it. */
+  isRepeat(packet: Incoming, now: number): boolean {
+    const { identity, role, streamId = '', frame } = packet;
+    const sender = this.senders.get(identity);
+    if (!begins(packet)) {
+      const isRepeat = !!sender?.streams.get(streamId)?.isRepeat;
+      if (isRepeat && role === Role.Trailer)
+        this.change(identity, now, (s) => s.streams.delete(streamId));
+      return isRepeat;
+    }
+    if (!frame?.id || (sender?.seen.get(keyOf(packet)) ?? 0) <= now) return false;
+    this.change(identity, now, ({ streams }) => {
+      if (role === Role.Header) streams.set(streamId, { key: 0, isRepeat: true });
+    });
+    return true;
+  }
+
+  /** Notes a packet that was no repeat, and whether the app got it. */
+  note(packet: Incoming, isTaken: boolean, now: number): void {
+    const { identity, role, streamId = '', frame, isAbort } = packet;
+    const key = begins(packet)
+      ? frame?.id && keyOf(packet)
+      : this.senders.get(identity)?.streams.get(streamId)?.key;
+    if (!key || (isTaken && role === Role.Chunk)) return;
+    this.change(identity, now, ({ seen, begun, streams }) => {
+      const part = frame?.id ? (frame.part ?? Part.Whole) : undefined;
+      if (isTaken && role === Role.Header) streams.set(streamId, { key, isRepeat: false });
+      else streams.delete(streamId);
+      if (!isTaken || isAbort) begun.delete(key);
+      else if (part === Part.First) begun.add(key);
+      else if (part === Part.Whole || (part === Part.Last && begun.delete(key)))
+        seen.set(key, now + REMEMBER_IDS);
+    });
+  }
+
+  /** A part of what this sender has begun may be lost, so a second try at it is no repeat. */
+  interrupt(identity: string, now: number): void {
+    if (!this.senders.has(identity)) return;
+    this.change(identity, now, ({ begun, streams }) => [begun, streams].forEach((t) => t.clear()));
+  }
+
+  clear(): void {
+    this.senders.clear();
+    this.count = 0;
+  }
+
+  /** Changes a sender's tables, and keeps all of them within their bounds. */
+  private change(identity: string, now: number, change: (sender: Sender) => void): void {
+    const { senders } = this;
+    const sender = senders.get(identity) ?? {
+      seen: new Map(),
+      begun: new Set(),
+      streams: new Map(),
+    };
+    senders.delete(identity);
+    this.count -= sizeOf(sender);
+    for (const [key, until] of sender.seen) {
+      if (until > now) break;
+      sender.seen.delete(key);
+    }
+    change(sender);
+    for (const table of [sender.seen, sender.begun, sender.streams])
+      trim(table, MAX_IDS_PER_SENDER);
+    this.count += sizeOf(sender);
+    for (const [oldest, tables] of senders) {
+      if (this.count + senders.size < MAX_IDS) break;
+      this.count -= sizeOf(tables);
+      senders.delete(oldest);
+    }
+    senders.set(identity, sender);
+  }
+}

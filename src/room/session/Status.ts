@@ -1,0 +1,116 @@
+import type { Message } from '../core/Message';
+import type { Driver } from './Driver';
+
+/** Where one message stands. Each addressee is in one of the three lists. */
+export interface Progress {
+  /** `accepted`: the server has read it. */
+  state: 'queued' | 'written' | 'accepted' | 'failed';
+  /** Addressees whose app was handed all of it. */
+  confirmed: readonly string[];
+  /** Addressees that will never say so. */
+  unconfirmed: readonly string[];
+  /** Addressees that still may. */
+  pending: readonly string[];
+  /** Whether this is the last status of the message. */
+  done: boolean;
+}
+
+const UNCONFIRMED = -1;
+
+/** Sums up the watches on a call's packets for its `onDelivery`. */
+export class Status {
+  private state: Progress['state'] = 'queued';
+
+  /** By addressee: how many of the call's streams it has yet to confirm, or `UNCONFIRMED`. */
+  private readonly left = new Map<string, number>();
+
+  private readonly watched = new Set<Message>();
+
+  private readonly unaccepted = new Set<Message>();
+
+  private isAllWritten = false;
+
+  private isDone = false;
+
+  private isDue = false;
+
+  private told = '';
+
+  constructor(
+    private readonly driver: Driver,
+    private readonly streams: number,
+    addressees: readonly string[],
+    private readonly onProgress: (progress: Progress) => void,
+  ) {
+    this.address(addressees);
+    const first = this.progress();
+    driver.later(() => this.tell(first));
+  }
+
+  address(identities: readonly string[]): void {
+    for (const identity of identities)
+      if (!this.left.has(identity)) this.left.set(identity, this.streams);
+  }
+
+  /** `isLast`: the packet completes a stream, or is all of the message. */
+  judged(identity: string, hasIt: boolean, isLast: boolean): void {
+    const left = this.left.get(identity) ?? this.streams;
+    if (this.isDone || left <= 0 || (hasIt && !isLast)) return;
+    this.left.set(identity, hasIt ? left - 1 : UNCONFIRMED);
+    this.update();
+  }
+
+  watch(message: Message, stage: 'begun' | 'accepted' | 'ended'): void {
+    if (stage === 'begun') [this.watched, this.unaccepted].forEach((set) => set.add(message));
+    else this.unaccepted.delete(message);
+    if (stage === 'ended') this.watched.delete(message);
+    this.update();
+  }
+
+  allWritten(): void {
+    this.isAllWritten = true;
+    this.update();
+  }
+
+  /** Unless `isFinal`, it goes on for the other addressees. */
+  fail(isFinal: boolean): void {
+    if (this.isDone) return;
+    this.state = 'failed';
+    this.update();
+    this.isDone = isFinal;
+  }
+
+  /** One Ack can settle many packets and addressees, and the app hears of the sum. */
+  private update(): void {
+    if (this.isDue || this.isDone) return;
+    this.isDue = true;
+    this.driver.later(() => {
+      this.isDue = false;
+      if (this.isAllWritten && (this.state === 'queued' || this.state === 'written'))
+        this.state = this.unaccepted.size ? 'written' : 'accepted';
+      this.isDone ||= this.isAllWritten && !this.watched.size;
+      this.tell(this.progress());
+    });
+  }
+
+  private tell(progress: Progress): void {
+    const { state, confirmed, pending, unconfirmed, done } = progress;
+    const summary = `${state} ${confirmed.length} ${unconfirmed.length} ${pending.length} ${done}`;
+    if (summary !== this.told) this.onProgress(progress);
+    this.told = summary;
+  }
+
+  private progress(): Progress {
+    const { state, isDone: done } = this;
+    const lists = {
+      confirmed: [] as string[],
+      unconfirmed: [] as string[],
+      pending: [] as string[],
+    };
+    this.left.forEach((left, identity) => {
+      const isOpen = left > 0 && !done;
+      lists[isOpen ? 'pending' : left ? 'unconfirmed' : 'confirmed'].push(identity);
+    });
+    return { state, ...lists, done };
+  }
+}
