@@ -141,6 +141,25 @@ describe('The outbox recipe', () => {
     });
   }
 
+  scenario('keeps a line until a late handler has it, whoever else does', async ({ meet }) => {
+    const { alice, ...readers } = await meet({ alice: {}, late: {}, bob: {}, carol: STOCK });
+    await Promise.all([openOutbox(alice), openChat(readers.bob), openChat(readers.carol)]);
+
+    await add(alice, 'hello');
+    // The first attempt has ended once the line is gone, or waits for fewer readers.
+    await alice.until(async ({ notes }) => {
+      const [line] = await notes.outbox.waiting();
+      return !line || line.sent?.readers.length < 3;
+    });
+    expect(await waitingAt(alice)).to.deep.equal(['hello']);
+    await openChat(readers.late);
+    await emptied(alice);
+
+    for (const reader of Object.values(readers)) {
+      expect(await shownBeforeNextLine(alice, reader), reader.identity).to.eql(['alice: hello']);
+    }
+  });
+
   scenario('repeats a line to a fork, and not to a stock bystander', async ({ meet }) => {
     const { alice, bob, carol } = await meet({ alice: {}, bob: {}, carol: STOCK });
     await Promise.all([openOutbox(alice), openChat(bob), openChat(carol)]);
