@@ -2,12 +2,11 @@ import { DataPacket } from '@livekit/protocol';
 import { expect } from 'chai';
 import { type Peer, sleep } from '../bed';
 import { EAGER, STOCK } from './support/Meeting';
-import { AGENT, SEAMLESS, heardUpTo, listen, missWhile, say } from './support/agents';
+import { AGENT, heardUpTo, listen, missWhile, say } from './support/agents';
 import { gapsAt } from './support/expectations';
 import { resume } from './support/faults';
 import { losePackets } from './support/packets';
 import { scenario } from './support/scenario';
-import { followTranscript, serveTranscript, transcriptAt } from './support/transcriptRecipe';
 
 const GAP = { identity: 'agent', count: undefined };
 /** How long a stream waits for its handler, and an RPC after connecting for its method. */
@@ -59,27 +58,6 @@ describe('What an agent sent while we were away', () => {
     await resume(alice);
     await gapCountAt(alice, 1);
     expect(await gapsAt(alice)).to.deep.equal([GAP]);
-  });
-
-  scenario('is fetched again by the recipe in docs/agents.md', async ({ meet }) => {
-    const { alice, agent } = await meet({ alice: SEAMLESS, agent: AGENT });
-    await Promise.all([serveTranscript(agent), followTranscript(alice)]);
-    const speak = (line: string) =>
-      agent.run(async ({ notes }, text) => void (await notes.say(text)), line);
-    await speak('one');
-    await transcriptAt(alice, 1);
-
-    await missWhile(alice, () => speak('two'));
-    await speak('three');
-    expect(await transcriptAt(alice, 3)).to.deep.equal(['one', 'two', 'three']);
-
-    // Too long for one packet, and cut off after its first.
-    const long = await agent.run(({ noise }) => noise(20_000).join());
-    await losePackets(alice, { count: 100 });
-    await speak(long);
-    await alice.until(({ notes }) => notes.lost > 0);
-    await missWhile(alice, () => alice.run(({ wire }) => wire.loseIncoming()));
-    expect(await transcriptAt(alice, 4)).to.deep.equal(['one', 'two', 'three', long]);
   });
 });
 

@@ -4,9 +4,10 @@ import { createInterface } from 'node:readline';
 import { until } from '../../bed';
 
 type AgentEvent = 'roomEvent' | 'said' | 'chat' | 'sound' | 'hangUp';
+type PuppetEvent = 'begun' | 'listed' | 'failed' | 'done';
 
 interface Report {
-  event: 'connected' | 'reconnected' | 'data' | 'stream' | AgentEvent;
+  event: 'connected' | 'reconnected' | 'data' | 'stream' | AgentEvent | PuppetEvent;
   text?: string;
   from?: string;
 }
@@ -20,7 +21,7 @@ interface Report {
 export class ForeignClient {
   readonly reports: Report[] = [];
   readonly log: string[] = [];
-  private readonly child: ChildProcessWithoutNullStreams;
+  protected readonly child: ChildProcessWithoutNullStreams;
   private readonly closed: Promise<unknown>;
 
   constructor([program, ...args]: string[]) {
@@ -34,7 +35,7 @@ export class ForeignClient {
     }
   }
 
-  command(name: 'publish' | 'stream' | 'rejoin' | 'say' | 'state', text = '') {
+  command(name: string, text = '') {
     this.child.stdin.write(`${name} ${text}\n`);
   }
 

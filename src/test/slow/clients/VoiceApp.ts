@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import type { JSHandle, Page } from 'playwright-core';
@@ -12,6 +12,10 @@ declare const voiceApp: { start(settings: object): Promise<Sdk.Room> };
 const built = (file: string) => join(distOf('fork'), file);
 
 function bundleApp() {
+  const [, example] = /^```jsx\n(.*?)^```/ms.exec(
+    readFileSync(join(root, 'docs/agents.md'), 'utf8'),
+  )!;
+  writeFileSync(join(__dirname, 'node/node_modules/TypedLines.jsx'), example);
   return buildSync({
     entryPoints: [join(__dirname, 'node/voiceApp.jsx')],
     alias: { 'livekit-client': built('livekit-client.esm.mjs') },
@@ -68,13 +72,26 @@ export class VoiceApp {
   /** Waits for the transcription `last`, and returns all that are shown. */
   async transcriptUpTo(last: string) {
     await this.page.getByText(last, { exact: true }).waitFor();
+    return this.transcript();
+  }
+
+  transcript() {
     return this.page.locator('li').allTextContents();
+  }
+
+  text(selector: string) {
+    return this.page.locator(selector).allTextContents();
   }
 
   async type(line: string) {
     await this.page.fill('input', line);
     await this.page.press('input', 'Enter');
     await until('the form is reset', async () => !(await this.page.inputValue('input')));
+  }
+
+  seesAgent() {
+    const isListed = () => this.room.evaluate((room) => room.remoteParticipants.size);
+    return until('the agent is in the room', isListed, 60_000);
   }
 
   failNode() {

@@ -2,11 +2,17 @@
 import { expect } from 'chai';
 import { Bed, type Peer, sleep, until } from '../../bed';
 import { EAGER } from '../../browser/support/Meeting';
-import { SEAMLESS, isPing, missWhile, rejoinOnRequest } from '../../browser/support/agents';
+import {
+  SEAMLESS,
+  heardUpTo,
+  isPing,
+  listen,
+  missWhile,
+  rejoinOnRequest,
+} from '../../browser/support/agents';
 import { gapsAt, reportsAt } from '../../browser/support/expectations';
 import { loseSession, whileRejoining } from '../../browser/support/faults';
 import { packetsAt, recordWire } from '../../browser/support/packets';
-import { followTranscript, transcriptAt } from '../../browser/support/transcriptRecipe';
 import type { ForeignClient } from './ForeignClient';
 import { VoiceApp } from './VoiceApp';
 import { say, startAgent } from './startAgent';
@@ -108,7 +114,7 @@ for (const [mode, key] of Object.entries(KEYS)) {
         ...SEAMLESS,
         e2ee: key ? { key } : undefined,
       });
-      await followTranscript(user);
+      await listen(user);
       await user.connect();
       await agent.reported('roomEvent', 'participantConnected');
     });
@@ -133,19 +139,18 @@ for (const [mode, key] of Object.entries(KEYS)) {
       expect(reported.filter((n) => numbers.includes(n))).to.deep.equal([]);
     }
 
-    it('has one gap for missed speech, which the recipe fetches, and none for silence', async () => {
+    it('has one gap for missed speech, and none for silence', async () => {
       await say(agent, 'one');
-      await transcriptAt(user, 1);
+      await heardUpTo(user, 'one');
 
       await missWhile(user, () => {});
       await say(agent, 'two');
-      await transcriptAt(user, 2);
+      await heardUpTo(user, 'two');
       expect(await gapsAt(user)).to.deep.equal([]);
 
       await missWhile(user, () => say(agent, 'three'));
-      expect(await transcriptAt(user, 3)).to.deep.equal(['one', 'two', 'three']);
       await say(agent, 'four');
-      await transcriptAt(user, 4);
+      await heardUpTo(user, 'four');
       expect(await gapsAt(user)).to.deep.equal([{ identity: 'agent', count: undefined }]);
     });
 

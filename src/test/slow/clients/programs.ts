@@ -1,4 +1,5 @@
 // Finds, installs or builds what the other clients need.
+import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SetupError, root } from '../../bed';
 import { findBySetting, findOnPath, install } from '../../bed/programs';
@@ -20,11 +21,38 @@ export function buildGoParticipant() {
   }
 }
 
-export function installNodeClients() {
+function installPackages(folder: string) {
   const quietly = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
-  if (!install('npm', ['ci', '--prefix', join(__dirname, 'node'), ...quietly])) {
-    throw new SetupError('Could not install the packages of src/test/slow/clients/node.');
+  if (!install('npm', ['ci', '--prefix', join(__dirname, folder), ...quietly])) {
+    throw new SetupError(`Could not install the packages of src/test/slow/clients/${folder}.`);
   }
+}
+
+export const installNodeClients = () => installPackages('node');
+
+/** The command for a script in ./workers, on the Python of this folder's environment. */
+export const onPython = (folder: string, script: string) => [
+  'env',
+  `PYTHONPATH=${join(root, 'python')}`,
+  join(folder, '.venv/bin/python'),
+  join(__dirname, 'workers', script),
+];
+
+/** The agent frameworks for Node and for Python. */
+export function installFrameworks() {
+  const at = (path: string) => join(__dirname, 'workers', path);
+  const pip = ['install', '--quiet', '--disable-pip-version-check', '-r', at('requirements.txt')];
+  installPackages('workers');
+  if (!install('python3', ['-m', 'venv', at('.venv')]) || !install(at('.venv/bin/pip'), pip)) {
+    throw new SetupError('Could not install livekit-agents. It needs Python 3.10 or later.');
+  }
+}
+
+/** Puts the companion beside a folder's rtc-node, and returns the folder of packages that both are in. */
+export function withCompanion(folder: string) {
+  const packages = join(folder, 'node_modules');
+  copyFileSync(join(root, 'dist/agent.mjs'), join(packages, 'agent.mjs'));
+  return packages;
 }
 
 /** The path of a program. As root on Debian, its package is installed if it is missing. */

@@ -1,5 +1,4 @@
 import type { Server } from '../../bed';
-import { recipeFor } from '../../browser/support/transcriptRecipe';
 import { ForeignClient } from './ForeignClient';
 import { onRtcNode } from './programs';
 
@@ -14,7 +13,6 @@ export interface AgentSettings {
 export async function startAgent(server: Server, room: string, settings: AgentSettings = {}) {
   const agent = new ForeignClient([
     ...onRtcNode('agent.mjs'),
-    recipeFor('serveTranscript'),
     JSON.stringify(settings),
     server.url,
     await server.token(room, 'agent', { canUpdateOwnMetadata: true }, 'agent'),

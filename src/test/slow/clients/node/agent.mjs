@@ -1,6 +1,6 @@
 // An agent on the Rust SDK's Node binding, which LiveKit's agent frameworks are built on. Like them,
 // it drops chat from a participant that it does not list, and leaves when the user hangs up.
-// Its arguments are the code of `serveTranscript`, a JSON of its settings, a URL and a token.
+// Its arguments are a JSON of its settings, a URL and a token.
 import { createInterface } from 'node:readline';
 import {
   AudioFrame,
@@ -21,9 +21,8 @@ const FRAME_SAMPLES = 480;
 const LOUD = 1000;
 const HANG_UPS = ['CLIENT_INITIATED', 'ROOM_DELETED', 'USER_REJECTED'];
 
-const [recipe, settings, url, token] = process.argv.slice(2);
+const [settings, url, token] = process.argv.slice(2);
 const { key, voice } = JSON.parse(settings);
-const { serveTranscript } = await import(`data:text/javascript,${encodeURIComponent(recipe)}`);
 
 async function hum() {
   const source = new AudioSource(SAMPLE_RATE, 1, 100);
@@ -64,7 +63,10 @@ room.registerTextStreamHandler('lk.chat', async (reader, { identity }) => {
 const encryption = key && { keyProviderOptions: { sharedKey: new TextEncoder().encode(key) } };
 await room.connect(url, token, { autoSubscribe: true, encryption });
 printCoreWarnings();
-const say = serveTranscript(room);
+const say = (text) => {
+  const attributes = { 'lk.segment_id': crypto.randomUUID() };
+  return room.localParticipant.sendText(text, { topic: 'lk.transcription', attributes });
+};
 const commands = {
   say: (text) => say(text).then(() => report('said', text)),
   state: (state) => room.localParticipant.setAttributes({ 'lk.agent.state': state }),

@@ -3,17 +3,23 @@ import {
   RoomAudioRenderer,
   SessionProvider,
   useAgent,
-  useChat,
+  useRpc,
   useSession,
+  useSessionMessages,
   useTranscriptions,
 } from '@livekit/components-react';
-import { ExternalE2EEKeyProvider, Room, TokenSource } from 'livekit-client';
-import { useEffect } from 'react';
+import { ExternalE2EEKeyProvider, Room, TokenSource, serializers } from 'livekit-client';
+import { useEffect, useState } from 'react';
 import { createRoot } from 'react-dom/client';
+// ../VoiceApp.ts takes it from docs/agents.md.
+import { TypedLines } from './node_modules/TypedLines.jsx';
 
 function Call({ session }) {
   const agent = useAgent();
-  const { send } = useChat();
+  const { messages } = useSessionMessages();
+  const [runs, setRuns] = useState(0);
+  const tool = async () => (setRuns((runs) => runs + 1), `run ${runs + 1}`);
+  useRpc('tool', tool, { serializer: serializers.raw() });
   const transcriptions = useTranscriptions();
 
   useEffect(() => {
@@ -29,9 +35,13 @@ function Call({ session }) {
           <li key={streamInfo.id}>{text}</li>
         ))}
       </ol>
-      <form action={(form) => void send(form.get('line'))}>
-        <input name="line" />
-      </form>
+      {messages.map(({ id, message }) => (
+        <p key={id} className="message">
+          {message.trim()}
+        </p>
+      ))}
+      <p id="runs">{runs}</p>
+      <TypedLines />
       <RoomAudioRenderer />
     </>
   );

@@ -1,0 +1,88 @@
+// A participant on rtc-node that does as ../Puppet.ts says. ./puppet.py is its twin.
+// Its arguments are the folder of its packages, a JSON of its settings, a URL and a token.
+import { createHash } from 'node:crypto';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const [packages, settings, url, token] = process.argv.slice(2);
+const { key, companion = 'before' } = JSON.parse(settings);
+const rtc = await import(`${packages}/@livekit/rtc-node/dist/index.js`);
+const { reliable } = await import(`${packages}/agent.mjs`);
+
+const report = (event, text, from) => console.log(JSON.stringify({ event, text, from }));
+const digest = (chunks) => createHash('sha1').update(Buffer.concat(chunks)).digest('hex');
+const onDeliveryFailed = ({ identity, reason }) => report('failed', reason, identity);
+
+const room = new rtc.Room();
+if (companion === 'before') reliable(room, { onDeliveryFailed });
+room.on('dataReceived', (bytes, from) => report('begun', `${Buffer.from(bytes)}`, from?.identity));
+room.on('participantConnected', ({ identity }) => report('listed', identity));
+room.on('reconnected', () => report('reconnected'));
+room.registerTextStreamHandler('lk.chat', (reader, { identity }) => {
+  report('begun', reader.info.attributes.n, identity);
+  reader.readAll().then((text) => report('stream', digest([Buffer.from(text)]), identity), String);
+});
+room.registerByteStreamHandler('file', (reader, { identity }) => {
+  reader.readAll().then((chunks) => report('stream', digest(chunks), identity), String);
+});
+const encryption = key && { keyProviderOptions: { sharedKey: Buffer.from(key) } };
+await room.connect(url, token, { autoSubscribe: true, encryption });
+const me = room.localParticipant;
+me.registerRpcMethod('echo', async ({ payload, callerIdentity }) => {
+  report('begun', payload.slice(0, 10), callerIdentity);
+  return payload;
+});
+if (companion === 'after') [{ onDeliveryFailed }, {}].forEach((options) => reliable(room, options));
+
+let isTicking = false;
+const commands = {
+  /** Counts in data, text and, if there are `callees`, calls, and all the while in one open stream. */
+  async tick({ interval, callees = [] }) {
+    const writer = await me.streamText({ topic: 'long' });
+    const sends = [];
+    let n = 0;
+    for (isTicking = true; isTicking; n++, await sleep(interval)) {
+      const text = `${n}`;
+      const call = { method: 'echo', payload: text, responseTimeout: 60_000 };
+      sends.push(writer.write(`${n},`));
+      if (n % 3 === 0) sends.push(me.publishData(Buffer.from(text), { reliable: true }));
+      else if (n % 3 === 1 || !callees.length)
+        sends.push(me.sendText(text, { topic: 'lk.chat', attributes: { n: text } }));
+      else sends.push(...callees.map((to) => me.performRpc({ ...call, destinationIdentity: to })));
+    }
+    await Promise.all([...sends, writer.close()]);
+    return n;
+  },
+  stop: () => (isTicking = false),
+  data: ({ text, to }) =>
+    me.publishData(Buffer.from(text), { reliable: true, destination_identities: to }),
+  call: ({ to, payload }) => me.performRpc({ destinationIdentity: to, method: 'echo', payload }),
+  file: ({ path, to }) => me.sendFile(path, { topic: 'file', destinationIdentities: to }),
+  async bytes({ texts }) {
+    const writer = await me.streamBytes({ topic: 'file', name: 'bytes' });
+    for (const text of texts) await writer.write(Buffer.from(text));
+    await writer.close();
+  },
+  /** A transcript, as the frameworks write one. Each word is the time at which it was written. */
+  async speak({ words, interval, senderIdentity }) {
+    const writer = await me.streamText({ topic: 'lk.transcription', senderIdentity });
+    const before = process.cpuUsage();
+    for (let i = 0; i < words; i++, await sleep(interval))
+      await writer.write(`${(performance.timeOrigin + performance.now()).toFixed(2)} `);
+    const { user, system } = process.cpuUsage(before);
+    await writer.close();
+    return (user + system) / 1000;
+  },
+  rejoin: () => room.simulateScenario(rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT),
+};
+
+report('connected');
+for await (const line of createInterface(process.stdin)) {
+  const [, id, name, argument] = /(\S+) (\S+) (.*)/.exec(line);
+  Promise.resolve(commands[name](JSON.parse(argument))).then(
+    (value) => report('done', JSON.stringify({ value }), id),
+    (error) => report('done', JSON.stringify({ error: `${error}` }), id),
+  );
+}
+await room.disconnect();
+process.exit();
