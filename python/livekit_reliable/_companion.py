@@ -198,7 +198,7 @@ class Companion:
     def _ended(self, peer: Peer, reason: Reason) -> None:
         identity = peer.identity
         inbox = self._links.pop(identity).inbox
-        lost = peer.link.unsettled()
+        lost = peer.link.unacked()
         had_streams = inbox.has_open_streams or bool(self._outbox.streams_to(peer))
         self._rpc.ended(peer, reason)
         inbox.end()

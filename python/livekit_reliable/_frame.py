@@ -8,11 +8,11 @@ from ._protobuf import Fields, write
 
 LINK_TOPIC = "lk.reliable"
 LINK_CALL_PREFIX = "lkr-call-"
-MAX_HOLES = 32
+MAX_RANGES = 32
 
 DATA, ACK, PROBE, CLOSE = range(4)
 
-_HOLES, _PIECE = 13, 14
+_WAITING, _HOLES, _PIECE = 12, 13, 14
 
 
 class Frame(NamedTuple):
@@ -27,16 +27,17 @@ class Frame(NamedTuple):
     part: int = 0
     expires: int = 0
     have: int = 0
-    taken: int = 0
     lost: int = 0
     clock: int = 0
+    waiting: tuple[int, ...] = ()
     holes: tuple[int, ...] = ()
     piece: bytes = b""
 
 
 def write_frame(frame: Frame) -> bytes:
     return write(
-        *[(number, value) for number, value in enumerate(frame[:12], 1) if value],
+        *[(number, value) for number, value in enumerate(frame[:11], 1) if value],
+        *[(_WAITING, n) for n in frame.waiting],
         *[(_HOLES, n) for n in frame.holes],
         (_PIECE, frame.piece or None),
     )
@@ -45,17 +46,17 @@ def write_frame(frame: Frame) -> bytes:
 def read_frame(data: bytes) -> Frame:
     """Raises `ValueError` if it is malformed."""
     fields = Fields(data)
-    numbers = [fields.number(number) for number in range(1, _HOLES)]
-    holes = tuple(fields.numbers.get(_HOLES, ()))
-    frame = Frame._make([*numbers, holes, fields.blob(_PIECE)])
-    if max(*numbers, *holes) >= 2**53:
+    numbers = [fields.number(number) for number in range(1, _WAITING)]
+    waiting, holes = (tuple(fields.numbers.get(number, ())) for number in (_WAITING, _HOLES))
+    frame = Frame._make([*numbers, waiting, holes, fields.blob(_PIECE)])
+    if max(*numbers, *waiting, *holes) >= 2**53:
         raise ValueError("number too large")
     if not frame.link:
         raise ValueError("no link id")
     if frame.kind > CLOSE:
         raise ValueError("unknown kind")
-    if len(holes) % 2 or len(holes) > 2 * MAX_HOLES:
-        raise ValueError("bad list of holes")
+    if any(len(ranges) % 2 or len(ranges) > 2 * MAX_RANGES for ranges in (waiting, holes)):
+        raise ValueError("bad list of ranges")
     return frame
 
 

@@ -42,8 +42,8 @@ class _Stream:
     # What it holds, apart from its sink.
     size: int
     sink: Sink = field(default_factory=Sink)
-    # What has come of it, while it waits for its handler.
-    steps: list[Callable[[Sink], None]] = field(default_factory=list)
+    # What has come of it while it waits for its handler, with the message that brought each part.
+    steps: list[tuple[int, Callable[[Sink], None]]] = field(default_factory=list)
 
 
 class Inbox:
@@ -121,8 +121,7 @@ class Inbox:
         if kind in (packets.USER, packets.DTMF):
             self._announce(kind, value, message)
         elif kind == packets.RPC_REQUEST:
-            request = (value.text(1), value.text(2), value.text(3), value.number(4))
-            rpc.serve(peer, *request, message.deadline)
+            rpc.serve(peer, value.text(1), value.text(2), value.text(3), value.number(4))
         elif kind == packets.RPC_ACK:
             rpc.acked(peer, value.text(1))
         elif kind == packets.RPC_RESPONSE:
@@ -160,9 +159,7 @@ class Inbox:
 
         stream = streams[header.id] = _Stream(header.id, message, len(message.packet))
         if header.topic in RPC_TOPICS:
-            stream.sink = Collector(
-                header, lambda text: self._rpc.streamed(peer, header, text, message.deadline)
-            )
+            stream.sink = Collector(header, lambda text: self._rpc.streamed(peer, header, text))
         else:
             guest = self._waiting[stream] = Guest(
                 ("text" if header.is_text else "byte", header.topic),
@@ -183,14 +180,16 @@ class Inbox:
         message, steps = stream.header, stream.steps
         del self._waiting[stream]
         stream.steps, stream.size = [], len(message.packet)
-        self._settle(message, True)
+        for n in (message.n, *(n for n, _ in steps)):
+            self._peer.link.settle(n, True, now())
         if message.id not in self._seen:
             stream.sink = TextReader(header) if header.is_text else ByteReader(header)
             if message.part == _FIRST:
                 remember(self._begun, message.id, _MAX_STREAMS)
             run_app(handler, stream.sink, self._peer.identity)
-        for step in steps:
+        for _, step in steps:
             step(stream.sink)
+        self._peer.pump()
 
     def _feed(self, stream_id: str, message: Delivered, step: Callable[[Sink], None]) -> None:
         stream = self._streams.get(stream_id)
@@ -198,7 +197,8 @@ class Inbox:
             self._fail(stream, "too much of what this participant sent is unread")
             self._settle(message, False)
         elif stream in self._waiting:
-            stream.steps.append(step)
+            self._peer.link.hold(message.n)
+            stream.steps.append((message.n, step))
             stream.size += len(message.packet) + OVERHEAD
         else:
             step(stream.sink)
@@ -221,6 +221,8 @@ class Inbox:
         stream.sink.fail(f"Data stream {stream.id} closed abnormally: {reason}")
         if guest := self._waiting.pop(stream, None):
             self._handlers.dismiss(guest)
+            for n, _ in stream.steps:
+                self._peer.link.settle(n, False, now())
             self._settle(stream.header, False)
         # A message of which a part is lost may come again.
         if not guest or stream.header.part == _FURTHER:

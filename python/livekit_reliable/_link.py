@@ -1,4 +1,7 @@
-"""The twin of src/room/link/Link.ts, which explains its fields. Both run the same test vectors."""
+"""The twin of src/room/link/Link.ts, which explains its fields. Both run the same test vectors.
+
+It lacks what only a page needs: the fate of each message that it sent.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from dataclasses import dataclass
 from math import ceil, floor, inf
 from typing import NamedTuple
 
-from ._frame import ACK, CLOSE, DATA, MAX_HOLES, PROBE, Frame
+from ._frame import ACK, CLOSE, DATA, MAX_RANGES, PROBE, Frame
 
 MiB = 1024 * 1024
 
@@ -35,7 +38,6 @@ class Delivered(NamedTuple):
     packet: bytes
     id: int
     part: int
-    deadline: float
 
 
 class _Entry(NamedTuple):
@@ -59,13 +61,13 @@ class Link:
         self.quiet_since = now
         self.written = 0
         self._ack_delay = ack_delay
-        self._acked = self._settled = 0
+        self._acked = 0
         self._entries = deque([_Entry(None, None, 0)])
         self._round = 1
-        self._cost = self._acked_cost = self._settled_cost = 0
+        self._cost = self._acked_cost = 0
         self._have = self._lost_round = 0
         self._pieces: list[bytes] = []
-        self._pieces_size = self._unacked_bytes = 0
+        self._pieces_size = self._unacked_bytes = self._new_holes = 0
         self._held: set[int] = set()
         self._holes: list[int] = []
         self._ack_at = self._probe_at = inf
@@ -73,7 +75,7 @@ class Link:
 
     @property
     def backlog(self) -> int:
-        return self._cost - self._settled_cost
+        return self._cost - self._acked_cost
 
     @property
     def is_waiting(self) -> bool:
@@ -83,7 +85,7 @@ class Link:
     def wake_at(self) -> float:
         return inf if self.end or self.is_suspended else min(self._ack_at, self._probe_at)
 
-    def unsettled(self) -> list[Message]:
+    def unacked(self) -> list[Message]:
         return [entry.message for entry in self._entries if entry.message]
 
     def start(self, streams: list[str]) -> None:
@@ -154,17 +156,12 @@ class Link:
         self._held.add(n)
 
     def settle(self, n: int, is_taken: bool, now: float) -> None:
-        holes = self._holes
         self._held.discard(n)
         self._ack_at = min(self._ack_at, now + self._ack_delay)
-        if is_taken:
-            return
-        if holes and holes[-1] == n - 1:
-            holes[-1] = n
-        else:
-            holes += (n - 1, n)
-        if len(holes) > 2 * MAX_HOLES:
-            holes[:4] = (min(holes[0], holes[2]), max(holes[1], holes[3]))
+        self._new_holes += not is_taken and _add(self._holes, n)
+        # Holes are sent before their list overflows, and starts to claim what the app did get.
+        if self._new_holes >= MAX_RANGES // 2:
+            self._ack_at = now
 
     def poll(self, now: float) -> Frame | None:
         """The next frame to write, if any."""
@@ -177,7 +174,10 @@ class Link:
 
     def control(self, kind: int, now: float) -> Frame:
         """Says where we stand. With `CLOSE`, the link ends."""
-        self._ack_at, self._unacked_bytes = inf, 0
+        self._ack_at, self._unacked_bytes, self._new_holes = inf, 0, 0
+        waiting: list[int] = []
+        for n in sorted(self._held):
+            _add(waiting, n)
         if kind == PROBE:
             self._probe_at = now + (_POKE_INTERVAL if self.is_poking else _PROBE_INTERVAL)
         if kind == CLOSE:
@@ -185,27 +185,27 @@ class Link:
         return Frame(
             self.id,
             kind,
-            self._settled + len(self._entries) if kind == CLOSE else self.written,
+            self._acked + len(self._entries) if kind == CLOSE else self.written,
             self._round,
             have=self._have,
-            taken=min(self._held, default=self._have + 1) - 1,
             lost=self._lost_round,
             clock=_to_clock(now),
+            waiting=tuple(waiting),
             holes=tuple(self._holes),
         )
 
     @property
     def _is_started(self) -> bool:
-        return self._settled > 0 or self._entries[0].piece is not None
+        return self._acked > 0 or self._entries[0].piece is not None
 
     def _begin_waiting(self, now: float) -> None:
         if not self.is_waiting:
             self.quiet_since = now
 
     def _next_piece(self, now: float) -> Frame | None:
-        if self.written - self._settled >= len(self._entries):
+        if self.written - self._acked >= len(self._entries):
             return None
-        piece, message, end = self._entries[self.written - self._settled]
+        piece, message, end = self._entries[self.written - self._acked]
         if piece is None or end > self._acked_cost + _WINDOW:
             return None
         self._probe_at = min(self._probe_at, now + _PROBE_INTERVAL)
@@ -227,17 +227,15 @@ class Link:
 
     def _handle_ack(self, frame: Frame, now: float) -> None:
         entries, have = self._entries, frame.have
-        is_unsent = have > self._settled + len(entries) or (have and not self._is_started)
-        if frame.taken > have or is_unsent:
+        if have > self._acked + len(entries) or (have and not self._is_started):
             raise ValueError("an ack for what was never sent")
+        if have < self._acked:
+            return
         is_progress = have > self._acked or self.is_poking
         self.is_poking = False
-        self._acked = max(self._acked, have)
-        if self._acked > self._settled:
-            self._acked_cost = entries[self._acked - self._settled - 1].end
-        while self._settled < frame.taken:
-            self._settled_cost = entries.popleft().end
-            self._settled += 1
+        while self._acked < have:
+            self._acked_cost = entries.popleft().end
+            self._acked += 1
         if frame.lost == self._round:
             self._round += 1
             self.written = self._acked
@@ -260,10 +258,9 @@ class Link:
             return None
 
         pieces, self._pieces, self._pieces_size = self._pieces, [], 0
-        deadline = frame.expires or inf
         # A message that its sender has withdrawn ends in an empty piece.
-        if frame.piece and fits and now < deadline:
-            return Delivered(self._have, b"".join(pieces), frame.id, frame.part, deadline)
+        if frame.piece and fits and now < (frame.expires or inf):
+            return Delivered(self._have, b"".join(pieces), frame.id, frame.part)
         self.settle(self._have, False, now)
         return None
 
@@ -274,6 +271,21 @@ def read_start(start: Delivered) -> set[str]:
         return set(map(str, json.loads(start.packet[:MAX_PIECE])))
     except (ValueError, TypeError, RecursionError):
         return set()
+
+
+def _add(ranges: list[int], n: int) -> bool:
+    """Adds a number to ascending pairs (above, up to). Returns whether it took a new pair."""
+    low, high, end = n - 1, n, len(ranges)
+    while end and ranges[end - 2] > high:
+        end -= 2
+    start = end
+    while start and ranges[start - 1] >= low:
+        low, high, start = min(low, ranges[start - 2]), max(high, ranges[start - 1]), start - 2
+    ranges[start:end] = (low, high)
+    # Past its bound it claims too many, never too few.
+    if len(ranges) > 2 * MAX_RANGES:
+        del ranges[1:3]
+    return start == end
 
 
 def _to_clock(time: float) -> int:

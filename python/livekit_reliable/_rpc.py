@@ -116,11 +116,7 @@ class Rpc:
         ):
             setattr(local, wrapper.__name__, wrapper)
 
-    def serve(
-        self, peer: Peer, request_id: str, method: str, payload: str, timeout: int, deadline: float
-    ) -> None:
-        if now() >= deadline:
-            return
+    def serve(self, peer: Peer, request_id: str, method: str, payload: str, timeout: int) -> None:
         running = self._running.setdefault(peer, set())
         peer.send(Message(packets.rpc_ack(request_id)))
         if len(running) >= _MAX_RUNNING:
@@ -134,14 +130,14 @@ class Rpc:
         task.add_done_callback(lambda _: timer.cancel())
         self._started()
 
-    def streamed(self, peer: Peer, header: packets.Header, payload: str, deadline: float) -> None:
+    def streamed(self, peer: Peer, header: packets.Header, payload: str) -> None:
         """A request or a response that came as a text stream."""
         request_id = header.attributes.get("lk.rpc_request_id", "")
         if header.topic != _REQUEST_TOPIC:
             return self.answered(peer, request_id, payload)
         method = header.attributes.get("lk.rpc_request_method", "")
         timeout = header.attributes.get("lk.rpc_request_response_timeout_ms", _DEFAULT_TIMEOUT)
-        self.serve(peer, request_id, method, payload, int(float(timeout)), deadline)
+        self.serve(peer, request_id, method, payload, int(float(timeout)))
 
     def acked(self, peer: Peer, request_id: str) -> None:
         if (call := self._calls.get(request_id)) and call.peer is peer:

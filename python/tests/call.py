@@ -110,6 +110,10 @@ class Room(rtc.Room):
         self._text_stream_handlers[topic](reader, identity)
 
 
+def covers(ranges, n):
+    return any(low < n <= high for low, high in zip(ranges[::2], ranges[1::2]))
+
+
 class Page:
     def __init__(self, room, identity, plain_streams=()):
         self.room, self.identity, self.plain_streams = room, identity, list(plain_streams)
@@ -141,9 +145,8 @@ class Page:
         frame = read_frame(data)
         if not self.is_online or not self.link or frame.link != self.link.id:
             return
-        holes = list(zip(frame.holes[::2], frame.holes[1::2]))
-        for n in [n for n in self.names if n <= frame.taken]:
-            self.outcomes[self.names.pop(n)] = not any(low < n <= high for low, high in holes)
+        for n in [n for n in self.names if n <= frame.have and not covers(frame.waiting, n)]:
+            self.outcomes[self.names.pop(n)] = not covers(frame.holes, n)
         message = self.link.handle(frame, now())
         if message and message.n == 1:
             self.start = json.loads(message.packet)

@@ -83,13 +83,15 @@ async def test_starts_a_handler_before_the_next_message(call):
 
 
 async def test_keeps_chat_for_the_session_and_the_listing(call):
-    call.alice.text("lk.chat", "chat", "hello")
+    call.alice.text("lk.chat", "chat")
+    call.alice.send(packets.chunk("chat", 0, b"hello"))
+    call.alice.send(packets.trailer("chat"), "end")
     call.room.stream("stock", "lk.chat", "early")
     await sleep(20)
     assert call.alice.outcomes == {}
     call.read("lk.chat")
     await sleep(0.1)
-    assert (call.got, call.alice.outcomes) == (["hello"], {"chat": True})
+    assert (call.got, call.alice.outcomes) == (["hello"], {"chat": True, "end": True})
     call.room.list("stock")
     await sleep(0.1)
     assert call.got == ["hello", "plain early"]

@@ -10,8 +10,8 @@ VECTORS = json.loads((Path(__file__).parents[2] / "src/test/agent/vectors.json")
 
 
 def to_frame(fields, decode):
-    rest = {"piece": decode(fields.get("piece", "")), "holes": tuple(fields.get("holes", ()))}
-    return Frame(**{"link": 7, **fields, **rest})
+    ranges = {name: tuple(fields.get(name, ())) for name in ("waiting", "holes")}
+    return Frame(**{"link": 7, **fields, **ranges, "piece": decode(fields.get("piece", ""))})
 
 
 @pytest.mark.parametrize("vector", VECTORS["frames"])

@@ -194,7 +194,7 @@ export class Companion {
   private ended(peer: Peer, reason: EndReason): void {
     const { identity, link } = peer;
     const { inbox } = this.links.get(identity)!;
-    const lost = link.unsettled();
+    const lost = link.unacked();
     const hadStreams = inbox.hasOpenStreams || this.outbox.streamsTo(peer).length > 0;
     this.links.delete(identity);
     this.rpc.ended(peer, reason);

@@ -42,8 +42,8 @@ interface Stream {
   size: number;
   sink: Sink;
   guest?: Guest;
-  /** What has come of it, while it waits for its handler. */
-  steps?: Array<(sink: Sink) => void>;
+  /** What has come of it while it waits for its handler, by the number of each message. */
+  steps?: Array<[number, (sink: Sink) => void]>;
 }
 
 const NOWHERE: Sink = { size: 0, write() {}, close() {}, fail() {} };
@@ -137,7 +137,7 @@ export class Inbox {
         return emit('chatMessage', { id, message: text, ...times, generated: false }, sender);
       }
       case 'rpcRequest':
-        return port.rpc.serve(peer, value, message.deadline);
+        return port.rpc.serve(peer, value);
       case 'rpcAck':
         return port.rpc.acked(peer, value.requestId);
       case 'rpcResponse':
@@ -167,7 +167,7 @@ export class Inbox {
     const stream: Stream = { id, header: message, size: message.packet.length, sink: NOWHERE };
     streams.set(id, stream);
     if (RPC_TOPICS.includes(topic)) {
-      stream.sink = collectText(header, (text) => port.rpc.streamed(peer, header, text, message));
+      stream.sink = collectText(header, (text) => port.rpc.streamed(peer, header, text));
     } else {
       stream.steps = [];
       stream.guest = {
@@ -194,14 +194,15 @@ export class Inbox {
     this.waiting.delete(stream);
     stream.steps = undefined;
     stream.size = message.packet.length;
-    this.settle(message, true);
+    for (const n of [message.n, ...steps.map(([n]) => n)]) this.peer.link.settle(n, true, now());
     if (!this.isRepeat(message)) {
       const [reader, sink] = openReader(header);
       stream.sink = sink;
       if (message.part === Part.First) trim(this.begun.add(message.id!), MAX_STREAMS);
       runApp(() => handler(reader, { identity: this.peer.identity }));
     }
-    steps.forEach((step) => step(stream.sink));
+    steps.forEach(([, step]) => step(stream.sink));
+    this.peer.pump();
   }
 
   private feed(id: string, message: Delivered, step: (sink: Sink) => void): void {
@@ -210,7 +211,8 @@ export class Inbox {
       this.fail(stream, 'too much of what this participant sent is unread');
       this.settle(message, false);
     } else if (stream.steps) {
-      stream.steps.push(step);
+      this.peer.link.hold(message.n);
+      stream.steps.push([message.n, step]);
       stream.size += message.packet.length + OVERHEAD;
     } else {
       step(stream.sink);
@@ -234,6 +236,7 @@ export class Inbox {
     stream.sink.fail(new Error(`Data stream ${stream.id} closed abnormally: ${reason}`));
     const isWaiting = this.waiting.delete(stream);
     if (isWaiting) this.port.handlers.dismiss(stream.guest!);
+    for (const [n] of stream.steps ?? []) this.peer.link.settle(n, false, now());
     if (isWaiting) this.settle(stream.header, false);
     // A message of which a part is lost may come again.
     if (!isWaiting || stream.header.part === Part.Further) this.conclude(stream.header.id);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { DataPacket, type DataStream_Header } from '@livekit/protocol';
 import * as rtc from '@livekit/rtc-node';
-import { type Delivered, MAX_LINK_MESSAGE } from '../room/link/Link';
+import { MAX_LINK_MESSAGE } from '../room/link/Link';
 import { LINK_CALL_PREFIX } from '../room/link/frame';
 import type { EndReason, Peer } from './Peer';
 import { now, registeredBefore } from './sdk';
@@ -88,8 +88,7 @@ export class Rpc {
     };
   }
 
-  serve(peer: Peer, request: Request, deadline: number | undefined): void {
-    if (deadline !== undefined && now() >= deadline) return;
+  serve(peer: Peer, request: Request): void {
     const { id: requestId } = request;
     const reply = (value: Parameters<typeof encode>[0]): unknown =>
       peer.send({ packet: encode(value), isDirected: true });
@@ -104,7 +103,7 @@ export class Rpc {
   }
 
   /** A request or a response that came as a text stream. */
-  streamed(peer: Peer, header: DataStream_Header, payload: string, message: Delivered): void {
+  streamed(peer: Peer, header: DataStream_Header, payload: string): void {
     const {
       'lk.rpc_request_id': id = '',
       'lk.rpc_request_method': method = '',
@@ -112,7 +111,7 @@ export class Rpc {
     } = header.attributes;
     if (header.topic !== REQUEST_TOPIC) return this.answered(peer, id, payload);
     const responseTimeoutMs = Number(timeout) || DEFAULT_TIMEOUT;
-    this.serve(peer, { id, method, payload, responseTimeoutMs }, message.deadline);
+    this.serve(peer, { id, method, payload, responseTimeoutMs });
   }
 
   acked(peer: Peer, id: string): void {

@@ -8,7 +8,7 @@ import { Watches } from './confirm/Watches';
 import { type Effect, type Event, type Join, LinkState, type TransportSample } from './events';
 import { Pinger } from './fallback/Pinger';
 import { StockGaps } from './fallback/StockGaps';
-import { MAX_ROUND_TRIP, type Peer, type PeerInfo } from './peers/Peer';
+import { MAX_ROUND_TRIP, type Peer, type PeerInfo, isFor } from './peers/Peer';
 import { Roster } from './peers/Roster';
 import { Receiver } from './receive/Receiver';
 import { Announcer } from './repair/Announcer';
@@ -39,7 +39,7 @@ export class Delivery {
 
   private readonly numbering: Numbering;
 
-  private readonly history: History;
+  readonly history: History;
 
   private readonly hold: Hold;
 
@@ -100,6 +100,10 @@ export class Delivery {
     this.transmitter.restart(lastSequence);
   }
 
+  get lastNumber(): number {
+    return this.numbering.last;
+  }
+
   get lastSequence(): number {
     return this.numbering.last - this.transmitter.base;
   }
@@ -151,6 +155,14 @@ export class Delivery {
         return context.alarm();
       case 'interject':
         return this.controls.interject(event.bytes, event.destinations);
+      case 'linkHeard':
+        receiver.receiveLinked(event.identity, event.sid, event.link, event.ack);
+        return this.tick();
+      case 'linkFrames':
+        event.packets.forEach((bytes) => this.controls.interject(bytes, [event.peer.identity]));
+        return this.pump();
+      case 'linkEnded':
+        return this.roster.end(event.peer);
       case 'flush':
         this.flushes.add(event.flush);
         return this.tick();
@@ -228,6 +240,7 @@ export class Delivery {
     this.pump();
     if (isUp) this.roster.tick();
     if (isUp) this.receiver.tick();
+    this.roster.linked.forEach((link) => link.tick());
     this.review();
     if (isUp) this.announcer.tick();
     if (context.link === LinkState.Open) prover.tick(this.isCaughtUp);
@@ -264,6 +277,8 @@ export class Delivery {
     this.announcer.written(message);
     this.prover.written(message);
     if (!message.content) return;
+    for (const [peer, link] of this.roster.linked)
+      if (isFor(message.audience, peer)) link.carry(message);
     this.pinger.hasKey ||= message.bytes !== message.content.bytes;
     this.reports.written(message, this.hold.missedBy(message));
     if (this.flushes.waitsForQueue) this.context.alarm();
@@ -412,7 +427,7 @@ export class Delivery {
     const { context, reports, announcer } = this;
     // The Leave that we hear while we ask may be that of a rejoin.
     const isSilent = (peer: Peer): boolean =>
-      announcer.isAsking(peer) || !(peer.present || peer.hasLeft);
+      announcer.isAsking(peer) || !!peer.link || !(peer.present || peer.hasLeft);
     if (isOwnChoice) reports.abandon(this.debtors().filter(isSilent));
     reports.writeOff();
     this.receiver.giveUpAll();

@@ -31,6 +31,8 @@ export interface Content {
   readonly purpose: Purpose;
   readonly streamId?: string;
   readonly topic?: string;
+  /** The id of the RPC request that it answers. */
+  readonly answers?: string;
   /** When the app published it, by the calendar. */
   readonly sentAt: number;
   /** What to encrypt, if that may be wanted. The session takes it. */
@@ -102,6 +104,9 @@ export class Message {
 
   /** Whether `frame` went out with it. If not, forks took it as a stock packet. */
   isFramed = false;
+
+  /** Whether only links took it, since all its addressees are agents that have one. */
+  isLinkOnly = false;
 
   audience = EVERYONE;
 

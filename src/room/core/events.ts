@@ -1,7 +1,8 @@
 // Everything that goes into the rules, and everything that comes out but the packets that they write.
 import type { Failure } from './Failure';
 import type { Message } from './Message';
-import type { Departure, PeerInfo } from './peers/Peer';
+import type { AgentLink } from './peers/AgentLink';
+import type { Ack, Departure, Peer, PeerInfo } from './peers/Peer';
 import type { Frame } from './wire/frame';
 import type { Ping } from './wire/ping';
 
@@ -98,6 +99,10 @@ export type Event =
   | { type: 'withdraw'; message: Message; failure?: Failure }
   /** Has a stock packet written ahead of the queue, once and without a number. */
   | { type: 'interject'; bytes: Uint8Array; destinations: string[] }
+  /** An agent has spoken on its link, which may be new. `ack`: what it has, in our numbers. */
+  | { type: 'linkHeard'; identity: string; sid: string; link: AgentLink; ack: Ack }
+  | { type: 'linkFrames'; peer: Peer; packets: Uint8Array[] }
+  | { type: 'linkEnded'; peer: Peer }
   | { type: 'flush' | 'cancelFlush'; flush: Flush }
   | { type: 'packet'; packet: Arrival }
   | { type: 'decrypted'; packet: Arrival; isReadable: boolean }

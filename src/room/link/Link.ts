@@ -1,5 +1,6 @@
 import { Fifo } from '../core/Fifo';
-import { type LinkFrame, LinkKind, MAX_HOLES } from './frame';
+import { MAX_RANGES, Ranges, touches } from '../core/wire/Ranges';
+import { type LinkFrame, LinkKind } from './frame';
 
 const MiB = 1024 * 1024;
 
@@ -67,18 +68,17 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private acked = 0;
 
-  /** The last of ours that the peer's app has got or refused. `entries` starts after it. */
-  private settled = 0;
-
+  /** What the peer does not have yet. It starts after `acked`. */
   private readonly entries = new Fifo<Entry<M>>();
+
+  /** By number: what the peer has, and its app has yet to get. */
+  readonly waiting = new Map<number, M>();
 
   private round = 1;
 
   private cost = 0;
 
   private ackedCost = 0;
-
-  private settledCost = 0;
 
   /** The peer's numbers: the last that we have, and the last that we know of. */
   private have = 0;
@@ -94,9 +94,11 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** Delivered, and not yet with the app. In ascending order. */
   private readonly held = new Set<number>();
 
-  private readonly holes: number[] = [];
+  private readonly holes = new Ranges();
 
   private unackedBytes = 0;
+
+  private newHoles = 0;
 
   private ackAt = Infinity;
 
@@ -111,18 +113,19 @@ export class Link<M extends LinkMessage = LinkMessage> {
     readonly id: number,
     private readonly ackDelay: number,
     now: number,
-    private readonly onSettled?: (message: M, isTaken: boolean) => void,
+    /** Called when the peer has a message, and again if that had to wait for its app. */
+    private readonly onAcked?: (message: M, isRefused: boolean) => void,
   ) {
     this.quietSince = now;
     this.entries.push({ end: 0 });
   }
 
   get backlog(): number {
-    return this.cost - this.settledCost;
+    return this.cost - this.ackedCost;
   }
 
   get isWaiting(): boolean {
-    return this.isPoking || this.isSuspended || this.entries.length > 0;
+    return this.isPoking || this.isSuspended || this.entries.length + this.waiting.size > 0;
   }
 
   /** Whether the peer may have sent something that we lack. */
@@ -134,8 +137,8 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return this.end || this.isSuspended ? Infinity : Math.min(this.ackAt, this.probeAt);
   }
 
-  /** Ours that the peer's app is not known to have got or refused. */
-  unsettled(): M[] {
+  /** Ours that the peer is not known to have. */
+  unacked(): M[] {
     const { entries } = this;
     const messages = Array.from(
       { length: entries.length },
@@ -210,14 +213,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
   }
 
   settle(n: number, isTaken: boolean, now: number): void {
-    const { holes } = this;
     this.held.delete(n);
     this.ackAt = Math.min(this.ackAt, now + this.ackDelay);
-    if (isTaken) return;
-    if (holes[holes.length - 1] === n - 1) holes[holes.length - 1] = n;
-    else holes.push(n - 1, n);
-    if (holes.length > 2 * MAX_HOLES)
-      holes.splice(0, 4, Math.min(holes[0], holes[2]), Math.max(holes[1], holes[3]));
+    // Holes are sent before their list overflows, and starts to claim what the app did get.
+    if (!isTaken && this.holes.add(n - 1, n) && ++this.newHoles >= MAX_RANGES / 2) this.ackAt = now;
   }
 
   /** The next frame to write, if any. */
@@ -231,19 +230,21 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   /** Says where we stand. With `Close`, the link ends. */
   control(kind: LinkKind, now: number): LinkFrame {
-    const { id: link, round, have, lostRound: lost, holes } = this;
-    const [firstHeld = have + 1] = this.held;
+    const { id: link, round, have, lostRound: lost } = this;
+    const waiting = new Ranges();
+    for (const held of this.held) waiting.add(held - 1, held);
     this.ackAt = Infinity;
-    this.unackedBytes = 0;
+    this.unackedBytes = this.newHoles = 0;
     if (kind === LinkKind.Probe)
       this.probeAt = now + (this.isPoking ? POKE_INTERVAL : PROBE_INTERVAL);
     if (kind === LinkKind.Close) this.end ??= 'closed';
-    const n = kind === LinkKind.Close ? this.settled + this.entries.length : this.written;
-    return { link, kind, n, round, have, taken: firstHeld - 1, lost, holes, clock: toClock(now) };
+    const n = kind === LinkKind.Close ? this.acked + this.entries.length : this.written;
+    const ranges = { waiting: waiting.list, holes: this.holes.list };
+    return { link, kind, n, round, have, lost, clock: toClock(now), ...ranges };
   }
 
   private nextPiece(now: number): LinkFrame | undefined {
-    const entry = this.entries.at(this.written - this.settled);
+    const entry = this.entries.at(this.written - this.acked);
     if (!entry?.piece || entry.end > this.ackedCost + WINDOW) return undefined;
     const { message } = entry;
     const deadline = message?.deadline;
@@ -266,32 +267,37 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return undefined;
   }
 
-  private handleAck({ have = 0, taken = 0, lost, holes = [] }: LinkFrame, now: number): void {
+  private handleAck({ have = 0, lost, waiting = [], holes = [] }: LinkFrame, now: number): void {
     const { entries } = this;
-    if (taken > have || have > this.settled + entries.length || (have && !this.isStarted))
+    if (have > this.acked + entries.length || (have && !this.isStarted))
       throw new RangeError('an ack for what was never sent');
+    if (have < this.acked) return;
     const isProgress = have > this.acked || this.isPoking;
     this.isPoking = false;
-    this.acked = Math.max(this.acked, have);
-    if (this.acked > this.settled) this.ackedCost = entries.at(this.acked - this.settled - 1)!.end;
-    while (this.settled < taken) {
+    for (const [n, message] of this.waiting) {
+      if (touches(waiting, n - 1, n)) continue;
+      this.waiting.delete(n);
+      this.onAcked?.(message, touches(holes, n - 1, n));
+    }
+    while (this.acked < have) {
       const { message, end } = entries.shift()!;
-      this.settledCost = end;
-      const n = ++this.settled;
-      const isHole = holes.some((above, i) => i % 2 === 0 && n > above && n <= holes[i + 1]);
-      if (message) this.onSettled?.(message, !isHole);
+      const n = ++this.acked;
+      const isWaiting = touches(waiting, n - 1, n);
+      this.ackedCost = end;
+      if (message && isWaiting) this.waiting.set(n, message);
+      if (message) this.onAcked?.(message, !isWaiting && touches(holes, n - 1, n));
     }
     if (lost === this.round) {
       this.round += 1;
       this.written = this.acked;
     }
     this.written = Math.max(this.written, this.acked);
-    if (!entries.length) this.probeAt = Infinity;
+    if (!entries.length && !this.waiting.size) this.probeAt = Infinity;
     else if (isProgress) this.probeAt = now + PROBE_INTERVAL;
   }
 
   private get isStarted(): boolean {
-    return this.settled > 0 || !!this.entries.at(0)!.piece;
+    return this.acked > 0 || !!this.entries.at(0)!.piece;
   }
 
   private handlePiece(frame: LinkFrame, now: number): Delivered | undefined {

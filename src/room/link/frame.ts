@@ -1,11 +1,11 @@
 // What a page and an agent's companion say to each other: see "The agent link" in docs/wire-format.md.
+import { MAX_RANGES } from '../core/wire/Ranges';
 import { DELIMITED, Reader, VARINT, Writer } from '../core/wire/protobuf';
 
 /** The topic of the user packets that carry frames. */
 export const LINK_TOPIC = 'lk.reliable';
 /** Starts the id of each RPC request that an agent makes over a link. */
 export const LINK_CALL_PREFIX = 'lkr-call-';
-export const MAX_HOLES = 32;
 
 const GREETING = /^lk\.reliable\.link\/1\/([1-9]\d{0,14})\/(\d{1,15})$/;
 
@@ -27,10 +27,10 @@ export interface LinkFrame {
   part?: number;
   expires?: number;
   have?: number;
-  taken?: number;
   lost?: number;
   clock?: number;
-  /** Pairs: above, up to. */
+  /** Lists of ranges. */
+  waiting?: readonly number[];
   holes?: readonly number[];
   piece?: Uint8Array;
 }
@@ -38,17 +38,19 @@ export interface LinkFrame {
 /** In the order of their field numbers, from 1. */
 const NUMBERS = [
   ...(['link', 'kind', 'n', 'round', 'more', 'id', 'part', 'expires'] as const),
-  ...(['have', 'taken', 'lost', 'clock'] as const),
+  ...(['have', 'lost', 'clock'] as const),
 ];
+const WAITING = 12;
 const HOLES = 13;
 const PIECE = 14;
 
 const writer = /* @__PURE__ */ new Writer();
 
 export function writeLinkFrame(frame: LinkFrame): Uint8Array {
-  const { holes = [], piece } = frame;
+  const { waiting = [], holes = [], piece } = frame;
   writer.reset();
   NUMBERS.forEach((name, index) => writer.uint(index + 1, frame[name]));
+  for (const n of waiting) writer.tag(WAITING, VARINT).varint(n);
   for (const n of holes) writer.tag(HOLES, VARINT).varint(n);
   if (piece?.length) writer.tag(PIECE, DELIMITED).varint(piece.length);
   const bytes = new Uint8Array(writer.length + (piece?.length ?? 0));
@@ -60,18 +62,22 @@ export function writeLinkFrame(frame: LinkFrame): Uint8Array {
 /** Throws if it is malformed. */
 export function readLinkFrame(bytes: Uint8Array): LinkFrame {
   const frame: LinkFrame = { link: 0 };
+  const waiting: number[] = [];
   const holes: number[] = [];
   for (const reader = new Reader(bytes); reader.more;) {
     const tag = reader.varint();
     const name = NUMBERS[tag / 8 - 1];
     if (name) frame[name] = exact(reader.varint());
+    else if (tag === WAITING * 8 + VARINT) waiting.push(exact(reader.varint()));
     else if (tag === HOLES * 8 + VARINT) holes.push(exact(reader.varint()));
     else if (tag === PIECE * 8 + DELIMITED) frame.piece = reader.bytes();
     else reader.skip(tag);
   }
   if (!frame.link) throw new RangeError('no link id');
   if ((frame.kind ?? 0) > LinkKind.Close) throw new RangeError('unknown kind');
-  if (holes.length % 2 || holes.length > 2 * MAX_HOLES) throw new RangeError('bad list of holes');
+  if ([waiting, holes].some(({ length }) => length % 2 || length > 2 * MAX_RANGES))
+    throw new RangeError('bad list of ranges');
+  if (waiting.length) frame.waiting = waiting;
   if (holes.length) frame.holes = holes;
   return frame;
 }

@@ -11,6 +11,7 @@ import {
 import { Kind } from '../core/wire/frame';
 import type { Driver } from './Driver';
 import type { Handover, Parcel } from './Handover';
+import type { Links } from './Links';
 import { Timer } from './Timer';
 import { Acquaintance, type App, type Cipher, type Incoming } from './ports';
 
@@ -27,6 +28,9 @@ interface Item<P> {
   /** Unset while it is being decrypted, as is `news`. */
   packet?: P;
   news?: News;
+  /** Whether the links have seen it, and whether they left nothing of it for the app. */
+  isScreened?: boolean;
+  isSpent?: boolean;
 }
 
 interface Line<P> {
@@ -62,6 +66,7 @@ export class Intake<P extends Incoming> {
   constructor(
     private readonly driver: Driver,
     private readonly cipher: Cipher<P>,
+    private readonly links: Links<P>,
     private readonly handover: Handover<P>,
     private readonly app: App<P>,
   ) {
@@ -86,6 +91,7 @@ export class Intake<P extends Incoming> {
     const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
     const isFirst = packet === this.arriving && !(this.lines.size && this.lineOf(item));
     if (isEncrypted) void this.decrypt(item, packet);
+    if (isFirst && !isEncrypted && this.screen(item)) return;
     if (isFirst && !isEncrypted && this.acquaintance(item) === Acquaintance.Settled)
       this.ready = item;
     else this.add(item);
@@ -182,6 +188,7 @@ export class Intake<P extends Incoming> {
   private mustWait(line: Line<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
     if (!item.packet && !item.news) return true;
+    if (this.screen(item)) return false;
     const acquaintance = this.acquaintance(item);
     if (acquaintance === Acquaintance.Settled) return false;
     if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
@@ -192,6 +199,16 @@ export class Intake<P extends Incoming> {
     if (clock.now() < line.deadline) return true;
     this.expectNoName(item.sid);
     return false;
+  }
+
+  /** At the head of its line, a link's frame becomes what it carries. Returns whether nothing is left. */
+  private screen(item: Item<P>): boolean {
+    const { packet, identity, isNumbered, isScreened } = item;
+    if (!packet || isNumbered || isScreened) return !!item.isSpent;
+    item.isScreened = true;
+    const forApp = this.links.screen(identity, packet);
+    item.packet = forApp ?? packet;
+    return (item.isSpent = !forApp);
   }
 
   private acquaintance({ identity, sid, packet, news }: Item<P>): Acquaintance {
@@ -206,7 +223,7 @@ export class Intake<P extends Incoming> {
     if (item.news) {
       this.handover.interrupt(item.identity);
       this.app.tell(item.news);
-    } else if (item.isNumbered || !item.packet!.ping) {
+    } else if (!this.screen(item) && (item.isNumbered || !item.packet!.ping)) {
       this.handover.take(item as Parcel<P>);
     }
   }

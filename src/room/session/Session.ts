@@ -10,10 +10,11 @@ import { Flusher } from './Flusher';
 import { Handover } from './Handover';
 import { Intake } from './Intake';
 import { Link } from './Link';
+import { Links } from './Links';
 import { Outlet } from './Outlet';
 import type { Repeats } from './Repeats';
 import { withDeadline } from './Timer';
-import type { App, Cipher, Clock, Errors, Incoming, Transport } from './ports';
+import type { App, Cipher, Clock, Errors, Incoming, LinkCodec, Transport } from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
 /** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
@@ -31,6 +32,7 @@ export interface Surroundings<P> extends Pick<Host, 'random' | 'log'> {
   readonly clock: Clock;
   readonly transport: Transport;
   readonly cipher: Cipher<P>;
+  readonly linkCodec: LinkCodec<P>;
   readonly errors: Errors;
   readonly app: App<P>;
   /** Outlives the session, as what a sender has stored to send again does. */
@@ -50,6 +52,8 @@ export class Session<P extends Incoming> {
   private readonly intake: Intake<P>;
 
   private readonly handover: Handover<P>;
+
+  private readonly links: Links<P>;
 
   private readonly calls: CallPort;
 
@@ -79,7 +83,10 @@ export class Session<P extends Incoming> {
     this.roster = driver.rules.roster;
     this.link = new Link(driver, transport);
     this.handover = new Handover(driver, repeats, app);
-    this.intake = new Intake(driver, cipher, this.handover, app);
+    this.links = new Links(driver, cipher, around.linkCodec, (packet) =>
+      this.intake.deliver(packet, false),
+    );
+    this.intake = new Intake(driver, cipher, this.links, this.handover, app);
     this.calls = {
       driver,
       errors,
@@ -140,6 +147,7 @@ export class Session<P extends Incoming> {
       await withDeadline(clock, drainTimeout * DRAIN_FLUSH_SHARE, deadline, (flushDeadline) =>
         this.calls.flusher.flush(flushDeadline, true).catch(() => {}),
       );
+      this.links.sayBye();
       this.driver.handle({ type: 'bye' });
       await this.link.close('leave', deadline);
     });
@@ -148,6 +156,7 @@ export class Session<P extends Incoming> {
   /** Stops sending at once, and cuts a drain short. */
   stop(): void {
     this.isLeft = true;
+    this.links.sayBye();
     // If the page is unloading, only the receivers can learn that some messages never left.
     if (!this.context.counters.queued) this.driver.handle({ type: 'bye' });
     this.link.handle('leave');

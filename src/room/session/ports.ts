@@ -3,6 +3,8 @@ import type { Host } from '../core/Context';
 import type { Failure } from '../core/Failure';
 import type { Content, Role } from '../core/Message';
 import type { Arrival, Effect, News, TransportSample } from '../core/events';
+import type { LinkMessage } from '../link/Link';
+import type { Greeting } from '../link/frame';
 
 export interface Clock {
   /** Milliseconds. Never runs backwards. */
@@ -51,6 +53,18 @@ export interface Incoming extends Arrival {
   readonly needsName: boolean;
   /** Whether it ends a stream with an error. */
   readonly isAbort: boolean;
+  /** What it is to an agent's link, if anything. */
+  readonly linkFrame?: Uint8Array;
+  readonly greeting?: Greeting & { readonly requestId: string };
+  /** Whether it is data or a stream of the app, of which a link would bring a copy. */
+  readonly isCopied?: boolean;
+}
+
+/** The packets that carry a link, and those that it carries. */
+export interface LinkCodec<P> {
+  wrap(frame: Uint8Array): Content;
+  /** Throws if it is malformed. With `mayImpersonate`, a text stream may name another sender. */
+  unwrap(message: LinkMessage, carrier: P, mayImpersonate: boolean): P;
 }
 
 export interface Cipher<P> {

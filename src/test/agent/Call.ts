@@ -135,7 +135,10 @@ export class Page {
     if (!this.isOnline) return;
     if ([offer, current].includes(this.link?.id)) this.link.poke(performance.now());
     else {
-      const settled = ({ name }, isTaken) => name && (this.outcomes[name] = isTaken);
+      const settled = (message, isRefused) => {
+        const isWaiting = [...this.link.waiting.values()].includes(message);
+        if (message.name && !isWaiting) this.outcomes[message.name] = !isRefused;
+      };
       this.link = new Link(offer, 20, performance.now(), settled);
       this.link.start(this.plainStreams);
     }

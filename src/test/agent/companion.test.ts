@@ -105,13 +105,15 @@ describe('The companion for Node', () => {
   });
 
   it('keeps chat for the session and the listing, and confirms it only then', async () => {
-    alice.text('lk.chat', 'chat', 'hello');
+    alice.text('lk.chat', 'chat');
+    alice.send('streamChunk', { streamId: 'chat', content: Buffer.from('hello') });
+    alice.send('streamTrailer', { streamId: 'chat' }, { name: 'end' });
     room.stream('stock', 'lk.chat', 'early');
     await pass(20_000);
     expect(alice.outcomes).to.eql({});
     read('lk.chat');
     await pass();
-    expect([got, alice.outcomes]).to.eql([['hello'], { chat: true }]);
+    expect([got, alice.outcomes]).to.eql([['hello'], { chat: true, end: true }]);
     room.list('stock');
     await pass();
     expect(got).to.eql(['hello', 'plain early']);

@@ -98,7 +98,7 @@ describe('Two ends of a link, over a channel that loses, repeats and stalls,', (
       let time = 1;
       const ends = [0, skew].map((offset) => {
         const end = { sent: [], got: [], confirmed: [], wire: [], now: () => time + offset };
-        const settled = ({ index }, isTaken) => isTaken && end.confirmed.push(index);
+        const settled = ({ index }, isRefused) => isRefused || end.confirmed.push(index);
         return { ...end, link: new Link<any>(7, 20, end.now(), settled) };
       });
       const carry = (from: number, frames) => {

@@ -137,7 +137,7 @@ export class Watches {
     const { context } = this;
     const { watch, peer, after, last, start = after } = witness;
     const { reach, waiting, holes, dropped } = peer.ack;
-    if (witness.isBare) return Verdict.Silent;
+    if (witness.isBare || peer.link?.misses(after, last)) return Verdict.Silent;
     if (reach >= last && (watch.isDrain || !touches(waiting, after, last))) {
       if (touches(dropped, last - 1, last)) return Verdict.Dropped;
       // Any gap breaks a stream. Once there are other holes, its own packets are listed for that.
@@ -156,6 +156,8 @@ export class Watches {
 
   private deadline({ watch, peer, since, isOwed }: Witness): number {
     const { context } = this;
+    // A link goes on bringing a message for as long as it lasts, so no report may come sooner.
+    if (peer.link && watch.notBefore !== undefined) return Infinity;
     if (peer.canConfirm) {
       const heardAt = Math.max(since, peer.advancedAt, context.linkChangedAt);
       return Math.max(heardAt + watch.patience, watch.notBefore ?? 0);

@@ -64,6 +64,12 @@ export class Peer {
 
   wasFork = false;
 
+  /** Its `AgentLink`, with which an agent has an epoch and counts as a fork. */
+  link?: { misses(after: number, last: number): boolean } = undefined;
+
+  /** When the server last told us of a new SID or state of its. */
+  announcedAt = -Infinity;
+
   /** A fork would have said Hello by this time, less the way here. */
   introducedBy = 0;
 

@@ -9,6 +9,7 @@ import {
   SENDER_WAIT,
 } from '../limits';
 import { MAX_SIDS } from '../wire/frame';
+import type { AgentLink } from './AgentLink';
 import { Departure, NO_ACK, Peer, type PeerInfo } from './Peer';
 
 /** How long data may trail the news that its sender left. */
@@ -26,6 +27,9 @@ export interface RosterPort {
 
 /** Who is in the room, who may come back, and from which message on each may be repaired. */
 export class Roster {
+  /** The agents that have a link. */
+  readonly linked = new Map<Peer, AgentLink>();
+
   private readonly peers = new Map<string, Peer>();
 
   /** The identity behind each announced SID. */
@@ -104,6 +108,7 @@ export class Roster {
     this.absent.delete(peer);
     if ((isNew && !peer.epoch) || (mute && !peer.mute)) this.interrupt(peer);
     if (active) peer.introducedBy = Math.min(peer.introducedBy, this.context.now);
+    if (sid !== peer.announcedSid || (active && !peer.active)) peer.announcedAt = this.context.now;
     Object.assign(peer, { present: true, hasLeft: false, announcedSid: sid, active, mute, agent });
     this.review(peer, isNew);
     return isNew;
@@ -228,8 +233,12 @@ export class Roster {
     Object.assign(peer, { epoch, wasFork: !!epoch, hasSaidBye: false });
   }
 
-  private end(peer: Peer): void {
+  end(peer: Peer): void {
     const { identity, present } = peer;
+    const link = this.linked.get(peer);
+    peer.link = undefined;
+    this.linked.delete(peer);
+    link?.end();
     this.allConfirm = undefined;
     this.port.ended(peer);
     this.graces.delete(peer);

@@ -4,7 +4,8 @@ import type { Watches } from '../confirm/Watches';
 import type { Arrival, Fate } from '../events';
 import type { Pinger } from '../fallback/Pinger';
 import type { StockGaps } from '../fallback/StockGaps';
-import type { Peer } from '../peers/Peer';
+import type { AgentLink } from '../peers/AgentLink';
+import type { Ack, Peer } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import type { Repairer } from '../repair/Repairer';
@@ -70,6 +71,17 @@ export class Receiver {
     }
   }
 
+  receiveLinked(identity: string, sid: string, link: AgentLink, ack: Ack): void {
+    const peer = this.roster.hear(identity, sid, ack.epoch);
+    // The first reach is where the link begins, and proves nothing.
+    if (peer.link && ack.reach > peer.ack.reach) {
+      peer.advancedAt = this.context.now;
+      if (!link.misses(ack.reach - 1, ack.reach)) this.prover.prove(ack.reach);
+    }
+    this.roster.linked.set(Object.assign(peer, { link, ack, hasSent: true }), link);
+    this.watches.changed(peer);
+  }
+
   settle({ identity, frame }: Arrival, fate: Fate): void {
     const inbox = this.inboxes.get(this.roster.find(identity)!);
     if (inbox?.epoch !== frame!.epoch) return;
@@ -124,7 +136,9 @@ export class Receiver {
     const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, ping } = packet;
     // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
     const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
-    const writer = isOwn ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
+    // Whether a new SID is still that of a linked agent, only its link can tell.
+    const isHeard = isOwn && !roster.find(identity)?.link;
+    const writer = isHeard ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
     if (writer && sequence && !writer.epoch) stockGaps.hear(writer, packet);
     if (frame && (frame.kind !== Kind.Data || frame.to)) return;
     if (!identity && !ping) stockGaps.hearNameless();

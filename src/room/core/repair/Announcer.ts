@@ -84,6 +84,7 @@ export class Announcer {
     this.writtenAt = this.context.now;
     if (!audience.length) this.broadcastTip.start(TIP_AFTER_IDLE);
     for (const peer of audience) {
+      if (peer.link) continue;
       const probe = this.probeOf(peer);
       probe.isTipped = false;
       // One that is already out keeps its schedule, or traffic could put it off for ever.
@@ -144,7 +145,7 @@ export class Announcer {
 
   private want(peer: Peer, n: number): void {
     // One that is away says Hello when it is back.
-    if (!peer.epoch || peer.isAway) return;
+    if (!peer.epoch || peer.isAway || peer.link) return;
     this.wanted.set(peer, Math.max(n, this.wanted.get(peer) ?? 0));
     this.context.alarm(this.lastRoundAt + this.spacing);
   }

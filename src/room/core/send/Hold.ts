@@ -9,6 +9,8 @@ import type { SendQueue } from './SendQueue';
 const LISTING_WAIT = 3500;
 /** The head start of that news, which an agent gets on another connection than our data. */
 const LISTING_LEAD = 100;
+/** How long after that an agent with the companion may take to greet us, or to answer on its link. */
+const LINK_WAIT = 1000;
 
 /** Holds the queue back after a join, until those that it is meant for can take it. */
 export class Hold {
@@ -64,7 +66,12 @@ export class Hold {
     const isComing = (peer: Peer): boolean => isAway(peer) && this.roster.isExpected(peer);
     if (this.isNewRoom && this.awaited.some(isComing) && !context.due(since + ROSTER_WAIT))
       return true;
-    if (!context.due(Math.min(this.listedAt, since + LISTING_WAIT))) return true;
+    const listedAt = Math.min(this.listedAt, since + LISTING_WAIT);
+    if (!context.due(listedAt)) return true;
+    // Until it lists us, it cannot tell our plain packets from those of the backend, and would take both copies.
+    const isPoking = [...this.roster.linked.values()].some((link) => link.isPoking);
+    if (this.isRejoin && isPoking && !context.due(since + LISTING_WAIT + LINK_WAIT)) return true;
+    this.listedAt = listedAt;
     this.awaited = this.awaited.filter(isAway);
     this.since = undefined;
     this.lastOrder = this.queue.lastOrder;
@@ -74,9 +81,11 @@ export class Hold {
   /** The message to write next. After the first join only chat waits, and only RPC may pass it. */
   next(): Message | undefined {
     const first = this.queue.peek();
-    if (!this.isOn()) return first;
-    if (this.isRejoin) return undefined;
-    return first?.purpose === Purpose.Chat ? this.queue.nextRpc() : first;
+    const isOn = this.isOn();
+    if (!first || (isOn && this.isRejoin)) return undefined;
+    for (const link of this.roster.linked.values()) if (link.isBlocking) return undefined;
+    const waits = (isOn && first.purpose === Purpose.Chat) || this.awaitsLink(first);
+    return waits ? this.queue.nextRpc() : first;
   }
 
   /** The addressees that a message which was just written may have missed. */
@@ -90,5 +99,17 @@ export class Hold {
     // In the same room, one that is missing has left, and a broadcast is for those who stayed.
     if (!audience.length && !this.isNewRoom) return [];
     return this.awaited.filter((peer) => isFor(audience, peer));
+  }
+
+  /** Only over a link can an agent confirm a message or drop a repeat, so those wait for one that may come. */
+  private awaitsLink({ origin, idStamp, content }: Message): boolean {
+    const { context } = this;
+    if (!(idStamp || origin.hasStatus) || origin.first || !content || !context.speaks) return false;
+    const { destinations } = content;
+    return this.roster.expected().some(({ identity, agent, present, epoch, mute, announcedAt }) => {
+      const isAddressed = !destinations.length || destinations.includes(identity);
+      const mayGreet = agent && present && !epoch && !mute && isAddressed;
+      return mayGreet && !context.due(Math.max(this.listedAt, announcedAt) + LINK_WAIT);
+    });
   }
 }

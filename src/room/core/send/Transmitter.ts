@@ -128,6 +128,10 @@ export class Transmitter {
     }
     message.frame = frame;
     message.isFramed = context.speaks;
+    message.isLinkOnly =
+      !isMark &&
+      !!audience.length &&
+      audience.every((peer) => this.roster.linked.get(peer)?.replaces(next));
     message.audience = audience;
     message.writtenAt = context.now;
     const refusal = this.write(message);
@@ -166,6 +170,7 @@ export class Transmitter {
   }
 
   private write(message: Message): Refusal | undefined {
+    if (message.isLinkOnly) return undefined;
     const { bytes, frame, isFramed, selfAddressed, audience } = message;
     const destinations =
       selfAddressed || !audience.length ? NONE : audience.map((peer) => peer.identity);

@@ -21,3 +21,8 @@ export function writePing(id: string): Bytes {
 export function writePingAnswer(id: string): Bytes {
   return wrap(PacketField.RpcAck, new Writer().string(1, id));
 }
+
+/** The response of a method that gives nothing. */
+export function writeResponse(id: string): Bytes {
+  return wrap(PacketField.RpcResponse, new Writer().string(1, id).string(2, ''));
+}

@@ -10,6 +10,7 @@ export const enum PacketField {
   Destination = 5,
   RpcRequest = 10,
   RpcAck = 11,
+  RpcResponse = 12,
   Trailer = 15,
   Sequence = 16,
   Sid = 17,

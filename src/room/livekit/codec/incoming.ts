@@ -5,9 +5,10 @@ import { PING_PREFIX, type Ping } from '../../core/wire/ping';
 import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
 import { PacketField } from '../../core/wire/stamp';
 import { UserField } from '../../core/wire/userPacket';
+import { LINK_TOPIC, readGreeting } from '../../link/frame';
 import type { Incoming } from '../../session/ports';
 import { blankDataPacket, blankUserPacket } from './blank';
-import { roleOf } from './kinds';
+import { requestIn, roleOf } from './kinds';
 import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
 
 /** Their handlers get only an identity, and somebody is waiting for them. */
@@ -38,6 +39,17 @@ function pingOf(content: Value): Ping | undefined {
   return id.startsWith(PING_PREFIX) ? { id, isAnswer } : undefined;
 }
 
+function greetingIn(content: Value): Incoming['greeting'] {
+  const request = requestIn(content);
+  const greeting = request && readGreeting(request.method);
+  return greeting && { ...greeting, requestId: request!.id ?? '' };
+}
+
+function isCopied(content: Value): boolean {
+  if (content.case !== 'streamHeader') return content.case === 'user';
+  return content.value.topic !== RPC_REQUEST_TOPIC && content.value.topic !== RPC_RESPONSE_TOPIC;
+}
+
 /** `plain`: the bytes that its content was read from. */
 export function toReceived(
   packet: DataPacket,
@@ -63,6 +75,12 @@ export function toReceived(
     isAbort: content.case === 'streamTrailer' && !!content.value.reason,
     needsName: needsName(content),
     ping: pingOf(content),
+    linkFrame:
+      content.case === 'user' && content.value.topic === LINK_TOPIC
+        ? content.value.payload
+        : undefined,
+    greeting: greetingIn(content),
+    isCopied: isCopied(content),
   };
 }
 

@@ -2,7 +2,7 @@ import { DataPacket, EncryptedPacketPayload, type UserPacket } from '@livekit/pr
 import type { Content } from '../../core/Message';
 import { DELIMITED } from '../../core/wire/protobuf';
 import { writeUserPacket } from '../../core/wire/userPacket';
-import { purposeOf, roleOf } from './kinds';
+import { answeredBy, purposeOf, roleOf } from './kinds';
 
 const EVERYONE: readonly string[] = [];
 
@@ -45,6 +45,7 @@ export function toContent(packet: DataPacket, mayEncrypt: boolean): Content {
     purpose: purposeOf(topic, value.case),
     streamId,
     topic,
+    answers: answeredBy(value),
     isUser: !!user,
     sentAt: Date.now(),
     secret: mayEncrypt ? toSecret(value.case, bytes) : undefined,

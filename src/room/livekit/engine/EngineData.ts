@@ -17,6 +17,7 @@ import { Session } from '../../session/Session';
 import { Acquaintance, type App, Reception } from '../../session/ports';
 import { compareVersions } from '../../utils';
 import type { Received } from '../codec/incoming';
+import { linkCodec } from '../codec/link';
 import { toContent } from '../codec/outgoing';
 import { errors } from '../errors';
 import type { ResolvedOptions } from '../options';
@@ -161,7 +162,17 @@ export class EngineData {
     const repeats = room?.repeats ?? new Repeats();
     const debug = (event: string, facts: object): void =>
       log.debug(`reliable data: ${event}`, facts);
-    const around = { clock, transport, cipher, errors, app, repeats, random: random32, log: debug };
+    const around = {
+      clock,
+      transport,
+      cipher,
+      linkCodec,
+      errors,
+      app,
+      repeats,
+      random: random32,
+      log: debug,
+    };
     return new Session(around, this.options, lastSequence);
   }
 

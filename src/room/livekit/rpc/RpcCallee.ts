@@ -10,7 +10,7 @@ import RpcServerManager from '../../rpc/server/RpcServerManager';
 import { RpcError, type RpcInvocationData, RpcRequestAttrs } from '../../rpc/utils';
 import { Reception } from '../../session/ports';
 import type { Received } from '../codec/incoming';
-import { RPC_REQUEST_TOPIC } from '../codec/topics';
+import { requestIn } from '../codec/kinds';
 import { clock } from '../platform/clock';
 import { sendInCall } from '../publish';
 import type { Claimant, RoomData } from '../room/RoomData';
@@ -21,16 +21,6 @@ const MAX_TURN = 30_000;
 const MAX_NOTES = 10_000;
 
 type Handler = (data: RpcInvocationData) => Promise<string>;
-
-function requestIn({ value }: DataPacket): { id: string; method: string } | undefined {
-  if (value.case === 'rpcRequest') return value.value;
-  if (value.case !== 'streamHeader' || value.value.topic !== RPC_REQUEST_TOPIC) return undefined;
-  const { attributes } = value.value;
-  return {
-    id: attributes[RpcRequestAttrs.RPC_REQUEST_ID],
-    method: attributes[RpcRequestAttrs.RPC_REQUEST_METHOD],
-  };
-}
 
 /**
  * Starts each caller's handlers in the order of its calls, and none that it has given up on.
@@ -86,7 +76,7 @@ export class RpcCallee extends RpcServerManager implements Claimant {
 
   /** Right after connecting, a request waits for its method. */
   reception({ packet, identity, streamId, frame }: Received): Reception {
-    const request = requestIn(packet);
+    const request = requestIn(packet.value);
     if (frame?.deadline)
       trim(this.deadlines.set(`${streamId ?? request?.id} ${identity}`, frame.deadline), MAX_NOTES);
     const isEarly = request && clock.now() < this.connectedAt + HANDLER_WAIT;
@@ -95,7 +85,7 @@ export class RpcCallee extends RpcServerManager implements Claimant {
 
   /** Some SDKs wait only 2 s for the ack. */
   overhear({ packet, identity }: Received): void {
-    const requestId = requestIn(packet)?.id;
+    const requestId = requestIn(packet.value)?.id;
     if (!requestId) return;
     const value = { case: 'rpcAck', value: { requestId } } as const;
     void this.reply(this.send(new DataPacket({ destinationIdentities: [identity], value })));

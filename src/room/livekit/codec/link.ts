@@ -1,0 +1,33 @@
+import { DataPacket } from '@livekit/protocol';
+import { Kind } from '../../core/wire/frame';
+import { LINK_TOPIC } from '../../link/frame';
+import type { LinkCodec } from '../../session/ports';
+import { blankDataPacket, blankUserPacket } from './blank';
+import { type Received, toReceived } from './incoming';
+import { toContent } from './outgoing';
+
+/** What an agent could have sent plainly. The rest is the server's to send or to vouch for. */
+const CARRIED = /^(user|stream(Header|Chunk|Trailer)|rpc(Request|Ack|Response))$/;
+
+export const linkCodec: LinkCodec<Received> = {
+  wrap(payload) {
+    const packet = blankDataPacket();
+    const value = Object.assign(blankUserPacket(), { payload, topic: LINK_TOPIC });
+    packet.value = { case: 'user', value };
+    return toContent(packet, true);
+  },
+
+  /** Does for the packet what the server would have done. */
+  unwrap({ packet: bytes, deadline }, { identity, sid, encryptionType }, mayImpersonate) {
+    const packet = DataPacket.fromBinary(bytes);
+    const { value, participantIdentity: claimed } = packet;
+    if (!CARRIED.test(`${value.case}`)) throw new RangeError(`a link carries no ${value.case}`);
+    const header = value.case === 'streamHeader' ? value.value.contentHeader : undefined;
+    const isOnBehalf = mayImpersonate && header?.case === 'textHeader' && !!claimed;
+    if (header?.case === 'textHeader') header.value.generated = isOnBehalf;
+    packet.participantIdentity = isOnBehalf ? claimed : identity;
+    packet.participantSid = sid;
+    const frame = deadline ? { kind: Kind.Data, epoch: 0, n: 0, deadline } : undefined;
+    return toReceived(packet, bytes, bytes.length, frame, encryptionType);
+  },
+};

@@ -1,0 +1,207 @@
+import { Role } from '../core/Message';
+import { trim } from '../core/bounded';
+import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../core/limits';
+import type { Peer } from '../core/peers/Peer';
+import { writePingAnswer, writeResponse } from '../core/wire/ping';
+import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../link/frame';
+import type { Driver } from './Driver';
+import { LinkedAgent, MAX_STREAMS } from './LinkedAgent';
+import { abortTrailer } from './abortTrailer';
+import type { Cipher, Incoming, LinkCodec } from './ports';
+
+/** Anyone may offer a link, and each can keep a backlog. */
+const MAX_LINKS = 16;
+const MAX_STRANGERS = 100;
+
+/** What came from a SID that may be a linked agent's new one, and so may be copies. */
+interface Stranger<P> {
+  packets?: P[];
+  bytes: number;
+  agent?: LinkedAgent;
+  cancel(): void;
+}
+
+/** The links to agents: starts them, writes their frames, and gives the app one copy of what they send. */
+export class Links<P extends Incoming> {
+  private readonly agents = new Map<string, LinkedAgent>();
+
+  /** By SID. */
+  private readonly strangers = new Map<string, Stranger<P>>();
+
+  /** The last frame that each link came with, in whose name it ends its streams. */
+  private readonly carriers = new WeakMap<LinkedAgent, P>();
+
+  /** Set while frames are being encrypted. */
+  private sealing?: Promise<void>;
+
+  /** `deliver` puts a packet at the end of its sender's line. */
+  constructor(
+    private readonly driver: Driver,
+    private readonly cipher: Cipher<P>,
+    private readonly codec: LinkCodec<P>,
+    private readonly deliver: (packet: P) => void,
+  ) {}
+
+  /** Takes each packet of a stock sender in its order. Returns what the app should get for it. */
+  screen(identity: string, packet: P): P | undefined {
+    const { sid, greeting, linkFrame, isOnBehalf } = packet;
+    if (linkFrame) return identity ? this.receive(identity, packet) : undefined;
+    if (greeting && identity && !isOnBehalf && this.greet(identity, packet)) return undefined;
+    if (!this.agents.size) return packet;
+    const agent = this.agents.get(identity) ?? this.owner(sid);
+    if (!agent?.sids.has(sid)) return this.park(packet, agent) ? undefined : packet;
+    const isCopy = packet.isCopied ? !!agent.incoming : agent.incoming?.has(packet.streamId!);
+    return isCopy ? undefined : packet;
+  }
+
+  sayBye(): void {
+    this.agents.forEach((agent) => agent.sayBye());
+  }
+
+  private owner(sid: string): LinkedAgent | undefined {
+    return [...this.agents.values()].find(({ sids }) => sids.has(sid));
+  }
+
+  /** Returns whether we take it up. If not, it is refused as any unknown method is. */
+  private greet(identity: string, { sid, greeting }: P): boolean {
+    const { driver, agents } = this;
+    const { offer, current, requestId } = greeting!;
+    let agent = agents.get(identity);
+    if (!driver.context.speaks || !sid || (!agent && agents.size >= MAX_LINKS)) return false;
+    for (const bytes of [writePingAnswer(requestId), writeResponse(requestId)])
+      driver.handle({ type: 'interject', bytes, destinations: [identity] });
+
+    if (agent && agent.link.id !== offer && agent.link.id !== current) {
+      // Under a new SID it is another agent. Under the same, this one has given the link up.
+      agent.isCutShort = agent.sids.has(sid);
+      driver.handle({ type: 'linkEnded', peer: agent.peer });
+      agent = undefined;
+    }
+    if (agent) {
+      this.recognize(agent, sid);
+      agent.link.poke(driver.clock.now());
+    } else {
+      agent = new LinkedAgent(driver, driver.rules.roster.get(identity), offer, {
+        write: (...frames) => this.write(...frames),
+        ended: (ended) => this.ended(ended),
+      });
+      agent.start();
+    }
+    agent.heard(sid);
+    agents.set(identity, agent);
+    agent.flush();
+    return true;
+  }
+
+  private receive(identity: string, carrier: P): P | undefined {
+    const { context, rules } = this.driver;
+    const agent = this.agents.get(identity);
+    try {
+      const frame = readLinkFrame(carrier.linkFrame!);
+      if (agent?.link.id !== frame.link) {
+        const close = { link: frame.link, kind: LinkKind.Close };
+        if (frame.kind === LinkKind.Probe) this.write(rules.roster.get(identity), [close], false);
+        return undefined;
+      }
+      this.carriers.set(agent, carrier);
+      this.recognize(agent, carrier.sid);
+      const message = agent.receive(carrier.sid, frame);
+      const packet = message && this.codec.unwrap(message, carrier, agent.peer.agent);
+      const { role, streamId = '' } = packet ?? {};
+      if (role === Role.Header && agent.incoming) trim(agent.incoming.add(streamId), MAX_STREAMS);
+      if (role === Role.Trailer) agent.incoming?.delete(streamId);
+      return packet;
+    } catch (error) {
+      context.host.log('malformed link frame', { from: identity, error });
+      return undefined;
+    }
+  }
+
+  /** Returns whether it has to wait. A stream on another's behalf names no agent until its SID is known. */
+  private park(packet: P, agent: LinkedAgent | undefined): boolean {
+    const { sid, size, isOnBehalf } = packet;
+    const { clock, rules, context } = this.driver;
+    let stranger = this.strangers.get(sid);
+    if (!stranger && (agent || (isOnBehalf && !rules.roster.ownerOf(sid)))) {
+      stranger = {
+        packets: [],
+        bytes: 0,
+        cancel: clock.after(SENDER_WAIT, () => this.dismiss(sid)),
+      };
+      trim(this.strangers.set(sid, stranger), MAX_STRANGERS);
+    }
+    if (!stranger?.packets) return false;
+    if (agent && !stranger.agent) {
+      stranger.agent = agent;
+      agent.hasStranger = true;
+      context.alarm();
+    }
+    stranger.packets.push(packet);
+    if ((stranger.bytes += size + PACKET_OVERHEAD) > MAX_HELD_BYTES_PER_SENDER) this.dismiss(sid);
+    return true;
+  }
+
+  /** The SID is the agent's own, so of what it has sent only RPC is no copy. */
+  private recognize(agent: LinkedAgent, sid: string): void {
+    if (!this.strangers.get(sid)?.packets) return;
+    agent.hasStranger = false;
+    agent.heard(sid);
+    this.release(sid);
+  }
+
+  /** The SID has not shown that it has the link, so the agent that had it is gone. */
+  private dismiss(sid: string): void {
+    const { packets, agent } = this.strangers.get(sid) ?? {};
+    if (packets && agent && agent.peer.link === agent)
+      this.driver.handle({ type: 'linkEnded', peer: agent.peer });
+    this.release(sid);
+  }
+
+  private release(sid: string): void {
+    const stranger = this.strangers.get(sid);
+    const packets = stranger?.packets;
+    if (!packets) return;
+    stranger.cancel();
+    stranger.packets = undefined;
+    if (!this.driver.context.isEnded) packets.forEach(this.deliver);
+  }
+
+  /** This runs inside the rules. */
+  private ended(agent: LinkedAgent): void {
+    const { driver } = this;
+    const { link, incoming, isCutShort } = agent;
+    const { identity } = agent.peer;
+    const carrier = this.carriers.get(agent);
+    this.agents.delete(identity);
+    if (link.isBehind || (isCutShort && incoming)) driver.context.emit({ type: 'gap', identity });
+    driver.later(() => {
+      this.strangers.forEach((stranger, sid) => stranger.agent === agent && this.release(sid));
+      // The end of a sender ends its own streams, but not those on another's behalf.
+      for (const streamId of (!driver.context.isEnded && incoming) || []) {
+        const { bytes: packet } = abortTrailer({ streamId, destinations: [], sentAt: 0 });
+        this.deliver(this.codec.unwrap({ packet }, carrier!, false));
+      }
+    });
+  }
+
+  private write(peer: Peer, frames: LinkFrame[], isSecret: boolean, written?: () => void): void {
+    const { cipher, driver } = this;
+    const contents = frames.map((frame) => this.codec.wrap(writeLinkFrame(frame)));
+    const send = (packets: Uint8Array[]): void => {
+      written?.();
+      driver.handle({ type: 'linkFrames', peer, packets });
+    };
+    const mustSeal = isSecret || cipher.isEnabled();
+    if (!frames.length || !(mustSeal || this.sealing))
+      return send(contents.map(({ bytes }) => bytes));
+    // Frames that cannot be encrypted are lost, as any may be.
+    const sealed = Promise.all(
+      contents.map(({ bytes, secret }) => (mustSeal ? cipher.encrypt(secret!) : bytes)),
+    ).catch(() => []);
+    const turn: Promise<void> = Promise.all([sealed, this.sealing]).then(([packets]) => {
+      if (this.sealing === turn) this.sealing = undefined;
+      send(packets);
+    });
+    this.sealing = turn;
+  }
+}
