@@ -148,11 +148,11 @@ describe('onDelivery', () => {
     for (const method of METHODS) await post(alice, method, { method, messageId: method });
     for (const name of METHODS) await expectAccepted(alice, name, ['bob'], ['carol']);
     await carol.run(({ keys }, key) => keys!.setKey(key), E2EE.e2ee!.key!);
-    await post(alice, 'again', { messageId: 'publishData' });
+    await post(alice, 'again', { messageId: 'publishData', text: 'publishData' });
 
     await expectAccepted(alice, 'again', ['bob', 'carol']);
     await expectInbox(bob, [...METHODS]);
-    await expectInbox(carol, ['again']);
+    await expectInbox(carol, ['publishData']);
   });
 
   scenario('does not confirm a message that fell into a gap', async ({ meet }) => {
@@ -196,38 +196,36 @@ describe('onDelivery', () => {
     expect(await reportsAt(alice)).to.deep.equal([]);
   });
 
-  scenario(
-    'costs a receiver 25 packets a second at most, and none unless set',
-    async ({ meet }) => {
-      const { alice, bob } = await meet({ alice: {}, bob: {} });
-      await recordWire(bob);
-      // Its greetings, which are broadcasts, go on for a while after it has joined.
-      const answers = async () =>
-        (await packetsAt(bob, 'written')).filter(
-          (packet) => packet.destinationIdentities.length > 0,
-        ).length;
-      const sendThousand = (isTracked: boolean) =>
-        alice.run(async ({ send, notes }, tracked) => {
-          notes.confirmed = 0;
-          const onDelivery = ({ done, confirmed }: any) =>
-            done && (notes.confirmed += confirmed.length);
-          for (let i = 1; i <= 1000; i++) {
-            send(tracked ? { onDelivery } : {});
-            if (i % 10 === 0) await new Promise((resolve) => setTimeout(resolve, 20));
-          }
-        }, isTracked);
+  scenario('costs a receiver 25 packets a second at most, and one unless set', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {} });
+    await recordWire(bob);
+    // Its greetings, which are broadcasts, go on for a while after it has joined.
+    const answers = async () =>
+      (await packetsAt(bob, 'written')).filter((packet) => packet.destinationIdentities.length > 0)
+        .length;
+    const sendThousand = (isTracked: boolean) =>
+      alice.run(async ({ send, notes }, tracked) => {
+        notes.confirmed = 0;
+        const onDelivery = ({ done, confirmed }: any) =>
+          done && (notes.confirmed += confirmed.length);
+        for (let i = 1; i <= 1000; i++) {
+          send(tracked ? { onDelivery } : {});
+          if (i % 10 === 0) await new Promise((resolve) => setTimeout(resolve, 20));
+        }
+      }, isTracked);
 
-      const start = Date.now();
-      await sendThousand(true);
-      await alice.until(({ notes }) => notes.confirmed === 1000);
-      const seconds = (Date.now() - start) / 1000;
-      const tracked = await answers();
-      await sendThousand(false);
-      await arrival(bob, alice, 1999);
+    const start = Date.now();
+    await sendThousand(true);
+    await alice.until(({ notes }) => notes.confirmed === 1000);
+    const seconds = (Date.now() - start) / 1000;
+    const tracked = await answers();
+    const restart = Date.now();
+    await sendThousand(false);
+    await arrival(bob, alice, 1999);
+    const untracked = (await answers()) - tracked;
 
-      expect(tracked).to.be.within(1, 25 * seconds);
-      // The last probe may still have been on its way.
-      expect(await answers()).to.be.at.most(tracked + 1);
-    },
-  );
+    expect(tracked).to.be.within(1, 25 * seconds);
+    // The last probe may still have been on its way.
+    expect(untracked).to.be.at.most(2 + (Date.now() - restart) / 1000);
+  });
 });

@@ -28,7 +28,8 @@ describe('messageId', () => {
           const named = rounds.flatMap((round) =>
             letters.map((letter) => [`${round} ${letter.messageId}`, letter] as const),
           );
-          for (const [name, letter] of named) await post(alice, name, letter);
+          for (const [name, letter] of named)
+            await post(alice, name, { ...letter, text: letter.messageId });
           for (const [name] of named) await expectAccepted(alice, name, ['bob']);
         };
 
@@ -39,7 +40,7 @@ describe('messageId', () => {
         await postAll('third');
         await post(alice, 'new', { messageId: 'new' });
 
-        await expectInbox(bob, [...letters.map(({ messageId }) => `first ${messageId}`), 'new']);
+        await expectInbox(bob, [...letters.map(({ messageId }) => messageId), 'new']);
         expect(await gapsAt(bob)).to.deep.equal([]);
       },
     );
@@ -55,42 +56,47 @@ describe('messageId', () => {
         dave: STOCK,
       });
       await openMail(alice, bob, carol, dave);
-      const letter = { messageId: 'the same' };
+      const letter = { messageId: 'the same', text: 'line' };
 
       await post(alice, 'first', letter);
       await post(carol, "carol's", letter);
-      await expectInbox(bob, ['first', "carol's"]);
+      await bob.until(({ notes }) => notes.inbox.length === 2);
       await bob.disconnect();
       await bob.connect();
       await sendLast(bob, alice);
       await post(alice, 'repeat', letter);
       await sendLast(alice, bob, dave);
 
-      await expectInbox(bob, ['first', "carol's"]);
-      await expectInbox(dave, ['first', "carol's", 'repeat']);
+      await expectInbox(bob, ['line', 'line']);
+      await expectInbox(dave, ['line', 'line', 'line']);
     },
   );
 
   scenario('is remembered for 10,000 messages', { load: 'heavy' }, async ({ meet }) => {
     const { alice, bob } = await meet({ alice: { direct: true }, bob: { direct: true } });
 
-    await alice.run(async ({ send }) => {
+    await alice.run(async ({ room, send, numbered }) => {
       for (let i = 0; i < 10_000; i++) await send({ messageId: `${i}` });
-      await send({ messageId: '0' });
+      await room.localParticipant.publishData(numbered(0), { reliable: true, messageId: '0' });
       await send();
     });
-    await arrival(bob, alice, 10_001);
+    await arrival(bob, alice, 10_000);
 
-    expect(await numbersAt(bob)).to.deep.equal([...range(0, 10_000), 10_001]);
+    expect(await numbersAt(bob)).to.deep.equal(range(0, 10_001));
   });
 
   scenario('lets a stream that broke off be sent again', async ({ meet }) => {
     const { alice, bob } = await meet({ alice: {}, bob: {} });
     await openMail(alice, bob);
-    const letter = { method: 'sendFile', messageId: 'report', padding: 50_000 } as const;
+    const letter = {
+      method: 'sendFile',
+      messageId: 'report',
+      text: 'whole',
+      padding: 500_000,
+    } as const;
 
     alice.link.limitUplink(100_000);
-    await post(alice, 'aborted', { ...letter, padding: 2_000_000 });
+    await post(alice, 'aborted', letter);
     await bob.until(({ notes }) => notes.opened > 0);
     await abort(alice, 'aborted');
     alice.link.limitUplink(Infinity);

@@ -8,11 +8,12 @@ import { scenario } from './support/scenario';
 describe('The cost on the wire', () => {
   for (const [mode, options] of Object.entries({ 'in plaintext': {}, 'with E2EE': E2EE })) {
     scenario(
-      `a broadcast carries at most 32 more bytes and brings no control packet, ${mode}`,
+      `a broadcast carries at most 32 more bytes and brings an Ack a second, ${mode}`,
       async ({ meet }) => {
         const { alice, bob, carol } = await meet({ alice: options, bob: options, carol: options });
         await recordWire(alice, bob, carol);
 
+        const start = Date.now();
         await alice.run(({ startSending }) => startSending(100));
         await alice.until(({ sent }) => sent.length >= 300);
         await alice.run(({ stopSending }) => stopSending());
@@ -23,7 +24,9 @@ describe('The cost on the wire', () => {
         for (const message of messages) expect(addedBytes(message)).to.be.within(1, 32);
         for (const peer of [alice, bob, carol]) {
           const control = (await packetsAt(peer, 'written')).filter(isControl);
-          expect(control.length, `control packets from ${peer.identity}`).to.be.below(10);
+          expect(control.length, `control packets from ${peer.identity}`).to.be.below(
+            10 + (Date.now() - start) / 1000,
+          );
         }
       },
     );

@@ -6,7 +6,9 @@ export const METHODS = ['publishData', 'sendText', 'sendBytes', 'sendFile'] as c
 
 export interface Letter {
   method?: (typeof METHODS)[number];
-  /** Bytes of noise after the name. */
+  /** What arrives in place of its name. Letters with the same text and padding are the same. */
+  text?: string;
+  /** Bytes of noise after that. */
   padding?: number;
   messageId?: unknown;
   destinationIdentities?: string[];
@@ -18,12 +20,16 @@ export interface Letter {
  */
 export async function openMail(...peers: Peer[]) {
   for (const peer of peers) {
-    await peer.run(({ room, notes, noise, failureOf, describeFailure }) => {
+    await peer.run(({ room, notes, failureOf, describeFailure }) => {
       Object.assign(notes, { statuses: {}, aborts: {}, inbox: [], opened: 0, ended: 0 });
 
-      notes.post = (name: string, { method = 'publishData', padding = 0, ...rest }: Letter) => {
-        const filler = Array.from(noise(padding), (byte) => String.fromCharCode(48 + (byte % 64)));
-        const text = `${name}\n${filler.join('')}`;
+      notes.post = (name: string, letter: Letter) => {
+        const { method = 'publishData', text: line = name, padding = 0, ...rest } = letter;
+        let seed = 1;
+        const filler = Array.from({ length: padding }, () =>
+          String.fromCharCode(48 + ((seed = (seed * 48271) % 0x7fffffff) % 64)),
+        );
+        const text = `${line}\n${filler.join('')}`;
         const bytes = new TextEncoder().encode(text);
         const file = new File([bytes], 'letter');
         const body = { publishData: bytes, sendText: text, sendBytes: bytes, sendFile: file }[
