@@ -118,16 +118,16 @@ export class Delivery {
     return this.prover.certain < this.numbering.last;
   }
 
-  /** Whether our Bye must arrive, or forks would take our leaving for a loss. */
-  get owesTip(): boolean {
-    return this.announcer.owesTip;
+  /** Whether our last Acks and our Bye must arrive, or forks would take our leaving for a loss. */
+  get owesBye(): boolean {
+    return this.context.speaks && (this.announcer.owesTip || this.receiver.owesAck);
   }
 
   /** Whether leaving now could lose nothing. */
   get isIdle(): boolean {
     const { context, reports, repairer } = this;
     const isBusy =
-      context.counters.queued || reports.doubts.size || repairer.isBusy || this.owesTip;
+      context.counters.queued || reports.doubts.size || repairer.isBusy || this.owesBye;
     return !isBusy && !this.hasUnread && !this.debtors().some((peer) => !peer.hasLeft);
   }
 

@@ -11,6 +11,12 @@ export const enum Role {
   Trailer,
 }
 
+export const begins = ({ role }: { role: Role }): boolean =>
+  role === Role.Whole || role === Role.Header;
+
+export const completes = ({ role }: { role: Role }): boolean =>
+  role === Role.Whole || role === Role.Trailer;
+
 /** What the queue has to tell apart while agents do not list us yet. */
 export const enum Purpose {
   Data,

@@ -1,11 +1,18 @@
 import { DataDeliveryErrorReason, type Failure } from '../core/Failure';
-import { type Content, Message, MessageState, type Origin, Purpose, Role } from '../core/Message';
-import { type IdStamp, Part, hashMessageId, withDigest } from '../core/wire/messageId';
+import {
+  type Content,
+  Message,
+  MessageState,
+  type Origin,
+  Purpose,
+  Role,
+  completes,
+} from '../core/Message';
 import type { Driver } from './Driver';
 import type { Flusher } from './Flusher';
 import type { Outlet } from './Outlet';
 import { type Progress, Status } from './Status';
-import { abortTrailer } from './abortTrailer';
+import { Streams, abortTrailer } from './Streams';
 import { onAbort } from './onAbort';
 import type { Errors } from './ports';
 
@@ -64,20 +71,14 @@ export class Call implements Origin {
 
   private place?: Message = undefined;
 
-  /** What only a call with a `run()` needs. */
-  private running?: {
-    readonly queued: Set<Message>;
-    /** The headers written that a trailer is to follow, and the readers that we ended with an error. */
-    readonly headers: Content[];
-    readonly cutOff: Set<string>;
-    /** How many streams have been opened, closed, and written to their end. */
-    opened: number;
-    closed: number;
-    finished: number;
-    digest: number;
-    result?: Promise<unknown>;
-    unwatch?(): void;
-  } = undefined;
+  /** Only a call with a `run()` has these, since a plain send must stay cheap. */
+  private streams?: Streams = undefined;
+
+  private queued?: Set<Message> = undefined;
+
+  private result?: Promise<unknown> = undefined;
+
+  private unwatch?: () => void = undefined;
 
   /** Why nothing more may be sent. */
   private stoppedBy?: Failure = undefined;
@@ -102,13 +103,7 @@ export class Call implements Origin {
   run<T>(work: (call: Call) => Promise<T>): Promise<T> {
     const { driver, flusher, live } = this.port;
     const { signal, onDelivery, streams = 1, purpose = Purpose.Data } = this.options;
-    const counts = { opened: 0, closed: 0, finished: 0, digest: 0 };
-    const running = (this.running = {
-      queued: new Set(),
-      headers: [],
-      cutOff: new Set(),
-      ...counts,
-    });
+    this.streams = new Streams(streams);
     this.isAwaited = true;
     live.add(this);
     if (onDelivery) {
@@ -117,29 +112,29 @@ export class Call implements Origin {
       );
     }
     const message = (this.place = new Message(this, purpose));
-    running.queued.add(message);
+    this.queued = new Set([message]);
     driver.handle({ type: 'send', message });
     this.order = message.order;
-    this.running.unwatch = onAbort(signal, () =>
+    this.unwatch = onAbort(signal, () =>
       this.interrupt({ reason: Aborted, cause: signal!.reason }),
     );
-    return (this.running.result = flusher.track(this.perform(work)));
+    return (this.result = flusher.track(this.perform(work)));
   }
 
   /** Gives its `messageId` the digest of its content. Call it before the first `send`. */
   identify(digest: number): void {
-    this.running!.digest = digest;
+    this.streams!.digest = digest;
   }
 
   /** A receiver knows a stream for a repeat only once it has all of the first, so the two must not overlap. */
   async followEarlierTry(): Promise<void> {
     const { identified } = this.port;
     const { messageId, destinations } = this.options;
-    const key = `${this.running!.digest} ${messageId} ${destinations}`;
+    const key = `${this.streams!.digest} ${messageId} ${destinations}`;
     const earlier = identified.get(key);
     const forget = (): unknown => identified.get(key) === mine && identified.delete(key);
     const mine: Promise<unknown> = Promise.resolve()
-      .then(() => this.running!.result)
+      .then(() => this.result)
       .then(forget, forget);
     identified.set(key, mine);
     if (earlier) this.yieldPlace();
@@ -153,16 +148,17 @@ export class Call implements Origin {
 
   /** Not `async`: two more promises per message would cost as much as encoding it. */
   send(content: Content): Promise<void> {
-    const { outlet } = this.port;
-    const { signal, observer, purpose = content.purpose } = this.options;
+    const { outlet, driver } = this.port;
+    const { signal, observer, messageId, purpose = content.purpose } = this.options;
     this.head ??= content;
     if (this.stoppedBy) return Promise.reject(this.stopError(content));
     const message = this.place ?? new Message(this, purpose);
     this.place = undefined;
     message.content = content;
     message.isShallow = content.role === Role.Chunk || !!(signal ?? observer?.written);
-    message.idStamp = this.stamp(content);
-    this.running?.queued.add(message);
+    if (messageId && driver.context.config.repair)
+      message.idStamp = this.streams!.stamp(content, messageId);
+    this.queued?.add(message);
     outlet.send(message);
     if (message.isReleased) return outlet.pace();
     if (message.state === MessageState.Closed) return Promise.reject(this.stopError(content));
@@ -176,7 +172,7 @@ export class Call implements Origin {
     const { place: message } = this;
     if (!message) return;
     this.place = undefined;
-    this.running!.queued.delete(message);
+    this.queued!.delete(message);
     this.port.driver.handle({ type: 'withdraw', message });
   }
 
@@ -190,44 +186,41 @@ export class Call implements Origin {
 
   /** Stops it, unless it has nothing left to write. */
   interrupt(failure: Failure): void {
-    if (!this.isAllWritten) this.stop(failure);
+    if (!this.streams!.isAllWritten) this.stop(failure);
   }
 
   /** Our SID is gone. A stock peer that hears of that ends its readers, though nothing was lost. */
   rejoined(): void {
     const { roster } = this.port.driver.rules;
-    const { headers, finished } = this.running!;
+    const { headers, isBeingRead } = this.streams!;
+    if (this.stoppedBy || !isBeingRead) return;
     const identities = this.addressees().filter((identity) => {
       const peer = roster.find(identity);
       return peer && roster.isExpected(peer) && !peer.epoch && peer.since < this.first;
     });
-    if (this.stoppedBy || finished >= headers.length || !identities.length) return;
     identities.forEach((identity) => this.status?.judged(identity, false, false));
-    this.doubt({ reason: Unconfirmed, identities }, headers[headers.length - 1]);
+    if (identities.length)
+      this.doubt({ reason: Unconfirmed, identities }, headers[headers.length - 1]);
   }
 
   written(message: Message): void {
-    const { running, status } = this;
-    const { role } = message.content!;
+    const { streams, status } = this;
     if (!this.first) status?.address(this.addressees());
     this.first ||= message.frame.n;
     this.options.observer?.written?.();
-    if (!running) return;
-    running.queued.delete(message);
-    if (role === Role.Header) running.headers.push(message.content!);
-    else if (role !== Role.Chunk) running.finished += 1;
-    if (this.isAllWritten) status?.allWritten();
+    if (!streams) return;
+    this.queued!.delete(message);
+    streams.written(message.content!);
+    if (streams.isAllWritten) status?.allWritten();
     this.review();
   }
 
-  judged({ content }: Message, identity: string, hasIt: boolean, isLacking: boolean): void {
-    const { role, streamId } = content!;
-    this.status?.judged(identity, hasIt, role === Role.Whole || role === Role.Trailer);
+  judged(message: Message, identity: string, hasIt: boolean, isLacking: boolean): void {
+    const content = message.content!;
+    this.status?.judged(identity, hasIt, completes(content));
     // Its reader must end with an error before our own trailer can make it look complete.
-    const reader = `${streamId} ${identity}`;
-    if (!isLacking || role === Role.Whole || (this.running?.cutOff.has(reader) ?? true)) return;
-    this.running!.cutOff.add(reader);
-    const { bytes } = abortTrailer(content!);
+    if (!isLacking || !this.streams?.cutOff(content, identity)) return;
+    const { bytes } = abortTrailer(content);
     this.port.driver.handle({ type: 'interject', bytes, destinations: [identity] });
   }
 
@@ -237,16 +230,12 @@ export class Call implements Origin {
 
   failed(message: Message, failure: Failure): void {
     const { content, isReleased } = message;
-    this.running?.queued.delete(message);
+    this.queued?.delete(message);
     this.order ||= message.order;
     if (!this.stoppedBy && this.goesOnWithout(message, failure))
       return this.doubt(failure, content);
     this.stop(failure, message);
     if (!isReleased) message.settle?.(this.stopError(content));
-  }
-
-  private get isAllWritten(): boolean {
-    return this.running!.finished >= (this.options.streams ?? 1);
   }
 
   private async perform<T>(work: (call: Call) => Promise<T>): Promise<T> {
@@ -269,28 +258,12 @@ export class Call implements Origin {
 
   /** Lets go once nothing more of it can be written. */
   private review(): void {
-    const { queued, headers, finished, unwatch } = this.running!;
-    if (this.isAwaited || queued.size || (!this.stoppedBy && finished < headers.length)) return;
-    unwatch?.();
+    const { isBeingRead, isAllWritten } = this.streams!;
+    if (this.isAwaited || this.queued!.size || (isBeingRead && !this.stoppedBy)) return;
+    this.unwatch?.();
     this.port.live.delete(this);
     // A wrapper of `sendDataPacket` has kept its packets from us.
-    if (!this.isAllWritten) this.status?.fail(true);
-  }
-
-  private stamp(content: Content): IdStamp | undefined {
-    const { messageId, streams = 1 } = this.options;
-    const { running } = this;
-    const { role, bytes, secret } = content;
-    if (messageId === undefined || !running || role === Role.Chunk) return undefined;
-    const id = hashMessageId(messageId);
-    if (role === Role.Trailer)
-      return ++running.closed < streams ? undefined : { id, part: Part.Last };
-    if (this.port.driver.context.config.repair) {
-      content.bytes = withDigest(bytes, running.digest);
-      content.secret = secret && withDigest(secret, running.digest);
-    }
-    if (role === Role.Whole) return { id, part: Part.Whole };
-    return { id, part: running.opened++ ? Part.Further : Part.First };
+    if (!isAllWritten) this.status?.fail(true);
   }
 
   private addressees(): readonly string[] {
@@ -303,10 +276,8 @@ export class Call implements Origin {
   private goesOnWithout({ content }: Message, failure: Failure): boolean {
     const { reason, identities, isAccepted } = failure;
     if (reason !== Unconfirmed) return false;
-    const { role, streamId } = content!;
-    if (isAccepted || role === Role.Whole || identities?.length === 0) return true;
-    const isReading = (identity: string): boolean =>
-      !this.running?.cutOff.has(`${streamId} ${identity}`);
+    if (isAccepted || content!.role === Role.Whole || identities?.length === 0) return true;
+    const isReading = (identity: string): boolean => !this.streams?.isCutOff(content!, identity);
     return !!identities && this.addressees().some(isReading);
   }
 
@@ -330,7 +301,7 @@ export class Call implements Origin {
     this.stoppedBy = failure;
     // With an id it is repaired in full, or a receiver could remember a stream that it could not read.
     this.isWithdrawn = messageId === undefined;
-    const lost = [...(cause ? [cause] : []), ...(this.running?.queued ?? [])];
+    const lost = [...(cause ? [cause] : []), ...(this.queued ?? [])];
     const [{ content = undefined } = {}] = lost;
     if (content) {
       const isAwaited = this.isAwaited || lost.some(({ isReleased }) => !isReleased);
@@ -340,10 +311,10 @@ export class Call implements Origin {
       this.report(error, isAwaited, true);
     }
     this.status?.fail(true);
-    if (!this.running) return;
+    if (!this.streams) return;
     this.place = undefined;
-    for (const header of this.running.headers) driver.later(() => insist(abortTrailer(header)));
-    this.running.queued.forEach((message) => driver.handle({ type: 'withdraw', message, failure }));
+    for (const header of this.streams.headers) driver.later(() => insist(abortTrailer(header)));
+    this.queued!.forEach((message) => driver.handle({ type: 'withdraw', message, failure }));
     this.review();
   }
 

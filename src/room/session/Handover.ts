@@ -1,4 +1,4 @@
-import { Role } from '../core/Message';
+import { Role, begins } from '../core/Message';
 import { Fate } from '../core/events';
 import { HANDLER_WAIT, MAX_WAITING_BYTES, PACKET_OVERHEAD } from '../core/limits';
 import type { Driver } from './Driver';
@@ -52,9 +52,8 @@ export class Handover<P extends Incoming> {
   }
 
   take(parcel: Parcel<P>): void {
-    const { role } = parcel.packet;
     if (this.isWakeDue) this.wake();
-    const continues = role === Role.Chunk || role === Role.Trailer;
+    const continues = !begins(parcel.packet);
     const waiter = continues && this.open.size ? this.open.get(this.keyOf(parcel)) : undefined;
     if (waiter) this.keep(waiter, parcel);
     else if (!this.offer(parcel, !continues)) this.keep(this.admit(parcel), parcel);
@@ -107,7 +106,7 @@ export class Handover<P extends Incoming> {
     if (isNumbered || packet.isAbort) repeats.note(packet, isTaken, context.now);
     if (!isNumbered) return;
     driver.handle({ type: 'settled', packet, fate: isTaken ? Fate.Taken : Fate.Dropped });
-    if (isTaken || packet.role === Role.Chunk || packet.role === Role.Trailer) return;
+    if (isTaken || !packet.streamId || !begins(packet)) return;
     // A sender that has gone cannot be told.
     if (!context.isEnded && rules.roster.find(identity)?.epoch !== packet.frame!.epoch)
       driver.later(() => this.app.tell({ type: 'gap', identity, isWholeStream: true }));

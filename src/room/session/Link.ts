@@ -101,13 +101,11 @@ export class Link {
   }
 
   /** Stops writing, and closes the channel if that can prove what the server has read. */
-  async close(cause: 'sidLost' | 'leave', signal: AbortSignal): Promise<void> {
+  async close(cause: 'sidLost' | 'leave', signal: AbortSignal, owesBye = false): Promise<void> {
     const { driver, transport } = this;
     const { rules } = driver;
     const isWorthIt =
-      rules.isCaughtUp &&
-      (rules.hasUnread || (cause === 'leave' && rules.owesTip)) &&
-      transport.state() === ChannelState.Open;
+      rules.isCaughtUp && (rules.hasUnread || owesBye) && transport.state() === ChannelState.Open;
     if (isWorthIt) driver.handle({ type: 'leaving' });
     this.handle(cause);
     if (isWorthIt && (await transport.close(signal))) driver.handle({ type: 'closeAnswered' });

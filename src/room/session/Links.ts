@@ -6,7 +6,7 @@ import { writePingAnswer, writeResponse } from '../core/wire/ping';
 import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../link/frame';
 import type { Driver } from './Driver';
 import { LinkedAgent, MAX_STREAMS } from './LinkedAgent';
-import { abortTrailer } from './abortTrailer';
+import { abortTrailer } from './Streams';
 import type { Cipher, Incoming, LinkCodec } from './ports';
 
 /** Anyone may offer a link, and each can keep a backlog. */

@@ -1,4 +1,4 @@
-import { Role } from '../core/Message';
+import { Role, begins } from '../core/Message';
 import { trim } from '../core/bounded';
 import { MAX_IDS, MAX_IDS_PER_SENDER, REMEMBER_IDS } from '../core/limits';
 import { Part } from '../core/wire/messageId';
@@ -17,8 +17,6 @@ interface Sender {
 const keyOf = ({ frame, digest = 0 }: Incoming): number => frame!.id! - digest;
 
 const sizeOf = ({ seen, begun, streams }: Sender): number => seen.size + begun.size + streams.size;
-
-const begins = ({ role }: Incoming): boolean => role === Role.Whole || role === Role.Header;
 
 /** Remembers each identity's messages that have a `messageId`, whatever page sent them. */
 export class Repeats {

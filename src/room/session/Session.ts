@@ -148,8 +148,9 @@ export class Session<P extends Incoming> {
         this.calls.flusher.flush(flushDeadline, true).catch(() => {}),
       );
       this.links.sayBye();
+      const { owesBye } = this.driver.rules;
       this.driver.handle({ type: 'bye' });
-      await this.link.close('leave', deadline);
+      await this.link.close('leave', deadline, owesBye);
     });
   }
 

@@ -43,6 +43,16 @@ describe('Confirmed means that the app got it', () => {
     },
   );
 
+  scenario('data that nothing listens for is not confirmed', async ({ meet }) => {
+    const { alice, bob } = await meet({ alice: {}, bob: {} });
+    await openMail(alice);
+    await bob.run(({ room }) => void room.removeAllListeners('dataReceived'));
+
+    await post(alice, 'unheard');
+
+    expect(await outcomeOf(alice, 'unheard')).to.deep.include({ unconfirmed: ['bob'] });
+  });
+
   scenario('of more streams than may be open, just those that were read', async ({ meet }) => {
     const options = { dataStream: { maxOpenStreamsPerParticipant: 5 } };
     const { alice, bob } = await meet({ alice: {}, bob: { options } });

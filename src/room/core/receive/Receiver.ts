@@ -41,6 +41,11 @@ export class Receiver {
     private readonly stockGaps: StockGaps,
   ) {}
 
+  /** Whether a fork has yet to hear of something that our app got. */
+  get owesAck(): boolean {
+    return [...this.busy].some(({ receipts }) => receipts.ackAt < Infinity);
+  }
+
   receive(packet: Arrival): void {
     const { context, roster } = this;
     const { identity, sid, frame } = packet;
@@ -175,7 +180,7 @@ export class Receiver {
       this.announcer.acked(peer);
       this.watches.changed(peer);
       // What it had to skip proves nothing about the server.
-      if (!touches(holes, reach - 1, reach))
+      if (!touches(holes, reach - 1, reach) || touches(dropped, reach - 1, reach))
         this.prover.prove(Math.min(reach, numbering.lastFramed(peer)));
     }
   }

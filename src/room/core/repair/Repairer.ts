@@ -102,7 +102,8 @@ export class Repairer {
     for (const message of messages) {
       const { n, run, id, part } = message.frame;
       // What must not be delivered again still needs its place filled.
-      const isData = !!message.content && !message.origin.isWithdrawn;
+      const { isWithdrawn, deadline = Infinity } = message.origin;
+      const isData = !!message.content && !isWithdrawn && this.context.now < deadline;
       const fields = { kind: isData ? Kind.Data : Kind.Mark, n, skip: n - 1 - previous };
       if (!this.write(peer, { ...fields, run, id, part }, isData ? message : undefined)) return;
       if (isData) this.context.counters.repaired += 1;

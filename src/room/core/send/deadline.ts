@@ -1,4 +1,4 @@
-import { type Message, Role } from '../Message';
+import { type Message, completes } from '../Message';
 import { type Frame, Kind } from '../wire/frame';
 
 /**
@@ -9,7 +9,6 @@ export function stampDeadline(frame: Frame, message: Message, now: number): Fram
   const { origin, content, audience } = message;
   if (origin.deadline === undefined || frame.kind !== Kind.Data) return frame;
   const [callee] = audience;
-  const isLast = content!.role === Role.Whole || content!.role === Role.Trailer;
-  if (!isLast || !(callee?.clock || callee?.present)) return frame;
+  if (!completes(content!) || !(callee?.clock || callee?.present)) return frame;
   return { ...frame, at: callee.clockAt(now) ?? 1, deadline: callee.clockAt(origin.deadline) };
 }

@@ -1,7 +1,7 @@
 import type { DataPacket, JoinResponse, ParticipantInfo } from '@livekit/protocol';
 import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
 import type { CoreRoom } from '../../CoreRoom';
-import { RoomEvent } from '../../events';
+import { ParticipantEvent, RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 import { Repeats } from '../../session/Repeats';
 import { Acquaintance, Reception, type Tidings } from '../../session/ports';
@@ -128,6 +128,8 @@ export class RoomData implements RoomPort {
 
   reception(received: Received): Reception {
     const { streamId, packet } = received;
+    if (packet.value.case === 'user')
+      return this.hasListener(packet) ? Reception.Now : Reception.Never;
     if (streamId === undefined && packet.value.case !== 'rpcRequest') return Reception.Now;
     if (this.rpc?.reception(received) === Reception.Later) return Reception.Later;
     if (streamId === undefined) return this.rpc ? Reception.Now : Reception.Never;
@@ -169,6 +171,13 @@ export class RoomData implements RoomPort {
     if (!room.hasE2EESetup) this.engine.log.error(message);
     runApp(() =>
       room.emit(RoomEvent.EncryptionError, error, this.participants.addressee(identity)),
+    );
+  }
+
+  private hasListener(packet: DataPacket): boolean {
+    return !!(
+      this.room.listenerCount(RoomEvent.DataReceived) ||
+      this.sender(packet)?.listenerCount(ParticipantEvent.DataReceived)
     );
   }
 
