@@ -199,7 +199,7 @@ export class Delivery {
         this.isPathChanging = prover.isMigrationPossible;
         return;
       case 'pathChanged':
-        if (prover.isMigrationPossible) this.transmitter.startReplay();
+        if (prover.isMigrationPossible) this.transmitter.startReplay(true);
         this.isPathChanging = prover.isMigrationPossible = false;
         return this.tick();
       case 'sidLost':

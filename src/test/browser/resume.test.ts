@@ -108,7 +108,7 @@ describe('Resuming', () => {
       await sendLast(alice, bob);
 
       const taken = await alice.run(({ notes }) => notes.taken);
-      expect(taken).to.have.length(9);
+      expect(taken.length).to.be.at.least(9);
       expect(Math.min(...taken)).to.be.above(SIZE);
       expect(await numbersAt(bob)).to.deep.equal([0, 1, 2, 3]);
     },

@@ -2,6 +2,7 @@ import type { Context } from '../Context';
 import { DataDeliveryErrorReason } from '../Failure';
 import { Message, MessageState } from '../Message';
 import type { Prover } from '../confirm/Prover';
+import { KiB } from '../limits';
 import type { Roster } from '../peers/Roster';
 import { Kind } from '../wire/frame';
 import { CARRIER, MAX_ENVELOPE, frameSize, stamp } from '../wire/stamp';
@@ -18,6 +19,9 @@ const { ReplayRefused, SendRefused, Unconfirmed } = DataDeliveryErrorReason;
 
 const MAX_WIRE_SEQUENCE = 0xffffffff;
 const REFUSALS_BEFORE_REJOIN = 8;
+/** What is written while a migration is possible is written again, so it is kept to a trickle. */
+const MAX_TENTATIVE_BYTES = 16 * KiB;
+const TENTATIVE_POLL = 50;
 const NONE: readonly never[] = [];
 
 /** Writes numbered packets: first writes in queue order, and the replay that none may overtake. */
@@ -27,6 +31,9 @@ export class Transmitter {
 
   /** The number of the next packet to replay, or 0. */
   private replayFrom = 0;
+
+  /** The numbers that count as replayed if they are written again. */
+  private uncounted = { after: 0, last: 0 };
 
   private refusals = 0;
 
@@ -60,7 +67,8 @@ export class Transmitter {
   }
 
   /** Writes again all of this SID's that the server is not known to have. */
-  startReplay(): void {
+  startReplay(isSecond = false): void {
+    if (!isSecond) this.uncounted = { after: 0, last: this.numbering.last };
     this.replayFrom = Math.max(1, this.base + 1);
     this.retryAt = 0;
   }
@@ -78,13 +86,16 @@ export class Transmitter {
       const n = Math.max(this.replayFrom, this.prover.settled + 1);
       const message = this.history.get(n);
       if (message && this.shouldReplay(message)) {
-        if (this.channel.buffered > MAX_BUFFERED_BYTES) return false;
+        if (this.isFull(MAX_BUFFERED_BYTES)) return false;
         const refusal = this.write(message);
         if (refusal) {
           this.retryLater(message, refusal.cause);
           return false;
         }
-        if (message.content) context.counters.replayed += 1;
+        if (message.content && n > this.uncounted.after && n <= this.uncounted.last) {
+          context.counters.replayed += 1;
+          this.uncounted.after = n;
+        }
       }
       this.replayFrom = message ? n + 1 : 0;
     }
@@ -94,7 +105,7 @@ export class Transmitter {
   writeQueue(): void {
     const { context, window, prover } = this;
     for (let message; (message = this.hold.next())?.bytes;) {
-      if (this.channel.buffered > (message.isShallow ? window.size : MAX_BUFFERED_BYTES)) {
+      if (this.isFull(message.isShallow ? window.size : MAX_BUFFERED_BYTES)) {
         if (message.isShallow) window.filled(context.now);
         return;
       }
@@ -107,6 +118,14 @@ export class Transmitter {
       if (message.isReleased) return this.retryLater(message, refusal.cause);
       this.queue.fail(message, { reason: SendRefused, ...refusal });
     }
+  }
+
+  private isFull(limit: number): boolean {
+    const { buffered } = this.channel;
+    if (!this.prover.isMigrationPossible) return buffered > limit;
+    // The channel tells of no buffer this low.
+    if (buffered > MAX_TENTATIVE_BYTES) this.context.alarm(this.context.now + TENTATIVE_POLL);
+    return buffered > MAX_TENTATIVE_BYTES;
   }
 
   /** Writes the message, or the Mark that must precede it. */
