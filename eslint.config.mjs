@@ -5,6 +5,7 @@ import typescript from 'typescript-eslint';
 import layers from './scripts/eslint-layers.mjs';
 
 const CORE = ['src/room/core/', 'src/room/DataPacketBuffer.ts'];
+const RECONNECT = ['src/room/reconnect/'];
 const LINK = ['src/room/link/'];
 const SESSION = ['src/room/session/', ...LINK];
 const LIVEKIT = ['src/room/livekit/', 'src/room/RTCEngine.ts', 'src/agent/'];
@@ -45,7 +46,7 @@ export default defineConfig(
   },
   { files: filesOf(LIVEKIT), rules: { 'layers/imports-only': 'off' } },
   {
-    files: filesOf([...SESSION, ...CORE]),
+    files: filesOf([...SESSION, ...CORE, ...RECONNECT]),
     rules: {
       'layers/imports-only': ['error', ...SESSION, ...CORE],
       'no-restricted-globals': ['error', ...TIME],
@@ -53,7 +54,7 @@ export default defineConfig(
     },
   },
   {
-    files: filesOf(CORE),
+    files: filesOf([...CORE, ...RECONNECT]),
     rules: {
       'layers/imports-only': ['error', ...CORE],
       'no-restricted-globals': ['error', ...TIME, ...forbid(SYNCHRONOUS, ['queueMicrotask'])],
@@ -66,6 +67,7 @@ export default defineConfig(
       ],
     },
   },
+  { files: filesOf(RECONNECT), rules: { 'layers/imports-only': ['error', ...RECONNECT] } },
   {
     files: ['src/test/**'],
     rules: {

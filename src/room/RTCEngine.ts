@@ -1,16 +1,20 @@
 import type { AddTrackRequest, DataPacket, ReconnectReason, TrackInfo } from '@livekit/protocol';
 import type { InternalRoomOptions } from '../options';
+import type { NonSharedUint8Array } from '../type-polyfills/non-shared-typed-arrays';
 import StockRTCEngine, { DataChannelKind, type EngineEventCallbacks } from './StockRTCEngine';
-import { ConnectionError, ConnectionErrorReason } from './errors';
+import { ConnectionError, ConnectionErrorReason, SignalReconnectError } from './errors';
 import { EngineEvent } from './events';
 import { EngineData, type RoomPort } from './livekit/engine/EngineData';
 import { PublicationOvertaken } from './livekit/engine/PublicationOvertaken';
-import { afterRejoin, afterResume } from './livekit/engine/reconnected';
+import { afterRejoin, isSevered } from './livekit/engine/reconnected';
 import { resolveOptions } from './livekit/options';
+import { clock } from './livekit/platform/clock';
+import { Reconnector } from './livekit/reconnect/Reconnector';
+import { Resume } from './livekit/reconnect/Resume';
 
 export * from './StockRTCEngine';
 
-/** Upstream's engine, with its reliable channel driven by a `Session`. */
+/** Upstream's engine, with its reliable channel driven by a `Session`, and its retries by a `Reconnector`. */
 export default class RTCEngine extends StockRTCEngine {
   /**
    * A function, because neither reactive proxies nor `JSON.stringify` look into one.
@@ -18,12 +22,24 @@ export default class RTCEngine extends StockRTCEngine {
    */
   readonly reliableData: () => EngineData;
 
-  private awaitTransports = afterRejoin;
+  /** @internal */
+  readonly reconnector: () => Reconnector;
+
+  /**
+   * Set by the room.
+   * @internal
+   */
+  rejoinsWithoutLeave?: () => boolean;
+
+  /** Unset during a rejoin. A function, as above. */
+  private resume?: () => Resume;
 
   constructor(options: InternalRoomOptions, room?: RoomPort) {
     super(options);
     const data = new EngineData(this, this['log'], resolveOptions(options.dataDelivery), room);
     this.reliableData = () => data;
+    const reconnector = new Reconnector(this);
+    this.reconnector = () => reconnector;
   }
 
   /**
@@ -35,11 +51,39 @@ export default class RTCEngine extends StockRTCEngine {
     kind: Exclude<DataChannelKind, DataChannelKind.DATA_TRACK_LOSSY>,
   ): Promise<void> {
     if (kind === DataChannelKind.RELIABLE) return this.reliableData().send(packet);
+    if (this.dropsLossy(kind)) return Promise.resolve();
     // The server routes by the outer list, and cannot read the inner one once it is encrypted.
     if (this.e2eeManager && packet.value.case === 'user' && !packet.destinationIdentities.length) {
       packet.destinationIdentities = packet.value.value.destinationIdentities;
     }
     return super.sendDataPacket(packet, kind);
+  }
+
+  /** @internal */
+  override async sendDataTrackFrame(bytes: NonSharedUint8Array): Promise<void> {
+    if (!this.dropsLossy(DataChannelKind.DATA_TRACK_LOSSY)) await super.sendDataTrackFrame(bytes);
+  }
+
+  /**
+   * Ends with the transport, which upstream would go on polling after a rejoin has closed it.
+   * @internal
+   */
+  override ensureDataTransportConnected(
+    kind: DataChannelKind,
+    subscriber?: boolean,
+  ): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.once(EngineEvent.Restarting, resolve);
+      super
+        .ensureDataTransportConnected(kind, subscriber)
+        .then(resolve, reject)
+        .finally(() => this.off(EngineEvent.Restarting, resolve));
+    });
+  }
+
+  override updateMuteStatus(trackSid: string, muted: boolean): void {
+    if (muted) this.reconnector().mutes.mutedByUs(trackSid);
+    super.updateMuteStatus(trackSid, muted);
   }
 
   /** Upstream publishes again after a rejoin if told of a failed negotiation, and otherwise loses the track. */
@@ -53,6 +97,8 @@ export default class RTCEngine extends StockRTCEngine {
 
   override close(reason?: string): Promise<void> {
     this.reliableData().end();
+    // An engine that has not joined yet can still be used.
+    if (!this.isClosed) this.reconnector().close();
     return super.close(reason);
   }
 
@@ -73,11 +119,15 @@ export default class RTCEngine extends StockRTCEngine {
     return true;
   }
 
-  protected override handleDataMessage = ({ data }: MessageEvent): Promise<void> =>
-    this.reliableData().downlink.handle(data);
+  protected override handleDataMessage = ({ data }: MessageEvent): Promise<void> => {
+    this.reconnector().heardData();
+    return this.reliableData().downlink.handle(data);
+  };
 
   /** Upstream remembers a failure here for good, and every later lossy send rejects with it. */
   protected override async ensurePublisherConnected(kind: DataChannelKind): Promise<void> {
+    // It would negotiate without signalling, and that failure forces a rejoin.
+    if (this.reconnector().isAway) return;
     try {
       await super.ensurePublisherConnected(kind);
     } catch (error) {
@@ -101,10 +151,16 @@ export default class RTCEngine extends StockRTCEngine {
     this.reliableData().session.handle({ type: 'resumed', lastSequence: lastMessageSeq });
   }
 
+  protected override attemptReconnect(reason?: ReconnectReason): Promise<void> {
+    const run = (): Promise<void> => super.attemptReconnect(reason);
+    return this.isClosed || this['attemptingReconnect'] ? run() : this.reconnector().attempt(run);
+  }
+
   /** A server that refuses a resume is there, so the same attempt goes on to rejoin. */
   protected override async resumeConnection(reason?: ReconnectReason): Promise<void> {
     const signal = this['reconnectAbortController']?.signal;
-    this.awaitTransports = afterResume;
+    const resume = new Resume(this);
+    this.resume = () => resume;
     try {
       await super.resumeConnection(reason);
     } catch (error) {
@@ -119,19 +175,38 @@ export default class RTCEngine extends StockRTCEngine {
     }
   }
 
+  protected override negotiateResume(): Promise<void> {
+    return this.resume!().negotiate();
+  }
+
   protected override async restartConnection(
     abortSignal: AbortSignal,
     regionUrl?: string,
   ): Promise<void> {
-    this.awaitTransports = afterRejoin;
+    this.resume = undefined;
     await this.reliableData().live?.prepareRejoin();
-    // Upstream sends a Leave on an open socket, and agents take that for a hang-up.
-    if (this['options'].seamlessReconnect && !abortSignal.aborted && !this.client.isDisconnected)
+    // Upstream sends a Leave on an open socket.
+    if (this.rejoinsWithoutLeave?.() && !abortSignal.aborted && !this.client.isDisconnected)
       await this.client.close();
     return super.restartConnection(abortSignal, regionUrl);
   }
 
-  protected override waitForPCReconnected(): Promise<void> {
-    return super.waitForPCReconnected(this.awaitTransports(this));
+  protected override async waitForPCReconnected(): Promise<void> {
+    if (!this.resume) return super.waitForPCReconnected(afterRejoin(this));
+    const reconnector = this.reconnector();
+    const start = clock.now();
+    try {
+      await super.waitForPCReconnected(this.resume().connected(reconnector.transportWait));
+    } catch (error) {
+      reconnector.transportWait += clock.now() - start;
+      // After this error upstream resumes again, and after any other it rejoins.
+      const mayResume = isSevered(this) && reconnector.transportWait < this.peerConnectionTimeout;
+      throw mayResume ? new SignalReconnectError('signalling was lost during a resume') : error;
+    }
+  }
+
+  /** What is lossy does not wait for a channel to come back. */
+  private dropsLossy(kind: DataChannelKind): boolean {
+    return this.reconnector().isAway && this.dataChannelForKind(kind)?.readyState !== 'open';
   }
 }

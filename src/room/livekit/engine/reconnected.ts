@@ -5,13 +5,13 @@ import { PCTransportState } from '../../PCTransportManager';
 import type StockRTCEngine from '../../StockRTCEngine';
 import { sleep } from '../../session/Timer';
 import { clock } from '../platform/clock';
-import { answersByPath } from './transportStats';
+import { answersByPath, requiredTransports } from './transportStats';
 
 const POLL_INTERVAL = 25;
 /** Upstream's sleep, which is all there is to go by where the platform counts no ICE answers. */
 const BLIND_WAIT = 2000;
 
-const isSevered = ({ client }: StockRTCEngine): boolean =>
+export const isSevered = ({ client }: StockRTCEngine): boolean =>
   client.currentState !== SignalConnectionState.CONNECTED;
 
 const isConnected = ({ pcManager }: StockRTCEngine): boolean =>
@@ -20,26 +20,29 @@ const isConnected = ({ pcManager }: StockRTCEngine): boolean =>
 async function until(
   engine: StockRTCEngine,
   isOver: () => boolean | Promise<boolean>,
+  waited = 0,
 ): Promise<void> {
-  const deadline = clock.now() + BLIND_WAIT + engine.peerConnectionTimeout;
+  const deadline = clock.now() + BLIND_WAIT + Math.max(0, engine.peerConnectionTimeout - waited);
   while (engine.pcManager && !(await isOver())) {
+    // Transports cannot connect without signalling, so its loss ends the attempt at once.
+    if (isSevered(engine)) throw new Error('signalling was lost before the transports connected');
     if (clock.now() > deadline) throw new Error('the transports did not connect');
     await sleep(clock, POLL_INTERVAL);
   }
 }
 
-/** New transports cannot connect without signalling, so its loss ends the attempt at once. */
-export async function afterRejoin(engine: StockRTCEngine): Promise<void> {
-  await until(engine, () => isConnected(engine) || isSevered(engine));
-  if (!isConnected(engine)) throw new Error('signalling was lost before the transports connected');
-}
+export const afterRejoin = (engine: StockRTCEngine): Promise<void> =>
+  until(engine, () => isConnected(engine));
 
-/** Old transports say "connected" for seconds after their path has died, so the server must be heard on each. */
-export async function afterResume(engine: StockRTCEngine): Promise<void> {
-  const { publisher, subscriber, needsPublisher, needsSubscriber } = engine.pcManager!;
-  const transports = [needsPublisher && publisher, needsSubscriber && subscriber].filter(
-    (each) => !!each,
-  );
+export const afterNegotiation = (engine: StockRTCEngine, waited: number): Promise<void> =>
+  until(engine, () => engine.pcManager!.publisher.getSignallingState() === 'stable', waited);
+
+/**
+ * Old transports say "connected" for seconds after their path has died, so the server must be heard
+ * on each. What earlier resumes have `waited` for that counts against the timeout.
+ */
+export async function afterResume(engine: StockRTCEngine, waited: number): Promise<void> {
+  const transports = requiredTransports(engine);
   const start = clock.now();
   const before = await Promise.all(transports.map(answersByPath));
 
@@ -53,7 +56,7 @@ export async function afterResume(engine: StockRTCEngine): Promise<void> {
   await until(
     engine,
     async () =>
-      isSevered(engine) ||
-      (isConnected(engine) && (await Promise.all(transports.map(isAnswered))).every(Boolean)),
+      isConnected(engine) && (await Promise.all(transports.map(isAnswered))).every(Boolean),
+    waited,
   );
 }

@@ -1,5 +1,10 @@
 import type { TransportSample } from '../../core/events';
 import type PCTransport from '../../PCTransport';
+import type StockRTCEngine from '../../StockRTCEngine';
+import type { Reception } from '../../reconnect/Liveness';
+
+export const requiredTransports = ({ pcManager }: StockRTCEngine): PCTransport[] =>
+  pcManager?.['requiredTransports'] ?? [];
 
 /** Empty if the transport is closed or will not say. */
 async function statsOf(transport: PCTransport): Promise<RTCStats[]> {
@@ -16,17 +21,35 @@ function sum(values: Array<number | undefined>): number | undefined {
   return known.length ? known.reduce((a, b) => a + b) : undefined;
 }
 
+function roundTripOf(pairs: RTCIceCandidatePairStats[]): number | undefined {
+  const seconds = Math.max(0, ...pairs.map((pair) => pair.currentRoundTripTime ?? 0));
+  return seconds ? Math.round(1000 * seconds) : undefined;
+}
+
 export async function sampleTransport(transport: PCTransport): Promise<TransportSample> {
   const all = await statsOf(transport);
   const pairs = pairsIn(all).filter(({ nominated }) => nominated);
   const media = all.filter(({ type }) => type === 'outbound-rtp') as RTCOutboundRtpStreamStats[];
   const mediaBytes = sum(media.map((each) => sum([each.bytesSent, each.headerBytesSent]))) ?? 0;
   const bytes = sum(pairs.map(({ bytesSent }) => bytesSent));
-  const seconds = Math.max(0, ...pairs.map((pair) => pair.currentRoundTripTime ?? 0));
   return {
     answers: sum(pairs.map(({ responsesReceived }) => responsesReceived)),
     bytesSent: bytes === undefined ? undefined : bytes - mediaBytes,
-    roundTrip: seconds ? Math.round(1000 * seconds) : undefined,
+    roundTrip: roundTripOf(pairs),
+  };
+}
+
+export async function receptionOf(transports: PCTransport[]): Promise<Reception> {
+  const reports = await Promise.all(transports.map(statsOf));
+  const pairs = pairsIn(([] as RTCStats[]).concat(...reports));
+  const idle = pairs
+    .filter((pair) => pair.lastPacketReceivedTimestamp)
+    .map((pair) => pair.timestamp - pair.lastPacketReceivedTimestamp!);
+  return {
+    bytes: sum(pairs.map(({ bytesReceived }) => bytesReceived)) ?? 0,
+    answers: sum(pairs.map(({ responsesReceived }) => responsesReceived)) ?? 0,
+    idle: idle.length ? Math.min(...idle) : undefined,
+    roundTrip: roundTripOf(pairs.filter(({ nominated }) => nominated)),
   };
 }
 

@@ -86,6 +86,7 @@ export class Participants {
   /** Leaves it in the room for as long as the session expects it. */
   keep(identity: string): void {
     this.provisional.add(identity);
+    this.giveUp(identity);
   }
 
   isKept(identity: string): boolean {

@@ -1,4 +1,4 @@
-import type { DataPacket, JoinResponse, ParticipantInfo } from '@livekit/protocol';
+import type { DataPacket, ParticipantInfo } from '@livekit/protocol';
 import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
 import type { CoreRoom } from '../../CoreRoom';
 import { ParticipantEvent, RoomEvent } from '../../events';
@@ -12,7 +12,6 @@ import { clock } from '../platform/clock';
 import { runApp } from '../runApp';
 import { Leaving } from './Leaving';
 import { Participants } from './Participants';
-import { dropTracks, reconcile } from './seamless';
 
 /** Failures this close together are one incident. */
 const INCIDENT_GAP = 2000;
@@ -41,7 +40,7 @@ export class RoomData implements RoomPort {
   /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
   onDeparted?: (identity: string) => void;
 
-  private lastJoin = { roomName: '', isNewRoom: true };
+  lastJoin = { roomName: '', isNewRoom: true };
 
   private lastFailureAt = -Infinity;
 
@@ -66,20 +65,6 @@ export class RoomData implements RoomPort {
     return present || !this.engine.options.waitForSender
       ? present
       : this.participants.departedSender(packet);
-  }
-
-  /** Returns whether the participants stay through this rejoin. */
-  keepsParticipants(): boolean {
-    const isSeamless = !!this.room.options.seamlessReconnect;
-    if (isSeamless) dropTracks(this.room);
-    return isSeamless;
-  }
-
-  /** Returns whether they have stayed. */
-  keptParticipants(response: JoinResponse): boolean {
-    const isSeamless = !!this.room.options.seamlessReconnect;
-    if (isSeamless) reconcile(this.room, this.participants, response, this.lastJoin.isNewRoom);
-    return isSeamless;
   }
 
   /** The app has registered a handler. */

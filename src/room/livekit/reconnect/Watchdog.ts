@@ -1,0 +1,90 @@
+import { Ping, ReconnectReason, protoInt64 } from '@livekit/protocol';
+import { SignalConnectionState } from '../../../api/SignalClient';
+import type StockRTCEngine from '../../StockRTCEngine';
+import { EngineEvent } from '../../events';
+import { type Finding, Liveness } from '../../reconnect/Liveness';
+import { Timer } from '../../session/Timer';
+import { receptionOf, requiredTransports } from '../engine/transportStats';
+import { clock } from '../platform/clock';
+import { look } from './look';
+
+/** Runs `Liveness` on an engine while its signalling is connected, and starts the reconnect. */
+export class Watchdog {
+  readonly liveness = new Liveness();
+
+  private readonly timer = new Timer(clock, () => void this.check());
+
+  constructor(
+    private readonly engine: StockRTCEngine,
+    private readonly closed: AbortSignal,
+    private readonly onDead: () => void,
+  ) {
+    const start = (): void => {
+      this.liveness.start(clock.now());
+      this.schedule();
+    };
+    // The first connect() has its own deadlines, and reports its own failure.
+    engine
+      .on(EngineEvent.Connected, start)
+      .on(EngineEvent.SignalResumed, start)
+      .on(EngineEvent.SignalRestarted, start);
+    closed.addEventListener('abort', () => this.timer.clear());
+  }
+
+  private get isWatching(): boolean {
+    const { currentState } = this.engine.client;
+    return !this.closed.aborted && currentState === SignalConnectionState.CONNECTED;
+  }
+
+  private schedule(): void {
+    if (this.isWatching) this.timer.set(this.liveness.dueAt - clock.now());
+  }
+
+  private async check(): Promise<void> {
+    const { engine, liveness } = this;
+    const transports = requiredTransports(engine);
+    if (liveness.needsReception(clock.now())) {
+      const reception = await receptionOf(transports);
+      liveness.received(clock.now(), reception);
+    }
+    if (!this.isWatching) return;
+    // A reconnect under way has its own deadline for the transports.
+    const isCut =
+      !engine['attemptingReconnect'] &&
+      !engine.pendingReconnect &&
+      transports.some((transport) => transport.getConnectionState() === 'disconnected');
+    const finding = liveness.check(clock.now(), isCut);
+    this.schedule();
+    if (finding) await this.act(finding);
+  }
+
+  private async act(finding: Finding): Promise<void> {
+    const { engine, liveness } = this;
+    const { client } = engine;
+    if (finding === 'ping') {
+      const [timestamp, rtt] = [Date.now(), client.rtt].map((each) => protoInt64.parse(each));
+      // Past the queue, which holds requests until a resume is complete.
+      return client['sendRequest']({ case: 'pingReq', value: new Ping({ timestamp, rtt }) }, true);
+    }
+    if (finding === 'look') {
+      const startedAt = clock.now();
+      if (!(await look(engine['url']!, this.closed))) return;
+      liveness.lookAnswered(startedAt);
+      if (this.isWatching) this.timer.set(0);
+      return;
+    }
+    // Shown, and sends queued, before the policy's first wait.
+    if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
+      engine.emit(EngineEvent.Resuming);
+    if (finding === 'signalDead') {
+      // Upstream would tell the engine only after waiting for the dead socket to close.
+      client.onClose = undefined;
+      void client['handleOnClose']('the server has gone silent');
+      engine['handleDisconnect']('signal', ReconnectReason.RR_SIGNAL_DISCONNECTED);
+    } else {
+      // Told that a transport has failed, the server would move us to TCP for good.
+      engine['handleDisconnect']('peerconnection', ReconnectReason.RR_UNKNOWN);
+    }
+    this.onDead();
+  }
+}

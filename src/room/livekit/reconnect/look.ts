@@ -1,0 +1,24 @@
+import { withDeadline } from '../../session/Timer';
+import { toHttpUrl } from '../../utils';
+import { clock } from '../platform/clock';
+
+const LOOK_TIMEOUT = 5000;
+
+/** Whether anything answers HTTP at the server's address. */
+export function look(url: string, signal: AbortSignal): Promise<boolean> {
+  // A proxy's error page has no CORS header, but an isolated page may not ask without.
+  const mode =
+    typeof crossOriginIsolated !== 'undefined' && crossOriginIsolated ? 'cors' : 'no-cors';
+  return withDeadline(clock, LOOK_TIMEOUT, signal, (deadline) =>
+    fetch(toHttpUrl(url), {
+      method: 'HEAD',
+      mode,
+      cache: 'no-store',
+      credentials: 'omit',
+      signal: deadline,
+    }),
+  ).then(
+    () => true,
+    () => false,
+  );
+}
