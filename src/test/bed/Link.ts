@@ -34,6 +34,11 @@ export class Link {
     Object.assign(this.down, settings);
   }
 
+  /** Delays signalling and the peer connections alike. */
+  setRoundTrip(ms: number) {
+    for (const path of [this.up, this.down, this.signal.up, this.signal.down]) path.delay = ms / 2;
+  }
+
   /** Narrows the way to the server, as a mobile or DSL uplink does. `Infinity` lifts the limit. */
   limitUplink(bytesPerSecond: number) {
     this.up.rate = bytesPerSecond;
@@ -45,12 +50,29 @@ export class Link {
     this.signal.drop();
   }
 
+  /** As in a lift: every packet vanishes until {@link restore}, and no connection is closed. */
+  enterDeadZone() {
+    this.up.blocked = this.down.blocked = this.signal.vanishing = true;
+  }
+
+  /** As from Wi-Fi to mobile: every open connection goes silent for good, and new ones work. */
+  switchPath() {
+    this.signal.silence();
+    this.relay.silence();
+  }
+
   restore() {
-    this.up.blocked = this.down.blocked = this.signal.refusing = false;
+    this.up.blocked = this.down.blocked = this.signal.refusing = this.signal.vanishing = false;
   }
 
   async outage(ms: number) {
     this.cut();
+    await sleep(ms);
+    this.restore();
+  }
+
+  async deadZone(ms: number) {
+    this.enterDeadZone();
     await sleep(ms);
     this.restore();
   }

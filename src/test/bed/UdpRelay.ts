@@ -17,6 +17,7 @@ export class UdpRelay {
   private readonly front = bindSocket();
   /** One socket towards the server per client address, as in a NAT. */
   private readonly mappings = new Map<string, Socket>();
+  private readonly silenced = new WeakSet<Socket>();
 
   constructor(
     private readonly serverPort: number,
@@ -28,10 +29,16 @@ export class UdpRelay {
   async open() {
     this.front.on('message', (datagram, client) => {
       const back = this.mappingFor(client);
+      if (this.silenced.has(back)) return;
       this.up.carry(datagram.length, () => back.send(datagram, this.serverPort, LOOPBACK));
     });
     await once(this.front, 'listening');
     return this.front.address().port;
+  }
+
+  /** The client addresses seen so far get nothing through any more. */
+  silence() {
+    this.mappings.forEach((socket) => this.silenced.add(socket));
   }
 
   close() {
@@ -45,6 +52,7 @@ export class UdpRelay {
     let back = this.mappings.get(key);
     if (!back) {
       back = bindSocket().on('message', (datagram) => {
+        if (this.silenced.has(back!)) return;
         this.down.carry(datagram.length, () => this.front.send(datagram, port, address));
       });
       this.mappings.set(key, back);

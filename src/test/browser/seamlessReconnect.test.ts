@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { type Peer, acquainted, until } from '../bed';
 import { EAGER, STOCK } from './support/Meeting';
 import { AGENT, SEAMLESS, rejoinOnRequest } from './support/agents';
-import { rejoin, restartServer, whileRejoining } from './support/faults';
+import { rejoin, restartServer, sidOf, whileRejoining } from './support/faults';
 import { scenario } from './support/scenario';
 
 const ARRIVALS = ['participantConnected', 'participantDisconnected'];
@@ -196,9 +196,44 @@ describe('With seamlessReconnect', () => {
   );
 });
 
-describe('Without seamlessReconnect', () => {
-  scenario("a rejoin fires upstream's events", async ({ meet }) => {
+describe('With seamlessReconnect unset', () => {
+  scenario('a rejoin keeps the agent alone, which sees no hang-up', async ({ meet }) => {
     const { alice, bob, agent } = await meet({ alice: {}, bob: STOCK, agent: AGENT });
+    await publishAudio(agent, 'voice');
+    await playing(alice, 'voice');
+    await rememberAgent(alice);
+    await takeEvents(alice, []);
+    await agent.run(({ room, notes }) => {
+      notes.reasons = [];
+      room.on('participantDisconnected', (_, reason) => notes.reasons.push(reason));
+    });
+
+    await rejoinOnRequest(alice);
+    await acquainted(alice, bob, agent);
+    await playing(alice, 'voice');
+    expect(await hasSameAgent(alice)).to.equal(true);
+    expect(await takeEvents(alice, DIFFERENCES)).to.eql([
+      'participantDisconnected bob',
+      'participantConnected bob',
+    ]);
+    const sid = await sidOf(alice);
+    await agent.until(({ room }, sid) => room.remoteParticipants.get('alice')?.sid === sid, sid);
+    expect(await agent.run(({ notes }) => notes.reasons)).not.to.include(
+      DisconnectReason.CLIENT_INITIATED,
+    );
+
+    await whileRejoining(alice, () => agent.disconnect());
+    expect(await takeEvents(alice, ARRIVALS)).to.include('participantDisconnected agent');
+  });
+});
+
+describe('With seamlessReconnect off', () => {
+  scenario("a rejoin fires upstream's events", async ({ meet }) => {
+    const { alice, bob, agent } = await meet({
+      alice: { options: { seamlessReconnect: false } },
+      bob: STOCK,
+      agent: AGENT,
+    });
     await publishAudio(agent, 'voice');
     const watched = [...DIFFERENCES, 'trackSubscribed', 'trackUnsubscribed'];
 

@@ -72,7 +72,7 @@ describe('the demo', () => {
     });
 
     it('drops signalling by keyboard alone, and both builds resume', async () => {
-      for (let i = 0; i < 5; i++) await page.keyboard.press('Shift+Tab');
+      for (let i = 0; i < 6; i++) await page.keyboard.press('Shift+Tab');
       expect(await page.textContent(':focus')).to.contain('Drop signalling');
       await page.keyboard.press('Enter');
       await stateIs('stock', 'sender', /resuming/);
@@ -94,6 +94,17 @@ describe('the demo', () => {
       expect(await count('fork', 'late')).to.be.above(2);
       await page.getByRole('radio', { name: 'sender' }).check();
       await stateIs('stock', 'receiver', /^connected/);
+    });
+
+    it('switches the network, and the fork is back before upstream has noticed', async () => {
+      await button('Switch network').click();
+      await stateIs('fork', 'sender', /resuming/);
+      await flowing('fork');
+      expect(await page.textContent('#stock [data-end=sender]')).to.equal('connected');
+      await latestVerdict('fork', /^All \d+ arrived/);
+      await stateIs('stock', 'sender', /resuming|rejoining/);
+      for (const end of ['sender', 'caller']) await stateIs('stock', end, /^connected/);
+      await flowing('stock');
     });
 
     it('ticks a typed line, and shows it as text', async () => {
@@ -131,6 +142,19 @@ describe('the demo', () => {
         await stateIs('stock', 'receiver', /^connected/);
       });
     }
+
+    it('charges what the closed channel goes on losing to it, and not to a later fault', async () => {
+      const lostIn = async (row: number) =>
+        parseInt((await page.textContent(`#log tr:nth-child(${row}) [data-build=stock] b`))!);
+      const before = await lostIn(1);
+      await button('Drop signalling').click();
+      await latestVerdict('stock', /^\d+ waiting/);
+      const sent = await count('stock', 'waiting');
+      await until('the loss grows', async () => (await lostIn(2)) > before + sent + 10);
+      expect(await page.textContent('#log tr:first-child [data-build=stock] b')).not.to.match(
+        /lost/,
+      );
+    });
 
     it('accounts for every message, and draws the lost ones', async () => {
       await button('Pause').click();

@@ -122,3 +122,11 @@ export function forbidPresumption(peer: Peer) {
     } as any;
   });
 }
+
+/** What the browser tells a page when the machine loses or finds a network. */
+export function announceNetwork(peer: Peer, state: 'online' | 'offline') {
+  return peer.run((_, state) => {
+    Object.defineProperty(navigator, 'onLine', { value: state === 'online', configurable: true });
+    dispatchEvent(new Event(state));
+  }, state);
+}

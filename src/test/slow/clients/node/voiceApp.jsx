@@ -1,4 +1,4 @@
-// A voice assistant written for upstream. `seamlessReconnect` is all that it takes from the fork.
+// A voice assistant written for upstream.
 import {
   RoomAudioRenderer,
   SessionProvider,
@@ -65,7 +65,7 @@ export async function start({ serverUrl, participantToken, key, workerUrl }) {
     keyProvider: new ExternalE2EEKeyProvider(),
     worker: new Worker(workerUrl),
   };
-  const room = new Room({ seamlessReconnect: true, encryption });
+  const room = new Room({ encryption });
   if (key) {
     await encryption.keyProvider.setKey(key);
     await room.setE2EEEnabled(true);
