@@ -10,7 +10,7 @@ export type End = (typeof ENDS)[number];
 export const TARGETS = [...ENDS, 'caller'] as const;
 export type Target = (typeof TARGETS)[number];
 
-export const LINK_ACTIONS = ['drop-signalling', 'cut', 'restore'] as const;
+export const LINK_ACTIONS = ['drop-signalling', 'switchPath', 'cut', 'restore'] as const;
 export type LinkAction = (typeof LINK_ACTIONS)[number];
 
 /** All that a participant needs to join. */

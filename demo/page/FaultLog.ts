@@ -1,5 +1,7 @@
-import { LATE_MS, type Message, tally } from './Ledger';
+import type { FaultName } from './Faults';
+import { LATE_MS, LOST_MS, type Message, tally } from './Ledger';
 import type { Trial } from './Trial';
+import { type Fault, blame } from './blame';
 import { find, setText } from './dom';
 
 function summarize(sent: Message[]) {
@@ -19,39 +21,42 @@ function summarize(sent: Message[]) {
   const slowest = messages.reduce((longest, { delay = 0 }) => Math.max(longest, delay), 0);
   const took = slowest < 1000 ? `${Math.round(slowest)} ms` : `${(slowest / 1000).toFixed(1)} s`;
   return {
-    verdict: troubles.join(', ') || (messages.length > 0 ? `All ${messages.length} arrived` : '…'),
+    verdict: troubles.join(', ') || (messages.length > 0 ? `All ${messages.length} arrived` : ''),
     detail: slowest > 0 && lost + waiting === 0 ? `slowest ${took}` : '',
     harmed: lost + unnamed > 0,
   };
 }
 
-/** A table with a row per fault: the fate of the messages sent between it and the next one. */
+/** A table with a row per fault: the fate of the messages that are charged to it. */
 export class FaultLog {
-  readonly times: number[] = [];
+  private readonly faults: Fault[] = [];
   private readonly rows: HTMLTableRowElement[] = [];
 
   constructor(private readonly trials: Trial[]) {}
 
-  add(title: string) {
+  get times() {
+    return this.faults.map(({ at }) => at);
+  }
+
+  add(name: FaultName, title: string) {
     const template = find<HTMLTemplateElement>('#fault').content;
     const row = find('tr', template).cloneNode(true) as HTMLTableRowElement;
-    setText(find('.number', row), this.times.push(performance.now()));
+    setText(find('.number', row), this.faults.push({ name, at: performance.now() }));
     setText(find('.title', row), title);
     this.rows.push(row);
     find('#log tbody').prepend(row);
   }
 
   updateText() {
-    this.rows.forEach((row, index) => {
-      const [from, to = Infinity] = this.times.slice(index);
-      for (const { build, ledger } of this.trials) {
-        const sent = ledger.messages.filter(({ sentAt }) => sentAt >= from && sentAt < to);
-        const { verdict, detail, harmed } = summarize(sent);
-        const cell = find(`[data-build=${build}]`, row);
-        setText(find('b', cell), verdict);
+    for (const { build, ledger } of this.trials) {
+      blame(ledger.messages, this.faults).forEach((messages, index) => {
+        const { verdict, detail, harmed } = summarize(messages);
+        const isOver = (ledger.messages.at(-1)?.sentAt ?? 0) > this.faults[index].at + LOST_MS;
+        const cell = find(`[data-build=${build}]`, this.rows[index]);
+        setText(find('b', cell), verdict || (isOver ? 'No harm of its own' : '…'));
         setText(find('small', cell), detail);
         cell.classList.toggle('harmed', harmed);
-      }
-    });
+      });
+    }
   }
 }

@@ -5,7 +5,8 @@ import { control } from './controls';
 /** Long enough for the server to drop the session, and too short for the client to give up. */
 export const OFFLINE_MS = 25_000;
 
-export type FaultName = 'signalling' | 'offline' | 'rejoin' | 'channel' | 'restart' | 'newcomer';
+export type FaultName =
+  'switch' | 'signalling' | 'offline' | 'rejoin' | 'channel' | 'restart' | 'newcomer';
 
 /** Does the same harm to every build at once. What hits an end hits the agent's caller too. */
 export class Faults {
@@ -18,6 +19,8 @@ export class Faults {
 
   async cause(fault: FaultName, end: End): Promise<unknown> {
     switch (fault) {
+      case 'switch':
+        return this.link(end, 'switchPath');
       case 'signalling':
         return this.link(end, 'drop-signalling');
       case 'offline': {

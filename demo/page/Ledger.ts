@@ -11,6 +11,8 @@ export interface Message {
   sentAt: number;
   outcome: Outcome;
   delay?: number;
+  /** When it first had an outcome. */
+  settledAt?: number;
 }
 
 /** What became of each message in one room. Both builds are judged by these rules. */
@@ -67,6 +69,7 @@ export class Ledger {
 
   private settle(message: Message, outcome: Outcome) {
     message.outcome = outcome;
+    message.settledAt ??= performance.now();
     this.waiting.delete(message);
   }
 }

@@ -71,7 +71,7 @@ async function press(button: HTMLElement, faults: Faults) {
   const title = find('b', button).textContent;
   showProblem({ message: '' });
   setPaused(false);
-  log.add(button.closest('#aimed') ? `${title} (${end})` : title);
+  log.add(fault, button.closest('#aimed') ? `${title} (${end})` : title);
   setTimeout(sendChat, ONSET_MS, `Typed during fault ${log.times.length}`);
   await faults.cause(fault, end);
 }

@@ -1,7 +1,7 @@
 import type { Ticket } from '../../api';
 import { Client } from './Client';
 
-/** The user's side of a call. Upstream ignores the option, and never announces a gap. */
+/** The user's side of a call. Upstream never announces a gap. */
 export class Caller extends Client {
   /** How each of the agent's lines came, by its number. */
   readonly lines = new Map<number, 'heard' | 'fetched'>();
@@ -9,7 +9,7 @@ export class Caller extends Client {
   sawAgentLeave = false;
 
   constructor(ticket: Ticket) {
-    super(ticket, { seamlessReconnect: true });
+    super(ticket);
     this.room
       .on('participantDisconnected', () => (this.sawAgentLeave = true))
       .on('dataGapDetected', () => this.fetchTranscript().catch(console.warn));

@@ -11,12 +11,9 @@ const wire = new Wire();
 export class Client {
   protected readonly room: Sdk.Room;
 
-  constructor(
-    private readonly ticket: Ticket,
-    options?: Sdk.RoomOptions,
-  ) {
+  constructor(private readonly ticket: Ticket) {
     rerouteCandidates(ticket.serverPort, ticket.relayPort);
-    this.room = new LivekitClient.Room(options);
+    this.room = new LivekitClient.Room();
   }
 
   get state(): string {
