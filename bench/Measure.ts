@@ -13,6 +13,8 @@ export type Samplers = Map<Contender, Sampler>;
 export interface Measure {
   /** A title for each row of the table, with its unit. */
   rows: string[];
+  /** Gives the measure a table of its own, in seconds. Each row then has a sample for each of these. */
+  columns?: string[];
   /** Takes a single sample, because more would be slow or all alike. */
   once?: boolean;
   /** Samples all contenders at once, because they mostly idle. */

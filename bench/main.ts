@@ -4,7 +4,7 @@ import { parseArgs } from 'node:util';
 import { Bed, SetupError, findServer, sleep } from '../src/test/bed';
 import type { Contender, Measure, Sampler } from './Measure';
 import { measures } from './measures';
-import { type Row, cell, table } from './table';
+import { type Row, cell, pairedTable, table } from './table';
 
 const USAGE = `Usage: npm run bench -- [--rounds <n>] [${[...measures.keys()].join(' | ')}]...`;
 const DEFAULT_ROUNDS = 3;
@@ -36,7 +36,8 @@ function inTime<T>(what: string, work: Promise<T>) {
 
 /** The contenders take turns, and each round starts with the next one, so drift hits all alike. */
 async function take(bed: Bed, name: string, measure: Measure, rounds: number) {
-  const rows: Row[] = measure.rows.map((title) => ({ title, samples: {} }));
+  const { columns = [''] } = measure;
+  const rows: Row[] = measure.rows.flatMap((title) => columns.map(() => ({ title, samples: {} })));
   const turns = [...(await inTime(name, measure.prepare(bed)))];
   async function takeTurn([contender, sample]: [Contender, Sampler]) {
     const values = await inTime(`${name} on ${contender}`, sample());
@@ -70,10 +71,17 @@ async function main() {
   const { names, rounds } = readArguments();
   const bed = await Bed.start();
   const rows: Row[] = [];
+  const tables: string[] = [];
   try {
-    for (const name of names) rows.push(...(await take(bed, name, measures.get(name)!, rounds)));
+    for (const name of names) {
+      const measure = measures.get(name)!;
+      const taken = await take(bed, name, measure, rounds);
+      if (measure.columns) tables.push(pairedTable(taken, measure.columns));
+      else rows.push(...taken);
+    }
   } finally {
-    if (rows.length > 0) console.log(`\n${table(rows)}\n\n${describeRun(bed, rounds)}`);
+    if (rows.length > 0) tables.unshift(table(rows));
+    if (tables.length > 0) console.log(`\n${[...tables, describeRun(bed, rounds)].join('\n\n')}`);
     await bed.stop();
   }
 }

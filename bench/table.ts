@@ -8,6 +8,9 @@ export interface Row {
 
 const HEADINGS = ['Measure', 'This fork', 'Upstream', 'Bare channel', 'Fork ÷ upstream'];
 
+/** Finite, since a median is interpolated. */
+const NEVER = Number.MAX_SAFE_INTEGER;
+
 const figure = (value: number) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
 function spread(samples: number[]) {
@@ -32,16 +35,39 @@ function ratio({ fork, stock }: Row['samples']) {
 }
 
 /** Markdown, padded so that it also reads well in a terminal. */
+function markdown(headings: string[], body: string[][]) {
+  const widths = headings.map((_, i) =>
+    Math.max(...[headings, ...body].map((row) => row[i].length)),
+  );
+  return [headings, widths.map((width) => '-'.repeat(width)), ...body]
+    .map((cells) => `| ${cells.map((text, i) => text.padEnd(widths[i])).join(' | ')} |`)
+    .join('\n');
+}
+
 export function table(rows: Row[]) {
   const body = rows.map(({ title, samples }) => [
     title,
     ...ALL.map((contender) => cell(samples[contender])),
     ratio(samples),
   ]);
-  const widths = HEADINGS.map((_, i) =>
-    Math.max(...[HEADINGS, ...body].map((row) => row[i].length)),
-  );
-  return [HEADINGS, widths.map((width) => '-'.repeat(width)), ...body]
-    .map((cells) => `| ${cells.map((text, i) => text.padEnd(widths[i])).join(' | ')} |`)
-    .join('\n');
+  return markdown(HEADINGS, body);
+}
+
+/** The median, in which a moment that never came counts as the latest. */
+function seconds(samples: Sample[] = []) {
+  const middle = median(samples.map((sample) => (isFigure(sample) ? sample : NEVER)));
+  if (middle < NEVER / 2) return (middle / 1000).toFixed(1);
+  const lost = Math.max(0, ...samples.map((sample) => (isFigure(sample) ? 0 : sample.lost)));
+  return lost > 0 ? `${lost} lost` : 'never';
+}
+
+/** Takes a row for each cell, line by line. */
+export function pairedTable(rows: Row[], columns: string[]) {
+  const body = [...new Set(rows.map(({ title }) => title))].map((title) => [
+    title,
+    ...rows
+      .filter((row) => row.title === title)
+      .map(({ samples }) => `${seconds(samples.fork)} / ${seconds(samples.stock)}`),
+  ]);
+  return markdown(['Seconds, this fork / upstream', ...columns], body);
 }

@@ -9,6 +9,8 @@ const STAGGER_MS = 750;
 const SLACK_MS = 200;
 /** So many prompt messages in a row show that it is over: data can flow and then stall again. */
 const CALM = 25;
+/** What happens this soon after a path switch may have used the old path. */
+const TRAIL_MS = 100;
 
 /** Resolves when the network, or the server, is there again. */
 type Fault = (far: Peer, server: Server) => unknown;
@@ -16,12 +18,20 @@ type Fault = (far: Peer, server: Server) => unknown;
 /** A pair of peers goes through one of these in turn. They take about equally long. */
 const COURSES: Record<string, Fault>[] = [
   {
-    '10 s outage': ({ link }) => link.outage(10_000),
-    'Server restart': (_, server) => server.restart(),
-    // Last, or this short wait would fall into the moment when all the pages connect.
-    'Signal drop': ({ link }) => link.signal.drop(),
+    'Path switch': ({ link }) => link.switchPath(),
+    'Dead zone, 10 s': ({ link }) => link.deadZone(10_000),
+    'Refused, 10 s': ({ link }) => link.outage(10_000),
+    async 'Signal drop'(far) {
+      far.link.signal.drop();
+      // What is published before the SDK has noticed is not held up.
+      await far.until(({ room }) => room.state !== 'connected');
+    },
   },
-  { '25 s outage': ({ link }) => link.outage(25_000) },
+  {
+    'Dead zone, 27 s': ({ link }) => link.deadZone(27_000),
+    'Refused, 27 s': ({ link }) => link.outage(27_000),
+    'Server restart': (_, server) => server.restart(),
+  },
 ];
 
 const LANES = ROUND_TRIPS_MS.flatMap((roundTrip) =>
@@ -30,35 +40,32 @@ const LANES = ROUND_TRIPS_MS.flatMap((roundTrip) =>
 
 const ownServers: Server[] = [];
 
-/** When the peer's SDK noticed the fault. What it published before may have been under way. */
-async function noticedAt(peer: Peer) {
-  const event = await peer.until(({ events }) =>
-    events.find(({ name }) => name === 'signalReconnecting' || name === 'reconnecting'),
-  );
-  return event.at;
-}
-
-/** Two peers talk through one fault. Returns the time to first data, and to caught up. */
-async function recover(far: Peer, near: Peer, lag: number, fault: () => unknown) {
+/** Two peers talk through one fault, and the near one plays a tone. Returns a sample for each column. */
+async function recover(far: Peer, near: Peer, delay: number, fault: () => unknown) {
   const peers = [far, near];
+  const lag = delay + SLACK_MS;
   const promptRuns = (since: number, length: number) =>
     Promise.all(
       peers.map((peer) =>
         peer.run((probe, run) => bench.promptRun(probe, run), { since, lag, length }),
       ),
     );
+  const audioAfter = (since: number) =>
+    far.run((probe, since) => bench.audioAfter(probe, since), since);
 
   await Promise.all(peers.map((peer) => peer.connect()));
+  await near.run((probe) => bench.playTone(probe));
   await acquainted(far, near);
   for (const peer of peers) await peer.run((probe) => bench.startListening(probe));
   for (const peer of peers) await peer.run((probe) => bench.startTalking(probe));
+  await audioAfter(0);
   await promptRuns(0, 10);
-  await far.run(({ events }) => (events.length = 0));
 
   await fault();
-  const endedAt = Date.now();
-  const since = await noticedAt(far);
-  const prompt = await promptRuns(since, CALM);
+  const since = Date.now();
+  // What was under way when a path died still arrives.
+  const trailsUntil = since + delay + TRAIL_MS;
+  const [audio, prompt] = await Promise.all([audioAfter(trailsUntil), promptRuns(since, CALM)]);
   const published = await Promise.all(peers.map((peer) => peer.run(() => bench.stopTalking())));
   const expected = [...published].reverse();
   const arrivals = await Promise.all(
@@ -71,11 +78,10 @@ async function recover(far: Peer, near: Peer, lag: number, fault: () => unknown)
   const lost = arrivals
     .map((list, i) => expected[i] - new Set(list.map(({ n }) => n)).size)
     .reduce((sum, count) => sum + count);
-  const first = arrivals.map((list) => list.find(({ sentAt }) => sentAt >= since)?.at);
-  const caughtUp = lost === 0 ? prompt.map((arrival) => arrival?.at) : [];
-  const slower = ([one, other]: (number | undefined)[]): Sample =>
-    one && other ? Math.max(one, other) - endedAt : { lost };
-  return [slower(first), slower(caughtUp)];
+  const [down, up] = arrivals.map((list) => list.find(({ at }) => at > trailsUntil)?.at);
+  const caughtUp =
+    lost === 0 ? Math.max(...prompt.map((arrival) => arrival?.at ?? NaN)) : undefined;
+  return [audio, up, down, caughtUp].map((at): Sample => (at ? at - since : { lost }));
 }
 
 async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeof LANES)[number]) {
@@ -84,16 +90,11 @@ async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeo
   const room = bed.newRoom();
   const far = await openPeer(bed, room, 'far', { build, direct: false }, server);
   const near = await openPeer(bed, room, 'near', { build }, server);
-  const { link } = far;
-  for (const path of [link.up, link.down, link.signal.up, link.signal.down]) {
-    path.delay = roundTrip / 2;
-  }
+  far.link.setRoundTrip(roundTrip);
   return async () => {
     const samples: Sample[] = [];
     for (const fault of Object.values(faults)) {
-      samples.push(
-        ...(await recover(far, near, roundTrip / 2 + SLACK_MS, () => fault(far, server))),
-      );
+      samples.push(...(await recover(far, near, roundTrip / 2, () => fault(far, server))));
     }
     return samples;
   };
@@ -101,10 +102,9 @@ async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeo
 
 export const recovery: Measure = {
   rows: LANES.flatMap(({ roundTrip, faults }) =>
-    Object.keys(faults).flatMap((fault) =>
-      ['first data', 'caught up'].map((goal) => `${fault} on ${roundTrip} ms: ${goal}, ms`),
-    ),
+    Object.keys(faults).map((fault) => `${fault}, on ${roundTrip} ms`),
   ),
+  columns: ['Audio', 'Data up', 'Data down', 'Caught up'],
   sideBySide: true,
   async prepare(bed) {
     const samplers = SDKS.map(async (build, turn) => {
