@@ -12,6 +12,8 @@ from ._sdk import after, spawn
 
 # The waits between greetings that have no answer. A page that may not publish never gives one.
 _RETRIES = (2000, 4000, 8000, 16_000)
+# A link stands still until its page has been greeted again.
+_RETRY_WITH_LINK = 1000
 
 
 class _Offer:
@@ -55,7 +57,9 @@ class Greeter:
             self.forget(identity)
 
     def _send(self, identity: str, offer: _Offer, attempt: int) -> None:
-        if attempt < len(_RETRIES):
+        if self._current_link(identity):
+            offer.timer = after(_RETRY_WITH_LINK, lambda: self._send(identity, offer, 0))
+        elif attempt < len(_RETRIES):
             offer.timer = after(_RETRIES[attempt], lambda: self._send(identity, offer, attempt + 1))
         spawn(self._ask(identity, offer))
 

@@ -12,7 +12,7 @@ from ._peer import Peer
 from ._protobuf import Fields
 from ._readers import ByteReader, Collector, Sink, TextReader
 from ._rpc import RPC_TOPICS, Rpc
-from ._sdk import now, remember, run_app
+from ._sdk import has_listener, now, remember, run_app
 
 # Bounds for one page: its streams that are open or waiting, and what the app has not read of them.
 _MAX_STREAMS = 1000
@@ -21,6 +21,7 @@ _MAX_PARKED = 10_000
 _MAX_PARKED_BYTES = 16 * MiB
 _MAX_STREAM_IDS = 10_000
 _MAX_MESSAGE_IDS = 10_000
+_LEGACY_CHAT_TOPIC = "lk-chat-topic"
 
 # Where a packet stands in a message that has a `messageId`.
 _WHOLE, _FIRST, _FURTHER, _LAST = range(4)
@@ -141,15 +142,19 @@ class Inbox:
     def _announce(self, kind: int, value: Fields, message: Delivered) -> None:
         if message.id in self._seen:
             return
+        event = "data_received" if kind == packets.USER else "sip_dtmf_received"
+        # `useChat` follows each line with a copy for old clients, which no agent misses.
+        if value.text(4) != _LEGACY_CHAT_TOPIC and not has_listener(self._room, event):
+            return self._settle(message, False)
         self._remember(message)
         sender = self._room.remote_participants.get(self._peer.identity)
         if kind == packets.USER:
             reliable = rtc.DataPacketKind.KIND_RELIABLE
-            data = rtc.DataPacket(value.blob(2), reliable, sender, value.text(4))
-            run_app(self._emit, "data_received", data)
+            run_app(
+                self._emit, event, rtc.DataPacket(value.blob(2), reliable, sender, value.text(4))
+            )
         else:
-            tone = rtc.SipDTMF(value.number(3), value.text(4), sender)
-            run_app(self._emit, "sip_dtmf_received", tone)
+            run_app(self._emit, event, rtc.SipDTMF(value.number(3), value.text(4), sender))
 
     def _open(self, header: packets.Header, message: Delivered) -> None:
         peer, streams = self._peer, self._streams

@@ -48,11 +48,13 @@ class Peer:
         """Returns once the start is with the SDK, so that nothing can overtake it."""
         self.link.start(streams)
         self.pump()
-        while self._writing:
-            is_start = self.link.written > 0
+        while self._writing and not self.link.written:
             await asyncio.shield(self._writing)
-            if is_start:
-                return
+        # Plain copies are about to follow, and must not come first.
+        if not self.link.written:
+            self.end("reset")
+        elif self._writing:
+            await asyncio.shield(self._writing)
 
     def send(self, message: Message) -> None:
         self.link.send(message, now())

@@ -51,9 +51,14 @@ def registered_before(owner: object, table: str) -> Any:
     """What the app registered before it called `reliable()`.
 
     The SDK has no public way to list that, and without it those handlers would miss all that
-    comes over a link. Nothing else private is used.
+    comes over a link. This and `has_listener` only read what is private, and do without it.
     """
     return vars(owner).get(table, ())
+
+
+def has_listener(room: rtc.Room, event: str) -> bool:
+    listeners = vars(room).get("_events")
+    return listeners is None or bool(listeners.get(event))
 
 
 def rpc_error(name: str) -> rtc.RpcError:

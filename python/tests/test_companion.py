@@ -106,6 +106,14 @@ async def test_refuses_a_stream_without_a_handler_and_takes_its_resend(call):
     assert (call.got, call.alice.outcomes) == (["x"], {"first": False, "second": True})
 
 
+async def test_confirms_no_data_that_nothing_listens_for_but_the_spare_copy_of_chat(call):
+    call.room._events.clear()
+    for topic in ("order", "lk-chat-topic"):
+        call.alice.send(packets.user(b"", topic), topic)
+    await sleep(0.1)
+    assert call.alice.outcomes == {"order": False, "lk-chat-topic": True}
+
+
 async def test_drops_a_repeated_id_after_a_reload_and_while_the_first_is_open(call):
     call.read("t")
     for name in "ab":

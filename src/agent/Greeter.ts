@@ -3,6 +3,8 @@ import { writeGreeting } from '../room/link/frame';
 
 /** The waits between greetings that have no answer. A page that may not publish data never gives one. */
 const RETRIES = [2000, 4000, 8000, 16_000];
+/** A link stands still until its page has been greeted again. */
+const RETRY_WITH_LINK = 1000;
 const UNSUPPORTED_METHOD = 1400;
 
 export interface GreeterPort {
@@ -46,18 +48,14 @@ export class Greeter {
 
   private send(identity: string, offer: Offer, attempt: number): void {
     const { port } = this;
-    if (attempt < RETRIES.length)
-      offer.timer = setTimeout(
-        () => this.send(identity, offer, attempt + 1),
-        RETRIES[attempt],
-      ).unref();
+    const current = port.currentLink(identity);
+    const [wait, next] = current ? [RETRY_WITH_LINK, 0] : [RETRIES[attempt], attempt + 1];
+    if (wait) offer.timer = setTimeout(() => this.send(identity, offer, next), wait).unref();
     // A page answers with a frame too, and only that ends the greeting.
-    port
-      .call(identity, writeGreeting({ offer: offer.id, current: port.currentLink(identity) }))
-      .catch((error) => {
-        if (error?.code !== UNSUPPORTED_METHOD || this.offers.get(identity) !== offer) return;
-        this.forget(identity);
-        port.declined(identity);
-      });
+    port.call(identity, writeGreeting({ offer: offer.id, current })).catch((error) => {
+      if (error?.code !== UNSUPPORTED_METHOD || this.offers.get(identity) !== offer) return;
+      this.forget(identity);
+      port.declined(identity);
+    });
   }
 }

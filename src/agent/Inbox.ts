@@ -17,6 +17,7 @@ const MAX_PARKED_BYTES = 16 * 1024 * 1024;
 const MAX_STREAM_IDS = 10_000;
 const MAX_STREAM_ID_LENGTH = 1024;
 const MAX_MESSAGE_IDS = 10_000;
+const LEGACY_CHAT_TOPIC = 'lk-chat-topic';
 
 export interface InboxPort {
   readonly room: rtc.Room;
@@ -121,6 +122,9 @@ export class Inbox {
     const sender = port.room.remoteParticipants.get(peer.identity);
     const emit = (event: string, ...args: unknown[]): void => {
       if (this.isRepeat(message)) return;
+      // `useChat` follows each line with a copy for old clients, which no agent misses.
+      const isSpare = args[3] === LEGACY_CHAT_TOPIC;
+      if (!isSpare && !port.room.listenerCount(event as never)) return this.settle(message, false);
       this.remember(message);
       runApp(() => port.emit(event, ...args));
     };

@@ -56,6 +56,8 @@ export class Peer {
     this.link.start(streams);
     this.pump();
     while (!this.link.written && this.writing) await this.writing;
+    // Plain copies are about to follow, and must not come first.
+    if (!this.link.written) void this.end('reset');
     await this.writing;
   }
 

@@ -130,7 +130,11 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   /** Whether the peer may have sent something that we lack. */
   get isBehind(): boolean {
-    return this.isPoking || Math.max(this.have, 1) < this.known;
+    return this.isPoking || this.have < this.known;
+  }
+
+  get owesAck(): boolean {
+    return this.ackAt < Infinity && !this.isSuspended;
   }
 
   get wakeAt(): number {

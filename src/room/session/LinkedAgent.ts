@@ -63,6 +63,8 @@ export class LinkedAgent implements AgentLink {
 
   private readonly digests = new WeakMap<Origin, number>();
 
+  private listedSid = '';
+
   private isStarted = false;
 
   private isFlushDue = false;
@@ -71,6 +73,8 @@ export class LinkedAgent implements AgentLink {
   private isSecret = false;
 
   private openedAt: number;
+
+  private ackedAt = -Infinity;
 
   constructor(
     private readonly driver: Driver,
@@ -88,14 +92,17 @@ export class LinkedAgent implements AgentLink {
     this.openedAt = context.linkChangedAt;
   }
 
-  get isPoking(): boolean {
-    return this.link.isPoking && this.peer.present;
+  get hasAnswered(): boolean {
+    return this.ackedAt > this.driver.context.linkChangedAt;
+  }
+
+  get owesAck(): boolean {
+    return this.link.owesAck;
   }
 
   get isBlocking(): boolean {
     const { link } = this;
-    if (link.isSuspended) return false;
-    const isCongested = link.backlog > CONGESTED;
+    const isCongested = link.backlog > CONGESTED && !link.isSuspended;
     return (
       !this.isStarted || (isCongested && !this.driver.context.due(link.quietSince + RESPONSIVE))
     );
@@ -152,6 +159,7 @@ export class LinkedAgent implements AgentLink {
   /** Returns the message for the app that this frame completes. Throws if the frame cannot be right. */
   receive(sid: string, frame: LinkFrame): Delivered | undefined {
     const message = this.link.handle(frame, this.driver.clock.now());
+    if (frame.kind) this.ackedAt = this.driver.clock.now();
     if (frame.kind === LinkKind.Close) this.isCutShort = !frame.n;
     if (frame.kind || !this.sids.has(sid)) this.heard(sid);
     this.flush();
@@ -163,6 +171,8 @@ export class LinkedAgent implements AgentLink {
   /** Tells the rules that the agent is here under this SID, and what it has. */
   heard(sid: string): void {
     const { link, peer } = this;
+    // Data beats the announcement, so the SID that is listed by now is no newer.
+    if (!this.sids.has(sid)) this.listedSid = peer.announcedSid;
     trim(this.sids.add(sid), MAX_SIDS);
     if (!link.backlog) this.isSecret = false;
     const waiting = new Ranges();
@@ -179,8 +189,10 @@ export class LinkedAgent implements AgentLink {
     const { link, peer } = this;
     const { context } = this.driver;
     if (context.link !== LinkState.Open) return;
-    const isInDoubt =
-      this.hasStranger || peer.isAway || (peer.present && !this.sids.has(peer.announcedSid));
+    // The queue waits for the start, so that is never put off.
+    if (!this.isStarted) return this.flushSoon();
+    const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
+    const isInDoubt = this.hasStranger || peer.isAway || (peer.present && !isKnown);
     if (this.openedAt !== context.linkChangedAt || (link.isSuspended && !isInDoubt))
       link.poke(context.now);
     if (isInDoubt && !link.isSuspended) link.suspend(context.now);
@@ -193,7 +205,7 @@ export class LinkedAgent implements AgentLink {
     const { link, peer, driver } = this;
     const { context } = driver;
     const now = driver.clock.now();
-    if (peer.link !== this) return;
+    if (peer.link !== this || context.isEnded) return;
     const isOpen = context.link === LinkState.Open;
     const givesUpAt =
       isOpen && link.isWaiting

@@ -1,12 +1,15 @@
 import { Role } from '../core/Message';
 import { trim } from '../core/bounded';
+import { LinkState } from '../core/events';
 import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../core/limits';
 import type { Peer } from '../core/peers/Peer';
+import { MAX_SIDS } from '../core/wire/frame';
 import { writePingAnswer, writeResponse } from '../core/wire/ping';
 import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../link/frame';
 import type { Driver } from './Driver';
 import { LinkedAgent, MAX_STREAMS } from './LinkedAgent';
 import { abortTrailer } from './Streams';
+import { Timer } from './Timer';
 import type { Cipher, Incoming, LinkCodec } from './ports';
 
 /** Anyone may offer a link, and each can keep a backlog. */
@@ -15,10 +18,11 @@ const MAX_STRANGERS = 100;
 
 /** What came from a SID that may be a linked agent's new one, and so may be copies. */
 interface Stranger<P> {
+  /** Unset once they have been passed on. */
   packets?: P[];
   bytes: number;
   agent?: LinkedAgent;
-  cancel(): void;
+  readonly timer: Timer;
 }
 
 /** The links to agents: starts them, writes their frames, and gives the app one copy of what they send. */
@@ -54,8 +58,10 @@ export class Links<P extends Incoming> {
     return isCopy ? undefined : packet;
   }
 
-  sayBye(): void {
+  /** Returns a promise if the last frames are still being encrypted. */
+  sayBye(): Promise<void> | undefined {
     this.agents.forEach((agent) => agent.sayBye());
+    return this.sealing;
   }
 
   private owner(sid: string): LinkedAgent | undefined {
@@ -123,11 +129,8 @@ export class Links<P extends Incoming> {
     const { clock, rules, context } = this.driver;
     let stranger = this.strangers.get(sid);
     if (!stranger && (agent || (isOnBehalf && !rules.roster.ownerOf(sid)))) {
-      stranger = {
-        packets: [],
-        bytes: 0,
-        cancel: clock.after(SENDER_WAIT, () => this.dismiss(sid)),
-      };
+      stranger = { packets: [], bytes: 0, timer: new Timer(clock, () => this.review(sid)) };
+      stranger.timer.set(SENDER_WAIT);
       trim(this.strangers.set(sid, stranger), MAX_STRANGERS);
     }
     if (!stranger?.packets) return false;
@@ -137,32 +140,42 @@ export class Links<P extends Incoming> {
       context.alarm();
     }
     stranger.packets.push(packet);
-    if ((stranger.bytes += size + PACKET_OVERHEAD) > MAX_HELD_BYTES_PER_SENDER) this.dismiss(sid);
+    stranger.bytes += size + PACKET_OVERHEAD;
+    if (stranger.bytes > MAX_HELD_BYTES_PER_SENDER) this.review(sid);
     return true;
   }
 
-  /** The SID is the agent's own, so of what it has sent only RPC is no copy. */
+  /** The agent has the link under this SID, so its SIDs before were its own too, and sent copies. */
   private recognize(agent: LinkedAgent, sid: string): void {
-    if (!this.strangers.get(sid)?.packets) return;
+    if (!this.strangers.size || agent.sids.has(sid)) return;
     agent.hasStranger = false;
     agent.heard(sid);
-    this.release(sid);
+    for (const [each, stranger] of this.strangers) {
+      if (each !== sid && stranger.agent !== agent) continue;
+      trim(agent.sids.add(each), MAX_SIDS);
+      this.release(stranger);
+    }
   }
 
-  /** The SID has not shown that it has the link, so the agent that had it is gone. */
-  private dismiss(sid: string): void {
-    const { packets, agent } = this.strangers.get(sid) ?? {};
-    if (packets && agent && agent.peer.link === agent)
-      this.driver.handle({ type: 'linkEnded', peer: agent.peer });
-    this.release(sid);
-  }
-
-  private release(sid: string): void {
+  /** A SID that is here and has had its time to show the link is another agent's. */
+  private review(sid: string): void {
+    const { driver } = this;
     const stranger = this.strangers.get(sid);
-    const packets = stranger?.packets;
-    if (!packets) return;
-    stranger.cancel();
-    stranger.packets = undefined;
+    if (!stranger?.packets) return;
+    const { link, linkChangedAt } = driver.context;
+    const peer = stranger.agent?.peer;
+    if (!peer?.link) return this.release(stranger);
+    const couldHear = link === LinkState.Open && driver.clock.now() >= linkChangedAt + SENDER_WAIT;
+    const isOther = couldHear && peer.present && peer.announcedSid === sid;
+    if (isOther || stranger.bytes > MAX_HELD_BYTES_PER_SENDER)
+      driver.handle({ type: 'linkEnded', peer });
+    else stranger.timer.set(SENDER_WAIT);
+  }
+
+  private release(stranger: Stranger<P>): void {
+    const { packets = [], timer } = stranger;
+    timer.clear();
+    stranger.packets = stranger.agent = undefined;
     if (!this.driver.context.isEnded) packets.forEach(this.deliver);
   }
 
@@ -173,9 +186,9 @@ export class Links<P extends Incoming> {
     const { identity } = agent.peer;
     const carrier = this.carriers.get(agent);
     this.agents.delete(identity);
-    if (link.isBehind || (isCutShort && incoming)) driver.context.emit({ type: 'gap', identity });
+    if (link.isBehind || isCutShort || !incoming) driver.context.emit({ type: 'gap', identity });
     driver.later(() => {
-      this.strangers.forEach((stranger, sid) => stranger.agent === agent && this.release(sid));
+      this.strangers.forEach((stranger) => stranger.agent === agent && this.release(stranger));
       // The end of a sender ends its own streams, but not those on another's behalf.
       for (const streamId of (!driver.context.isEnded && incoming) || []) {
         const { bytes: packet } = abortTrailer({ streamId, destinations: [], sentAt: 0 });

@@ -14,6 +14,7 @@ import { Links } from './Links';
 import { Outlet } from './Outlet';
 import type { Repeats } from './Repeats';
 import { withDeadline } from './Timer';
+import { onAbort } from './onAbort';
 import type { App, Cipher, Clock, Errors, Incoming, LinkCodec, Transport } from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
@@ -147,8 +148,11 @@ export class Session<P extends Incoming> {
       await withDeadline(clock, drainTimeout * DRAIN_FLUSH_SHARE, deadline, (flushDeadline) =>
         this.calls.flusher.flush(flushDeadline, true).catch(() => {}),
       );
-      this.links.sayBye();
       const { owesBye } = this.driver.rules;
+      const sealed = this.links.sayBye();
+      if (sealed) {
+        await Promise.race([sealed, new Promise<void>((resolve) => onAbort(deadline, resolve))]);
+      }
       this.driver.handle({ type: 'bye' });
       await this.link.close('leave', deadline, owesBye);
     });
@@ -157,7 +161,7 @@ export class Session<P extends Incoming> {
   /** Stops sending at once, and cuts a drain short. */
   stop(): void {
     this.isLeft = true;
-    this.links.sayBye();
+    void this.links.sayBye();
     // If the page is unloading, only the receivers can learn that some messages never left.
     if (!this.context.counters.queued) this.driver.handle({ type: 'bye' });
     this.link.handle('leave');

@@ -128,6 +128,13 @@ describe('The companion for Node', () => {
     expect([got, alice.outcomes]).to.eql([['x'], { first: false, second: true }]);
   });
 
+  it('confirms no data that nothing listens for, but for the spare copy of a chat line', async () => {
+    room.removeAllListeners('dataReceived');
+    for (const topic of ['order', 'lk-chat-topic']) alice.send('user', { topic }, { name: topic });
+    await pass();
+    expect(alice.outcomes).to.eql({ order: false, 'lk-chat-topic': true });
+  });
+
   it('drops a repeated messageId, also after a reload and while the first is open', async () => {
     read('t');
     for (const id of ['a', 'b']) alice.text('t', id, undefined, { id: 5, part: 1 });

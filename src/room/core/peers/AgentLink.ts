@@ -4,8 +4,10 @@ import type { Message } from '../Message';
 export interface AgentLink {
   /** Whether the queue has to wait for it. */
   readonly isBlocking: boolean;
-  /** Whether the agent has yet to answer after a reconnect. */
-  readonly isPoking: boolean;
+  /** Whether the agent has acked since our channel opened. */
+  readonly hasAnswered: boolean;
+  /** Whether it has yet to hear of something that we got. */
+  readonly owesAck: boolean;
   /** Whether the agent needs no plain copy of this message. */
   replaces(message: Message): boolean;
   /** Takes each message for the agent, once it has its number. */

@@ -43,7 +43,8 @@ export class Receiver {
 
   /** Whether a fork has yet to hear of something that our app got. */
   get owesAck(): boolean {
-    return [...this.busy].some(({ receipts }) => receipts.ackAt < Infinity);
+    const isOwed = [...this.busy].some(({ receipts }) => receipts.ackAt < Infinity);
+    return isOwed || [...this.roster.linked.values()].some((link) => link.owesAck);
   }
 
   receive(packet: Arrival): void {

@@ -66,11 +66,16 @@ export class Hold {
     const isComing = (peer: Peer): boolean => isAway(peer) && this.roster.isExpected(peer);
     if (this.isNewRoom && this.awaited.some(isComing) && !context.due(since + ROSTER_WAIT))
       return true;
-    const listedAt = Math.min(this.listedAt, since + LISTING_WAIT);
+    const { linked } = this.roster;
+    const hasAnswered = (peer: Peer): boolean => !!linked.get(peer)?.hasAnswered;
+    // An agent answers on its link only once it lists us.
+    const isListed =
+      linked.size && this.roster.expected().every((peer) => !peer.agent || hasAnswered(peer));
+    const listedAt = Math.min(isListed ? context.now : this.listedAt, since + LISTING_WAIT);
     if (!context.due(listedAt)) return true;
-    // Until it lists us, it cannot tell our plain packets from those of the backend, and would take both copies.
-    const isPoking = [...this.roster.linked.values()].some((link) => link.isPoking);
-    if (this.isRejoin && isPoking && !context.due(since + LISTING_WAIT + LINK_WAIT)) return true;
+    // Until then it takes our plain packets for the backend's, and so would get both copies.
+    const isSilent = [...linked.keys()].some((peer) => peer.present && !hasAnswered(peer));
+    if (this.isRejoin && isSilent && !context.due(since + LISTING_WAIT + LINK_WAIT)) return true;
     this.listedAt = listedAt;
     this.awaited = this.awaited.filter(isAway);
     this.since = undefined;

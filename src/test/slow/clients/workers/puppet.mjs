@@ -1,6 +1,7 @@
 // A participant on rtc-node that does as ../Puppet.ts says. ./puppet.py is its twin.
 // Its arguments are the folder of its packages, a JSON of its settings, a URL and a token.
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -13,6 +14,8 @@ const report = (event, text, from) => console.log(JSON.stringify({ event, text, 
 const digest = (chunks) => createHash('sha1').update(Buffer.concat(chunks)).digest('hex');
 const onDeliveryFailed = ({ identity, reason }) => report('failed', reason, identity);
 
+// The SDK warns from ten unawaited sends on.
+setMaxListeners(0);
 const room = new rtc.Room();
 if (companion === 'before') reliable(room, { onDeliveryFailed });
 room.on('dataReceived', (bytes, from) => report('begun', `${Buffer.from(bytes)}`, from?.identity));
@@ -66,9 +69,11 @@ const commands = {
   /** A transcript, as the frameworks write one. Each word is the time at which it was written. */
   async speak({ words, interval, senderIdentity }) {
     const writer = await me.streamText({ topic: 'lk.transcription', senderIdentity });
+    for (const start = Date.now(); Date.now() === start;);
+    const origin = Date.now() - performance.now();
     const before = process.cpuUsage();
     for (let i = 0; i < words; i++, await sleep(interval))
-      await writer.write(`${(performance.timeOrigin + performance.now()).toFixed(2)} `);
+      await writer.write(`${(origin + performance.now()).toFixed(2)} `);
     const { user, system } = process.cpuUsage(before);
     await writer.close();
     return (user + system) / 1000;

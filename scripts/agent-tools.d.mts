@@ -1,0 +1,2 @@
+export function installRtcNode(): Promise<boolean>;
+export function installAgentTools(): Promise<boolean>;
