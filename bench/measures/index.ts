@@ -1,5 +1,6 @@
 import type { Measure } from '../Measure';
 import { bundle } from './bundle';
+import { node, python } from './companion';
 import { file, rpc } from './files';
 import { heap, joins } from './heap';
 import { latency } from './latency';
@@ -19,6 +20,8 @@ export const measures = new Map<string, Measure>(
     rejoin,
     recovery,
     rpc,
+    node,
+    python,
     heap,
     joins,
     queue,
