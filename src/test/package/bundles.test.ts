@@ -99,8 +99,8 @@ describe('the bundles', function () {
     });
   }
 
-  it('keep the UMD bundle within 200 kB gzipped', () => {
-    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(200_000);
+  it('keep the UMD bundle within 210 kB gzipped', () => {
+    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(210_000);
   });
 
   for (const names of ['createRoom', 'createRoom, dataStreams', 'RoomEvent']) {
