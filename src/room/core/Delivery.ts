@@ -200,6 +200,7 @@ export class Delivery {
         return;
       case 'pathChanged':
         if (prover.isMigrationPossible) this.transmitter.startReplay(true);
+        prover.awaitsReplay ||= prover.isMigrationPossible;
         this.isPathChanging = prover.isMigrationPossible = false;
         return this.tick();
       case 'sidLost':
@@ -219,8 +220,6 @@ export class Delivery {
       case 'closeAnswered':
         return prover.prove(this.numbering.last);
 
-      case 'leaving':
-        return prover.retract();
       case 'bye':
         receiver.ackAll();
         this.announcer.sayBye();
@@ -259,6 +258,7 @@ export class Delivery {
   private pump(): void {
     const { context, transmitter, controls, repairer } = this;
     if (context.link === LinkState.Open && transmitter.replay()) {
+      this.prover.awaitsReplay = false;
       if (!controls.isEmpty) controls.write();
       if (repairer.asks.size && context.speaks) repairer.serve();
       if (context.canPublish && !this.isPathChanging) {

@@ -108,8 +108,6 @@ export type Event =
   | { type: 'decrypted'; packet: Arrival; isReadable: boolean }
   /** Due once for each packet that was delivered as `isNumbered`. */
   | { type: 'settled'; packet: Arrival; fate: Fate }
-  /** We are about to send a Leave, which discards what the server has not read. */
-  | { type: 'leaving' }
   /** Tells the forks what we have of theirs, and not to wait for us. */
   | { type: 'bye' }
   /** Settles everything. `isOwnChoice`: the room goes on without us. */

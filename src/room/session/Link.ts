@@ -106,7 +106,6 @@ export class Link {
     const { rules } = driver;
     const isWorthIt =
       rules.isCaughtUp && (rules.hasUnread || owesBye) && transport.state() === ChannelState.Open;
-    if (isWorthIt) driver.handle({ type: 'leaving' });
     this.handle(cause);
     if (isWorthIt && (await transport.close(signal))) driver.handle({ type: 'closeAnswered' });
   }

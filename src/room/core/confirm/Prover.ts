@@ -35,6 +35,9 @@ export class Prover {
   /** Set from a resume until its ICE restart is through. A node that hands us over reads and discards. */
   isMigrationPossible = false;
 
+  /** Set from then until all is written again, which an answer through that node must not cut short. */
+  awaitsReplay = false;
+
   readonly presumption = new Presumption();
 
   /** As far as `accepted` rests on an answer, and since when we have waited for the next. */
@@ -93,6 +96,7 @@ export class Prover {
     this.readAt = Math.min(now + MAX_READ_WAIT, Math.max(now, this.readAt) + size / SLOW_READ_RATE);
     if (Math.max(this.proven, this.writtenOff) >= previous) this.unprovenSince = now;
     if (this.settled >= previous) {
+      this.presumption.reset();
       this.sampleAt = Math.max(this.sampleAt, now + FIRST_SAMPLE_AFTER);
       context.alarm(this.sampleAt);
     }
@@ -117,14 +121,14 @@ export class Prover {
 
   /** An answer has shown that the server read everything up to `n`. */
   prove(n: number): void {
-    if (n <= this.proven || this.isMigrationPossible) return;
+    if (n <= this.proven || this.isMigrationPossible || this.awaitsReplay) return;
     this.proven = n;
     this.unprovenSince = this.context.now;
     this.accept(n);
   }
 
   accept(n: number): void {
-    if (n <= this.accepted || this.isMigrationPossible) return;
+    if (n <= this.accepted || this.isMigrationPossible || this.awaitsReplay) return;
     this.accepted = n;
     this.isBlocking = false;
     this.context.alarm();
@@ -135,13 +139,9 @@ export class Prover {
     this.accepted = this.proven = Math.max(n, this.history.first - 1);
   }
 
-  /** A Leave discards what is unread, so nothing may be presumed that a slow server could still hold. */
-  retract(): void {
-    this.accepted = Math.min(this.accepted, this.certain);
-  }
-
   /** Returns the messages that were not accepted. */
   writeOff(): Message[] {
+    this.retract();
     const messages = this.history.after(this.settled);
     this.writtenOff = this.numbering.last;
     for (const message of messages) message.isWrittenOff = true;
@@ -157,6 +157,7 @@ export class Prover {
   }
 
   closed(): void {
+    this.retract();
     // The path may have died before we noticed.
     this.presumption.interrupt(this.history.get(this.settled + 1)?.writtenAt ?? this.context.now);
   }
@@ -183,6 +184,11 @@ export class Prover {
     this.pinger.tick(needsPing, isUrgent && needsPing);
     if (this.barrier && this.barrier.n <= settled) this.barrier = undefined;
     if (isAwaited && (this.isBlocking || this.mayPresume())) this.sendBarrier();
+  }
+
+  /** What is unread goes with our SID, so nothing may be presumed that a slow server could still hold. */
+  private retract(): void {
+    this.accepted = Math.min(this.accepted, this.certain);
   }
 
   /** The peer may be as far from the server as we are. */

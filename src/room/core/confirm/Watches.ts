@@ -1,6 +1,6 @@
 import type { Context } from '../Context';
 import { LinkState } from '../events';
-import { GRACE_AFTER_LEAVE, MAX_WITNESSES } from '../limits';
+import { GRACE_AFTER_LEAVE, MAX_WITNESSES, SENDER_WAIT } from '../limits';
 import type { Peer } from '../peers/Peer';
 import { INTRODUCTION_TIME } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
@@ -165,7 +165,9 @@ export class Watches {
     // After a reload the next page may have it, before we have heard of that page.
     if (isOwed && peer.wasFork) return since + GRACE_AFTER_LEAVE;
     if (!peer.present || peer.mute || peer.hasSaidBye || watch.isHasty) return -Infinity;
-    return peer.introducedBy + INTRODUCTION_TIME + context.patience(0);
+    // Where nothing waits for the verdict, even a distant newcomer has time to say what it dropped.
+    const wait = watch.probeAfter ? SENDER_WAIT : INTRODUCTION_TIME;
+    return peer.introducedBy + wait + context.patience(0);
   }
 
   /** Probes a fork whose Ack is overdue. Returns when to look again. */

@@ -116,10 +116,10 @@ export class Inbox {
   /** The sender is gone. Unless it said where its numbers end, its last messages may have gone with it. */
   end(): void {
     const { identity, mute } = this.peer;
-    if (!this.isTipped && !mute && this.have >= this.missing)
-      this.context.emit({ type: 'gap', identity });
-    this.isTipped = true;
+    const endsInHole = this.missing > Math.max(this.have, this.lastHeld);
     this.giveUp();
+    if (!this.isTipped && !mute && !endsInHole) this.context.emit({ type: 'gap', identity });
+    this.isTipped = true;
   }
 
   tick(): void {
@@ -246,7 +246,8 @@ export class Inbox {
       if (meaning !== Skip.Foreign) this.receipts.lose(this.have, end);
       if (meaning === Skip.Gap && end > this.have) {
         const start = endsAtHeld ? next.n - (next.run ?? 0) : runStart;
-        const isCounted = this.isAnchored && Math.min(start, end) <= this.have + 1;
+        const isGuessed = next?.tags && !this.key;
+        const isCounted = this.isAnchored && !isGuessed && Math.min(start, end) <= this.have + 1;
         const count = isCounted ? end - this.have : undefined;
         this.context.emit({ type: 'gap', identity: this.peer.identity, count });
       }

@@ -16,6 +16,8 @@ export class ShallowWindow {
 
   filled(now: number): void {
     this.filledAt ??= now;
+    // On a slow link, each tick tops the buffer up before it can run low.
+    if (now > this.filledAt + 4 * SHALLOW_DRAIN_TIME) this.size = MIN_SHALLOW_BYTES;
   }
 
   drained(now: number): void {
