@@ -1,3 +1,4 @@
+import { Kind } from '../../room/core/wire/frame';
 import { Member } from './Member';
 import type { World } from './World';
 import { type Packet, packetOf } from './packet';
@@ -16,15 +17,23 @@ export class Agent extends Member {
   }
 
   publish(destinations: string[] = []) {
-    const message = this.record(destinations);
-    Object.assign(message, { released: true, writtenAt: this.world.clock.now() });
+    const { seat } = this.connection;
+    const writtenAt = this.world.clock.now();
+    const message = this.record(destinations, { released: true, writtenAt, seat });
     this.write({ id: message.serial, destinations });
     return message;
   }
 
   /** As a transcription of the user's speech does, it names another as its sender. */
   speakFor(identity: string) {
-    this.write({ id: this.record([]).serial, identity, isOnBehalf: true });
+    this.write({ id: this.record([], { isOnBehalf: true }).serial, identity, isOnBehalf: true });
+  }
+
+  /** As an agent that runs a fork does, it puts a frame of its own under that other name. */
+  frameFor(identity: string) {
+    const frame = { kind: Kind.Data, epoch: 7, n: this.sequence + 1 };
+    const { serial: id } = this.record([], { isOnBehalf: true });
+    this.write({ id, identity, frame, isOnBehalf: true });
   }
 
   private receive({ identity, sid, id, ping }: Packet) {

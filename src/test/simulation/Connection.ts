@@ -1,9 +1,10 @@
 import type { ServerEvent } from '../../room/core/events';
-import { Departure } from '../../room/core/peers/Peer';
+import { Departure, type PeerInfo } from '../../room/core/peers/Peer';
 import type { Session } from '../../room/session/Session';
 import { onAbort } from '../../room/session/onAbort';
 import { ChannelState, type Transport } from '../../room/session/ports';
 import type { Client, Seat, Update } from './Server';
+import { Troubles } from './Troubles';
 import type { World } from './World';
 import { type Packet, parse } from './packet';
 
@@ -31,6 +32,9 @@ export class Connection implements Client, Transport {
 
   isClosed = false;
 
+  /** Whether it ended with a Leave of its own. */
+  hasHungUp = false;
+
   /** When it last sent a Leave in order to rejoin. */
   sentLeaveAt = -Infinity;
 
@@ -39,6 +43,27 @@ export class Connection implements Client, Transport {
 
   /** The identities that the server has told it of, with their SIDs. */
   readonly roster = new Map<string, string>();
+
+  /** The identities that the server has ever named to it. */
+  readonly introduced = new Set<string>();
+
+  /** When it first got a packet from each SID, and a frame from each other connection. */
+  readonly firstHeardAt = new Map<string, number>();
+
+  readonly firstFrameAt = new Map<Connection | undefined, number>();
+
+  /** How many numbered trailers it has written to end a stream with an error. */
+  aborts = 0;
+
+  /** When it began each reconnect, and each rejoin. */
+  readonly reconnects: number[] = [];
+
+  readonly rejoins: number[] = [];
+
+  readonly troubles: Troubles;
+
+  /** How far its clock is ahead of the world's. */
+  readonly skew: number;
 
   /** When it first joined each incarnation of the room. */
   readonly enteredAt = new Map<number, number>();
@@ -61,6 +86,10 @@ export class Connection implements Client, Transport {
 
   private isReconnecting = true;
 
+  private node = 0;
+
+  private isMigrating = false;
+
   private readonly lastSequences = new Map<string, number>();
 
   constructor(
@@ -68,7 +97,12 @@ export class Connection implements Client, Transport {
     readonly identity: string,
     readonly latency: number,
     readonly traits: Traits,
-  ) {}
+  ) {
+    this.troubles = new Troubles(world.clock);
+    this.troubles.set('link', true);
+    this.troubles.set('mute', !!traits.mute);
+    this.skew = ((world.memberOf.size * 3) % 7) * 3_600_000;
+  }
 
   // Faults
 
@@ -76,7 +110,9 @@ export class Connection implements Client, Transport {
   stall(duration: number) {
     this.countConsent();
     this.pathDownUntil = Math.max(this.pathDownUntil, this.now + duration);
-    this.seat?.uplink.stall(duration * (1 + this.world.random()));
+    const backedOff = duration * (1 + this.world.random());
+    this.seat?.uplink.stall(backedOff);
+    this.troubles.last(backedOff);
   }
 
   goOffline(duration: number) {
@@ -103,6 +139,12 @@ export class Connection implements Client, Transport {
     });
   }
 
+  /** The resume hands it to another node, which nothing tells it. */
+  migrate() {
+    this.isMigrating = !this.world.server.isOld;
+    this.loseSignal();
+  }
+
   /** `isOrderly`: the old transport lives, so the close barrier and a Leave get through. */
   async restart(isOrderly: boolean, joinTime = 100) {
     const { seat, listener } = this;
@@ -117,6 +159,8 @@ export class Connection implements Client, Transport {
     this.seat = undefined;
     this.channel = ChannelState.Connecting;
     this.lastSequences.clear();
+    this.node = 0;
+    this.rejoins.push(this.now);
     this.tell({ type: 'sidLost' });
     this.connect(joinTime);
   }
@@ -126,14 +170,18 @@ export class Connection implements Client, Transport {
     if (this.channel !== ChannelState.Open || this.isReconnecting) return;
     this.seat!.uplink.clear();
     this.seat!.downlink.clear();
+    this.reconnects.push(this.now);
     this.setChannel(ChannelState.Closed);
   }
 
   /** The server changes what it may do, and tells the room. */
-  setTraits(traits: Traits) {
+  setTraits(traits: Traits, delay = 0) {
     const { seat, world } = this;
     Object.assign(this.traits, traits);
-    this.tellTraits();
+    this.troubles.set('mute', !!this.traits.mute || !!this.traits.hidden);
+    this.troubles.last(delay);
+    if (delay) world.clock.after(delay, () => this.tellTraits());
+    else this.tellTraits();
     const departure = traits.hidden ? Departure.Lost : undefined;
     if (seat && !seat.isClosed)
       world.server.announce({ info: world.server.infoOf(seat), departure });
@@ -142,10 +190,14 @@ export class Connection implements Client, Transport {
   hangUp(how: Departure) {
     const { seat, world } = this;
     this.isClosed = true;
+    this.hasHungUp = how === Departure.Left;
     this.attempt += 1;
     if (!seat) return;
     if (how === Departure.Removed) world.server.close(seat, how);
-    else if (this.isSignalled)
+    else if (how === Departure.Lost) {
+      seat.uplink.clear();
+      world.clock.after(SEAT_TIMEOUT, () => world.server.close(seat, how));
+    } else if (this.isSignalled)
       world.clock.after(1.5 * this.latency, () => world.server.close(seat, how));
     else world.server.close(seat, Departure.Lost);
   }
@@ -159,9 +211,12 @@ export class Connection implements Client, Transport {
       this.world.connectionOf.set(seat.sid, this);
       seat.uplink.onDrained = () =>
         this.isCurrent(seat) && !this.traits.native && this.tell({ type: 'bufferLow' });
+      for (const pipe of [seat.uplink, seat.unread, seat.downlink])
+        pipe.onLate = (sentAt) => this.troubles.add(sentAt, this.now);
       const peers = this.others();
       this.roster.clear();
       peers.forEach(({ identity, sid }) => this.roster.set(identity, sid));
+      peers.forEach(({ identity }) => this.introduced.add(identity));
       const isNewRoom = this.roomId !== server.roomId;
       this.roomId = server.roomId;
       if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
@@ -169,7 +224,7 @@ export class Connection implements Client, Transport {
         type: 'joined',
         identity: this.identity,
         sid: seat.sid,
-        peers,
+        peers: peers.map((info) => this.byOwnClock(info)),
         isNewRoom,
         keepsSequence: !server.isOld,
       });
@@ -189,6 +244,7 @@ export class Connection implements Client, Transport {
   update(updates: Update[]) {
     if (this.isClosed || !this.seat || !this.isSignalled) return;
     for (const { info, departure } of updates) {
+      this.introduced.add(info.identity);
       if (info.identity === this.identity) {
         if (info.active && departure === undefined) this.tell({ type: 'listed', sid: info.sid });
       } else if (departure !== undefined) {
@@ -196,7 +252,7 @@ export class Connection implements Client, Transport {
         this.tell({ type: 'departed', identity: info.identity, sid: info.sid, how: departure });
       } else {
         this.roster.set(info.identity, info.sid);
-        this.tell({ type: 'announced', peer: info });
+        this.tell({ type: 'announced', peer: this.byOwnClock(info) });
       }
     }
     this.onRoster();
@@ -205,6 +261,9 @@ export class Connection implements Client, Transport {
   receive(seat: Seat, packet: Packet) {
     const { sid, sequence } = packet;
     if (!this.isCurrent(seat)) return;
+    const from = this.world.connectionOf.get(sid);
+    if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
+    if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
     // The Rust SDK has no such filter.
     if (sid && sequence && !this.traits.agent) {
       if (sequence <= (this.lastSequences.get(sid) ?? 0)) return;
@@ -232,13 +291,18 @@ export class Connection implements Client, Transport {
   send(bytes: Uint8Array) {
     if (this.refusals > 0) {
       this.refusals -= 1;
+      this.troubles.last(1000);
       throw new Error('refused');
     }
-    const packet = parse(bytes);
+    const packet = Object.assign(parse(bytes), { node: this.node });
+    this.world.traceWire?.(`${this.identity} writes`, packet);
+    if (packet.isAbort && packet.sequence) this.aborts += 1;
     if (packet.id !== undefined) {
       const message = this.world.messages[packet.id];
       Object.assign(packet, message.part);
+      if (message.writtenAt !== undefined) message.rewrittenAt = this.now;
       message.writtenAt ??= this.now;
+      message.seat ??= this.seat;
       message.listedAtWrite ??= [...this.roster.keys()];
     }
     if (!this.seat!.isClosed) this.seat!.uplink.push(packet);
@@ -256,7 +320,10 @@ export class Connection implements Client, Transport {
 
   close(signal: AbortSignal) {
     this.channel = ChannelState.Broken;
-    return this.answer(signal, (arrive) => this.seat!.uplink.afterAll(arrive));
+    const seat = this.seat!;
+    return this.answer(signal, (arrive) =>
+      seat.uplink.afterAll(() => this.world.server.afterRead(seat, arrive)),
+    );
   }
 
   async sample() {
@@ -289,12 +356,17 @@ export class Connection implements Client, Transport {
     this.tell({ type: 'permitted', canPublish: !mute, isHidden: !!hidden });
   }
 
+  private byOwnClock(info: PeerInfo) {
+    return { ...info, joinedAt: info.joinedAt! + this.skew };
+  }
+
   private isCurrent(seat: Seat | undefined) {
     return seat === this.seat && !this.isClosed;
   }
 
   private setChannel(state: ChannelState) {
     this.channel = state;
+    this.troubles.set('link', state !== ChannelState.Open || this.isReconnecting);
     if (!this.isClosed) this.tell({ type: 'channelChanged' });
   }
 
@@ -329,14 +401,22 @@ export class Connection implements Client, Transport {
       return void this.restart(false);
     this.update(this.others().map((info) => ({ info })));
     this.isReconnecting = false;
+    if (this.isMigrating) seat.node += 1;
+    this.isMigrating = false;
     this.tell({ type: 'resumed', lastSequence: seat.mark });
     this.step(2 * this.latency, () => this.tell({ type: 'pathChanging' }));
-    this.step(4 * this.latency + 1, () => this.tell({ type: 'pathChanged' }));
+    this.step(4 * this.latency + 1, () => {
+      this.node = seat.node;
+      this.troubles.set('link', this.channel !== ChannelState.Open);
+      this.tell({ type: 'pathChanged' });
+    });
     if (this.channel === ChannelState.Connecting) this.setChannel(ChannelState.Open);
   }
 
   private beginAttempt() {
     this.isReconnecting = true;
+    this.reconnects.push(this.now);
+    this.troubles.set('link', true);
     return ++this.attempt;
   }
 

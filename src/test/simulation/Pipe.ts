@@ -5,6 +5,7 @@ const LOW_WATER_MARK = 64 * 1024;
 
 interface Piece {
   size: number;
+  sentAt: number;
   due: number;
   arrive(): void;
 }
@@ -12,6 +13,9 @@ interface Piece {
 /** One direction of an SCTP association: ordered and lossless for as long as it lives. */
 export class Pipe<T extends { size: number }> {
   onDrained = () => {};
+
+  /** Something that was sent at this time has been held up until now. */
+  onLate = (_sentAt: number) => {};
 
   /** As in a browser, what is in flight no longer counts, whether or not it will ever arrive. */
   bufferedAmount = 0;
@@ -51,7 +55,7 @@ export class Pipe<T extends { size: number }> {
 
   /** Calls back when all that is in flight has arrived, as a packet on another stream would. */
   afterTransmitted(arrive: () => void) {
-    this.fly({ size: 0, due: 0, arrive });
+    this.fly({ size: 0, sentAt: this.clock.now(), due: 0, arrive });
   }
 
   stall(duration: number) {
@@ -60,13 +64,14 @@ export class Pipe<T extends { size: number }> {
 
   /** Loses what it holds. */
   clear() {
+    this.notice(this.flying[0]);
     this.waiting = [];
     this.flying = [];
     this.bufferedAmount = this.flyingBytes = 0;
   }
 
   private append(size: number, arrive: () => void) {
-    this.waiting.push({ size, due: 0, arrive });
+    this.waiting.push({ size, sentAt: this.clock.now(), due: 0, arrive });
     this.bufferedAmount += size;
     if (this.isLaunching) return;
     this.isLaunching = true;
@@ -74,6 +79,10 @@ export class Pipe<T extends { size: number }> {
       this.isLaunching = false;
       this.launch();
     });
+  }
+
+  private notice(piece: Piece | undefined) {
+    if (piece && this.clock.now() > piece.sentAt + this.latency + 2) this.onLate(piece.sentAt);
   }
 
   private launch() {
@@ -103,6 +112,7 @@ export class Pipe<T extends { size: number }> {
       while (this.flying[0]?.due <= clock.now() && this.stalledUntil <= clock.now()) {
         const piece = this.flying.shift()!;
         this.flyingBytes -= piece.size;
+        this.notice(piece);
         piece.arrive();
       }
       this.isScheduled = false;

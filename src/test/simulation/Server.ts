@@ -6,6 +6,7 @@ import type { Packet } from './packet';
 const ANNOUNCE_INTERVAL = 3000;
 const JOIN_CACHE_BYTES = 100_000;
 const JOIN_CACHE_AGE = 2000;
+const RECEIVE_WINDOW = 1 << 20;
 
 export interface Client {
   readonly identity: string;
@@ -24,6 +25,10 @@ export interface Seat {
   readonly joinedAt: number;
   readonly uplink: Pipe<Packet>;
   readonly downlink: Pipe<Packet>;
+  /** What has arrived and is not read yet. It is used once it has a `rate`. */
+  readonly unread: Pipe<Packet>;
+  /** Counts migrations. An earlier node discards what has a sequence. */
+  node: number;
   /** The highest wire sequence accepted. */
   mark: number;
   isActive: boolean;
@@ -56,6 +61,9 @@ export class Server {
   /** For each message that it accepted, the room in which it did. */
   readonly acceptedIn = new Map<number, number>();
 
+  /** When it did. */
+  readonly readAt = new Map<number, number>();
+
   private readonly batch = new Map<string, Update>();
 
   private sids = 0;
@@ -86,7 +94,9 @@ export class Server {
       client,
       sid: `PA_${++this.sids}`,
       joinedAt: this.clock.now(),
-      uplink: new Pipe(this.clock, client.latency, (packet) => this.forward(seat, packet)),
+      uplink: new Pipe(this.clock, client.latency, (packet) => this.arrive(seat, packet)),
+      unread: new Pipe(this.clock, 0, (packet) => this.forward(seat, packet)),
+      node: 0,
       downlink: new Pipe(this.clock, client.latency, (packet) => client.receive(seat, packet)),
       mark: 0,
       isActive: false,
@@ -95,7 +105,7 @@ export class Server {
       drop: { until: 0, share: 0 },
     };
     this.seats.set(client.identity, seat);
-    this.announce({ info: this.infoOf(seat) });
+    this.announceSeat(seat);
     return seat;
   }
 
@@ -110,16 +120,17 @@ export class Server {
       );
     cached.reverse().forEach(({ packet }) => seat.downlink.push(packet));
     seat.missed = [];
-    this.announce({ info: this.infoOf(seat) });
+    this.announceSeat(seat);
   }
 
   close(seat: Seat, departure?: Departure) {
     if (seat.isClosed) return;
     seat.isClosed = true;
     seat.uplink.clear();
+    seat.unread.clear();
     seat.downlink.clear();
     this.seats.delete(seat.client.identity);
-    if (departure !== undefined) this.announce({ info: this.infoOf(seat), departure });
+    if (departure !== undefined) this.announceSeat(seat, departure);
   }
 
   crash(downtime: number) {
@@ -134,19 +145,35 @@ export class Server {
     this.clock.after(downtime, () => (this.isUp = true));
   }
 
+  /** Calls back when it has read all that has arrived from this seat. */
+  afterRead({ unread }: Seat, run: () => void) {
+    if (unread.rate === Infinity) run();
+    else unread.afterAll(run);
+  }
+
+  private arrive(from: Seat, packet: Packet) {
+    const { unread, uplink } = from;
+    if (unread.rate === Infinity) return this.forward(from, packet);
+    unread.push(packet);
+    if (unread.bufferedAmount > RECEIVE_WINDOW) uplink.stall(packet.size / unread.rate);
+  }
+
   private forward(from: Seat, packet: Packet) {
     if (from.isClosed || from.client.traits.mute) return;
     if (packet.sequence && !this.isOld) {
-      if (packet.sequence <= from.mark) return;
+      if (packet.sequence <= from.mark || (packet.node ?? from.node) < from.node) return;
       from.mark = packet.sequence;
     }
-    if (packet.id !== undefined && !packet.frame?.to) this.acceptedIn.set(packet.id, this.roomId);
     const claimed = from.client.traits.agent && packet.identity;
-    const stamped = {
-      ...packet,
-      identity: from.client.traits.hidden ? '' : claimed || from.client.identity,
-      sid: this.isOld ? '' : from.sid,
-    };
+    const identity = from.client.traits.hidden ? '' : claimed || from.client.identity;
+    this.fanOut({ ...packet, identity, sid: this.isOld ? '' : from.sid }, from);
+  }
+
+  fanOut(packet: Packet, from?: Seat) {
+    if (packet.id !== undefined && !packet.frame?.to) {
+      this.acceptedIn.set(packet.id, this.roomId);
+      this.readAt.set(packet.id, this.clock.now());
+    }
     const receivers = packet.destinations.length
       ? [...new Set(packet.destinations)].map((identity) => this.seats.get(identity))
       : this.seats.values();
@@ -155,9 +182,9 @@ export class Server {
     for (const to of receivers) {
       if (!to || to === from) continue;
       if (!to.isActive) {
-        if (packet.sequence) to.missed.push({ packet: stamped, at: this.clock.now() });
+        if (packet.sequence) to.missed.push({ packet, at: this.clock.now() });
       } else if (this.clock.now() >= to.drop.until || this.random() >= to.drop.share) {
-        to.downlink.push(stamped);
+        to.downlink.push(packet);
       }
     }
   }
@@ -176,6 +203,10 @@ export class Server {
       });
     }
     this.batch.set(identity, update);
+  }
+
+  private announceSeat(seat: Seat, departure?: Departure) {
+    if (!seat.client.traits.hidden) this.announce({ info: this.infoOf(seat), departure });
   }
 
   private tell(updates: Update[]) {

@@ -1,10 +1,12 @@
 import type { SessionConfig } from '../../room/session/Session';
 import { Agent } from './Agent';
+import { Backend } from './Backend';
 import { Clock, seededRandom } from './Clock';
 import type { Connection, Traits } from './Connection';
 import type { Kind, Member, Sent } from './Member';
 import { Page } from './Page';
 import { Server } from './Server';
+import type { Packet } from './packet';
 
 export interface Settings extends Omit<SessionConfig, 'repair'> {
   isEncrypted?: boolean;
@@ -31,6 +33,8 @@ export class World {
 
   readonly settings: Settings;
 
+  readonly backend: Backend;
+
   readonly connectionOf = new Map<string, Connection>();
 
   readonly memberOf = new Map<Connection, Member>();
@@ -38,16 +42,27 @@ export class World {
   /** Everything that was published, by serial number. */
   readonly messages: Sent[] = [];
 
+  /** Those for whom the server has dropped packets while their link was up. */
+  readonly shed = new Set<Member>();
+
   /** With TRACE=1, prints what the rules log. */
   readonly trace = process.env.TRACE
     ? (event: string, facts?: object) =>
         console.log(Math.round(this.clock.now()), event, JSON.stringify(facts))
     : undefined;
 
+  /** With TRACE=2, also prints each packet that is written. */
+  readonly traceWire =
+    process.env.TRACE === '2'
+      ? (event: string, { id, destinations: to, sequence, frame, ping, isAbort }: Packet) =>
+          this.trace!(event, { id, to, sequence, frame, ping, isAbort: isAbort || undefined })
+      : undefined;
+
   constructor(seed = 1, settings: Partial<Settings> = {}) {
     this.settings = { ...DEFAULTS, ...settings };
     this.random = seededRandom(seed);
     this.server = new Server(this.clock, this.random, settings.isOldServer);
+    this.backend = new Backend(this);
   }
 
   get members() {
@@ -81,7 +96,10 @@ export class World {
   }
 
   /** Has the server drop this share of what is meant for `member`. */
-  drop({ connection: { seat } }: Member, duration: number, share = 1) {
+  drop(member: Member, duration: number, share = 1) {
+    const { seat } = member.connection;
+    this.shed.add(member);
+    member.troubles.last(duration);
     if (seat) seat.drop = { until: this.clock.now() + duration, share };
   }
 }

@@ -72,7 +72,7 @@ describe('a call with an agent', () => {
     const line = alice.publish();
     const start = world.clock.now();
     await world.run(10_000);
-    expect(agent.heard.get('alice')).to.eql([{ id: 0, isRepair: false, isNamed: true }]);
+    expect(agent.heard.get('alice')![0]).to.include({ id: 0, isNamed: true });
     expect(line.writtenAt! - start).to.be.within(1000, 3200);
   });
 

@@ -1,21 +1,21 @@
 import type { Kind } from './Member';
 import { play } from './schedule';
 
-type Step = [wait: number, who: number, action: string, amount?: number];
+type Step = [wait: number, who: number, action: string, amount?: number, targets?: number[]];
 
-function replay(kinds: Kind[], steps: Step[]) {
+function replay(kinds: Kind[], steps: Step[], roundTrips: [number, number] = [4, 80]) {
   return play({
     seed: 0,
     isHarsh: true,
     native: false,
-    settings: { roundTrips: [4, 80] },
+    settings: { roundTrips },
     kinds,
-    steps: steps.map(([wait, who, action, amount = 0]) => ({
+    steps: steps.map(([wait, who, action, amount = 0, targets = [0]]) => ({
       wait,
       who,
       action,
       amount,
-      targets: [0],
+      targets,
     })),
   });
 }
@@ -118,6 +118,52 @@ describe('schedules that once broke the promise', () => {
         [0, 0, 'demote'],
         [0, 0, 'signalDown', 0.3],
       ],
+    );
+  });
+
+  it('an unload in a burst whose start still waits for its repair', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'rejoin'],
+        [0, 1, 'unloadInBurst'],
+      ],
+      [40, 40],
+    );
+  });
+
+  it('a hole that was guessed for want of the key to a tag', () => {
+    return replay(
+      ['fork', 'fork', 'fork'],
+      [
+        [0, 1, 'remove', 0.52, [0, 0, 2]],
+        [73_992, 1, 'unloadInBurst'],
+      ],
+      [1000, 1000],
+    );
+  });
+
+  it('a presumption that waits behind one that a barrier made needless', () => {
+    return replay(
+      ['mute', 'fork'],
+      [
+        [0, 1, 'stream', 0, []],
+        [73_624, 1, 'broadcast'],
+        [70_000, 1, 'reload', 0, []],
+      ],
+      [1000, 1000],
+    );
+  });
+
+  it('a ping answered through the old node while the replay waits for room', () => {
+    return replay(
+      ['fork', 'stock'],
+      [
+        [0, 0, 'flood'],
+        [0, 0, 'migrate'],
+        [0, 0, 'broadcast'],
+      ],
+      [400, 400],
     );
   });
 });

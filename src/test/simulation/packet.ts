@@ -13,6 +13,8 @@ export interface Packet extends Incoming {
   /** The serial number of the message that it carries. Unset for a control packet. */
   id?: number;
   destinations: string[];
+  /** The node that its sender's path led to. */
+  node?: number;
 }
 
 export function userPacket(id: number, size: number, destinations: string[]) {
@@ -23,10 +25,9 @@ export function userPacket(id: number, size: number, destinations: string[]) {
 
 /** Stands for encryption: the server cannot read the destinations inside. */
 export function seal(plain: Uint8Array) {
-  return wrap(
-    ENCRYPTED_FIELD,
-    new Writer().uint(1, parse(plain).id! + 1).string(2, ' '.repeat(plain.length)),
-  );
+  const { id, digest = 0 } = parse(plain);
+  const sealed = new Writer().uint(1, id! + 1).uint(2, digest + 1);
+  return wrap(ENCRYPTED_FIELD, sealed.string(3, ' '.repeat(plain.length)));
 }
 
 export function packetOf(fields: Partial<Packet>): Packet {
@@ -47,6 +48,7 @@ export function parse(bytes: Uint8Array): Packet {
   const outer: string[] = [];
   const inner: string[] = [];
   let id: number | undefined;
+  let digest: number | undefined;
   let frame: Frame | undefined;
   let ping: Ping | undefined;
   let sequence = 0;
@@ -56,7 +58,7 @@ export function parse(bytes: Uint8Array): Packet {
     const field = Math.floor(reader.varint() / 8);
     if (field === PacketField.Sequence) sequence = reader.varint();
     else if (field === PacketField.Destination) outer.push(reader.string());
-    else if (field === PacketField.Digest) reader.fixed32();
+    else if (field === PacketField.Digest) digest = reader.fixed32();
     else if (field === PacketField.Frame) frame = readFrame(reader.nested());
     else if (field === PacketField.Trailer) {
       const trailer = reader.nested();
@@ -70,7 +72,7 @@ export function parse(bytes: Uint8Array): Packet {
       const content = reader.nested();
       content.varint();
       isEncrypted = field === ENCRYPTED_FIELD;
-      if (isEncrypted) id = content.varint() - 1;
+      if (isEncrypted) [id, , digest] = [0, 1, 2].map(() => content.varint() - 1);
       else ping = { id: content.string(), isAnswer: field !== PacketField.RpcRequest };
     }
   }
@@ -80,6 +82,7 @@ export function parse(bytes: Uint8Array): Packet {
   return packetOf({
     size: bytes.length,
     id,
+    digest,
     destinations,
     sequence,
     frame,

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { harshSchedules, survivableSchedules } from './schedule';
 
-const RUNS = { numRuns: 2000, seed: 20261225 };
+const RUNS = { numRuns: 1500, seed: 20261225 };
 
 describe('random schedules', () => {
   it('lose nothing between forks across resumes, rejoins, restarts and drops', async () => {

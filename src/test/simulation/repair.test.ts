@@ -225,8 +225,7 @@ describe('repair between forks', () => {
   });
 
   it('does not wait for a fork that lost its permission', async () => {
-    bob.kind = 'mute';
-    bob.connection.setTraits({ mute: true });
+    bob.permit(false);
     await world.run(4000);
     alice.publish();
     const flush = alice.flush();

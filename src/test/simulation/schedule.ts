@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { Departure } from '../../room/core/peers/Peer';
+import type { Agent } from './Agent';
 import type { Kind } from './Member';
 import type { Page } from './Page';
 import { type Settings, World } from './World';
@@ -12,6 +13,18 @@ type Action = (page: Page, step: Step, world: World, seats: Page[]) => unknown;
 
 const identities = ({ targets, who }: Step, seats: Page[]) =>
   targets.filter((seat) => seat !== who).map((seat) => seats[seat].identity);
+
+const contentOf = (amount: number) => 1 + Math.round(amount);
+
+function awaitHandler(page: Page, world: World, delay: number) {
+  page.setHandler(false);
+  world.clock.after(delay, () => page.setHandler(true));
+}
+
+function request(page: Page, { who, amount, targets: [target = 0] }: Step, seats: Page[]) {
+  const callee = seats[target === who ? (who + 1) % seats.length : target];
+  return page.request(callee.identity, 1000 + 14_000 * amount);
+}
 
 /** What forks must ride out with no loss and no report. `amount` runs from 0 to 1. */
 const SURVIVABLE = {
@@ -28,8 +41,25 @@ const SURVIVABLE = {
   },
   track: (page, step, _, seats) => page.track(identities(step, seats)),
   // Few ids, so that they repeat, also from a reloaded page.
-  resend: (page, { amount }) => page.track([], `${page.identity} ${Math.round(amount)}`),
-  stream: (page, step, _, seats) => page.stream(identities(step, seats)),
+  resend: (page, { amount }) => page.track([], 'line', contentOf(amount)),
+  resendFile: (page, { amount, targets }) => {
+    const options = { messageId: 'file', content: contentOf(amount) };
+    for (let i = 0; i <= targets.length % 2; i++)
+      page.stream([], { ...options, attachments: options.content - 1 });
+  },
+  stream: (page, step, _, seats) =>
+    page.stream(identities(step, seats), { isTracked: step.amount < 0.5 }),
+  attach: (page, step, _, seats) =>
+    page.stream(identities(step, seats), { attachments: 2, isTracked: step.amount < 0.5 }),
+  write: (page, step, world, seats) => {
+    const writer = page.write(identities(step, seats));
+    [writer.write, writer.write, writer.close].forEach((next, i) =>
+      world.clock.after((i + 1) * 3000 * step.amount, next),
+    );
+  },
+  chat: (page) => page.chat(),
+  slowHandler: (page, { amount }, world) => awaitHandler(page, world, 4000 * amount),
+  migrate: ({ connection }) => connection.migrate(),
   bulk: (page, { amount }) => {
     for (let i = 0; i <= amount * 8; i++) page.publish([], 30_000);
   },
@@ -46,10 +76,17 @@ const SURVIVABLE = {
 } satisfies Record<string, Action>;
 
 function replace(how: Departure): Action {
-  return (page, { who, amount }, world, seats) => {
-    page.leave(how);
+  return (page, step, world, seats) => {
+    const { who, amount, targets } = step;
+    if (how === Departure.Removed) page.leave(how);
+    else page.unload(how);
     const delay = 100 + 2 * page.connection.latency + 5000 * amount;
-    world.clock.after(delay, () => (seats[who] = world.join(page.identity, page.kind)));
+    world.clock.after(delay, () => {
+      seats[who] = world.join(page.identity, page.kind);
+      if (targets.length < 3) return;
+      seats[who].chat();
+      request(seats[who], step, seats);
+    });
   };
 }
 
@@ -60,27 +97,59 @@ const HARSH = {
   flood: (page) => {
     for (let i = 0; i < 30; i++) page.publish([], 50_000);
   },
+  // Past what a sender retains, and past what a waiting room holds. Both take long to play.
+  deluge: (page, { amount }) => {
+    for (let i = 0; i < 600 && amount > 0.9; i++) page.publish([], 60_000);
+  },
+  bigFile: (page, { amount }) => page.stream([], { chunks: amount > 0.9 ? 150 : 8, size: 60_000 }),
+  request: (page, step, _, seats) => request(page, step, seats),
+  sendData: (_, __, world) => world.backend.publish(),
+  lateHandler: (page, { amount }, world) => awaitHandler(page, world, 20_000 * amount),
+  unregister: (page) => page.setHandler(false),
+  capStreams: ({ readers }, { amount }) => (readers.maxOpen = Math.round(amount)),
+  slowServer: ({ connection: { seat } }, { amount }) =>
+    seat && (seat.unread.rate = 50 + 200 * amount),
   slowLink: ({ connection: { seat } }) => seat && (seat.uplink.rate = 100),
   refuse: ({ connection }, { amount }) => (connection.refusals = 1 + Math.floor(20 * amount ** 3)),
   abort: (page) => page.sent.findLast(({ abort }) => abort)?.abort!(),
-  changeKey: (page) => (page.hasWrongKey = !page.hasWrongKey),
-  demote: (page) => {
-    if (page.kind !== 'fork') return;
-    page.kind = 'mute';
-    page.connection.setTraits({ mute: true });
+  changeKey: (page) => page.setKey(page.key === 'right' ? 'wrong' : 'right'),
+  loseKey: (page) => page.setKey('none'),
+  demote: (page) => page.kind === 'fork' && page.permit(false),
+  grant: (page, { amount }) => {
+    if (page.mutedUntil < Infinity) return;
+    page.permit(true, 500 * amount);
+    page.publish();
+  },
+  arrive: (_, { amount }, world, seats) =>
+    seats.push(world.join(`p${seats.length}`, amount < 0.5 ? 'fork' : 'stock')),
+  die: (page) => page.unload(Departure.Lost),
+  dieAndReturn: replace(Departure.Lost),
+  unloadInBurst: (page, { amount }, world) => {
+    for (let i = 0; i < 10; i++) page.publish([], 30_000);
+    world.clock.after(3 * page.connection.latency * amount, () => page.unload());
   },
   reload: replace(Departure.Left),
   remove: replace(Departure.Removed),
   disconnect: (page) => page.drainAndLeave(),
   unloadInDrain: (page, { amount }, world) => {
     void page.drainAndLeave();
-    world.clock.after(2000 * amount, () => page.leave());
+    world.clock.after(2000 * amount, () => page.unload());
   },
   leave: (page) => page.leave(),
 } satisfies Record<string, Action>;
 
 const ACTIONS: Record<string, Action> = { ...SURVIVABLE, ...HARSH };
-const SENDS = ['broadcast', 'broadcast', 'broadcast', 'direct', 'direct', 'directEach', 'track'];
+const SENDS = [
+  'broadcast',
+  'broadcast',
+  'broadcast',
+  'direct',
+  'direct',
+  'directEach',
+  'track',
+  'stream',
+  'flush',
+];
 
 export interface Schedule {
   seed: number;
@@ -92,7 +161,7 @@ export interface Schedule {
   steps: Array<Step & { action: string }>;
 }
 
-function schedules(isHarsh: boolean): fc.Arbitrary<Schedule> {
+export function schedules(isHarsh: boolean): fc.Arbitrary<Schedule> {
   const seat = fc.nat(SEATS - 1);
   const rarely = fc.constantFrom(false, false, false, false, true);
   const step = fc.record({
@@ -107,7 +176,7 @@ function schedules(isHarsh: boolean): fc.Arbitrary<Schedule> {
     targets: fc.array(seat, { maxLength: SEATS }),
   });
   const kinds: Kind[] = isHarsh
-    ? ['fork', 'fork', 'fork', 'fork', 'stock', 'mute', 'agent']
+    ? [...Array(7).fill('fork'), 'stock', 'stock', 'agent', 'agent', 'mute', 'hidden']
     : ['fork'];
   const settings = fc.record({
     isShortLived: isHarsh ? rarely : fc.constant(false),
@@ -128,6 +197,12 @@ function schedules(isHarsh: boolean): fc.Arbitrary<Schedule> {
   });
 }
 
+function speak(agent: Agent, action: string, [other]: string[]) {
+  if (other && action === 'track') agent.speakFor(other);
+  else if (other && action === 'stream') agent.frameFor(other);
+  else agent.publish(other && action === 'direct' ? [other] : []);
+}
+
 /** Plays a schedule until the room is quiet, and throws if the promise was broken. */
 export async function play({ seed, isHarsh, native, settings, kinds, steps }: Schedule) {
   const world = new World(seed, settings);
@@ -144,7 +219,7 @@ export async function play({ seed, isHarsh, native, settings, kinds, steps }: Sc
     const member = seats[step.who];
     world.trace?.(`${member.identity} does ${action}`, { latency: member.connection.latency });
     // An agent sits on a perfect link, and only speaks.
-    if (member.kind === 'agent') member.publish();
+    if (member.kind === 'agent') speak(member as unknown as Agent, action, identities(step, seats));
     else if (!member.hasLeft) ACTIONS[action](member, step, world, seats);
   }
   await world.run();

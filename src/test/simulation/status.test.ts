@@ -22,7 +22,7 @@ describe('the status of a message', () => {
     const before = alice.track();
     connection.seat!.uplink.rate = 10;
     const stream = alice.stream();
-    await world.run(500);
+    await world.run(300);
     world.server.close(connection.seat!, Departure.Left);
     connection.goOffline(9000);
     const after = alice.track();

@@ -1,0 +1,172 @@
+// What is lost is told, to the sender or to the receiver.
+import assert from 'node:assert/strict';
+import { DataDeliveryErrorReason } from '../../../room/core/Failure';
+import { GRACE_AFTER_LOSS, REMEMBER_ABSENT } from '../../../room/core/limits';
+import type { Member, Sent } from '../Member';
+import type { Page } from '../Page';
+import { isCalm } from '../Troubles';
+import { type Facts, distance, headOf, isFor, isReceipt, logOf, name, partsOf } from './facts';
+
+/** A report that names addressees excuses only those. A stream has one for all its packets. */
+function isReportedFor({ failures, stream }: Sent, { identity }: Member) {
+  return failures.some(
+    ({ reason, identities }) =>
+      stream ||
+      reason !== DataDeliveryErrorReason.Unconfirmed ||
+      !identities?.length ||
+      identities.includes(identity),
+  );
+}
+
+/** Whether the sender had had a frame of this very page by then. */
+const knewFork = (facts: Facts, { from }: Sent, member: Member, at: number) =>
+  facts.isFullFork(from) &&
+  facts.isFullFork(member) &&
+  (from.connection.firstFrameAt.get(member.connection) ?? Infinity) < at;
+
+/** The limits of the promise, for a packet that the server read and `member` did not get. */
+function isExcused(facts: Facts, message: Sent, member: Member) {
+  const { server, settings } = facts.world;
+  const { from, serial, writtenAt, stream } = message;
+  const acceptedIn = server.acceptedIn.get(serial)!;
+  const isAheadOfRoster =
+    acceptedIn !== message.roomId &&
+    writtenAt! < (member.connection.enteredAt.get(acceptedIn) ?? Infinity);
+  const isRefused = member.refused.has(stream!);
+  if (!facts.isFork(member) || !facts.isFork(from)) {
+    const readAt = server.readAt.get(serial)!;
+    const isItsOwnLoss = !isCalm([member], message.publishedAt, readAt + distance(from, member));
+    return !isAheadOfRoster && (isItsOwnLoss || (!!stream && member.kind !== 'agent'));
+  }
+  const ids = facts.receipts(member, from).map(({ id }) => id);
+  const heardLater = ids.some((id) => id > serial);
+  // A status does not wait long for a newcomer to turn out to be a fork, but then it says so.
+  const { statuses } = headOf(message);
+  const isNew = !knewFork(facts, message, member, writtenAt!);
+  if (isRefused && isNew && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
+  if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
+  // One that cannot ask learns of a hole only between two packets that it can read.
+  if (member.kind === 'mute')
+    return !ids.some((id) => id < serial) || !heardLater || message.destinations.length > 0;
+  if (heardLater) return false;
+  if (from.kind === 'mute') return true;
+  // A drain asks the forks that it knows to be there, about what it still has.
+  const { drainedAt = Infinity } = from as Page;
+  const wasAsked =
+    drainedAt < writtenAt! + Math.min(GRACE_AFTER_LOSS, settings.maxAge - settings.drainTimeout) &&
+    member.connection.sentLeaveAt < 0 &&
+    from.connection.roster.has(member.identity) &&
+    knewFork(facts, message, member, drainedAt);
+  return from.hasLeft && !wasAsked;
+}
+
+/** A broadcast is not for one who was outside the room, and whom its sender had seen go. */
+const wasAway = ({ destinations, listedAtWrite }: Sent, member: Member) =>
+  !destinations.length && listedAtWrite?.includes(member.identity) === false;
+
+function checkStayer(facts: Facts, head: Sent, member: Member) {
+  const missing = partsOf(head).find((part) => !facts.has(member, part));
+  if (!missing || (head.stream && facts.isFork(member) && member.broken.has(head.stream))) return;
+  const { from, publishedAt } = missing;
+  const what = name(missing, member);
+  const isTold = facts.hasGapAt(member, missing);
+  if ((from as Page).isUnloaded && facts.isFullFork(from) && facts.isFullFork(member)) {
+    // Its reports die with it, so a receiver of the start of a burst must be told of the rest.
+    const last = facts.world.messages[facts.receipts(member, from).at(-1)?.id ?? -1];
+    const isCutShort = last?.publishedAt === publishedAt && last.serial < missing.serial;
+    const isLate = head.failures.every(({ at }) => at >= (from as Page).endedAt);
+    const isMissed = member.connection.roster.get(from.identity) !== from.connection.seat?.sid;
+    assert(
+      isTold || !isCutShort || !isLate || !isMissed || head.stream,
+      `${what} was lost in an unload`,
+    );
+  }
+  if (isTold || isReportedFor(head, member)) return;
+  const isKnown = head.known.includes(member);
+  assert(
+    facts.wasRead(missing)
+      ? !isKnown || isExcused(facts, missing, member)
+      : wasAway(head, member) && !head.present.includes(member),
+    `${what} was lost in silence`,
+  );
+}
+
+/** What was directed to a fork that then went is reported, unless its next page has it. */
+function checkLeaver(facts: Facts, head: Sent, member: Member) {
+  const { from, destinations, writtenAt = Infinity } = head;
+  if (!destinations.length || from.hasLeft || !knewFork(facts, head, member, writtenAt)) return;
+  if (writtenAt > member.leftAt + REMEMBER_ABSENT) return;
+  const isAnswered = (page: Member) =>
+    facts.hasWhole(page, head) ||
+    page.broken.has(head.stream!) ||
+    partsOf(head).some((part) => facts.hasGapAt(page, part));
+  const isSuperseded = facts
+    .pagesOf(member.identity)
+    .some((page) => page.joinedAt > member.joinedAt && page.joinedAt <= writtenAt);
+  assert(
+    isReportedFor(head, member) || isSuperseded || facts.pagesOf(member.identity).some(isAnswered),
+    `${name(head, member)} died with it in silence`,
+  );
+}
+
+/** A stock reader that hears of our rejoin ends with an error, which only we can know the cause of. */
+function checkStockReader(facts: Facts, head: Sent, member: Member) {
+  const { from, stream, failures, writtenAt } = head;
+  if (member.kind !== 'stock' || !member.broken.has(stream!) || failures.length) return;
+  const closedAt = stream!.at(-1)!.writtenAt!;
+  assert(
+    !from.connection.rejoins.some((at) => at > writtenAt! && at < closedAt) ||
+      !head.listedAtWrite!.includes(member.identity) ||
+      !isCalm([member], writtenAt!, closedAt),
+    `${name(head, member)} broke in silence`,
+  );
+}
+
+export function checkLosses(facts: Facts, head: Sent) {
+  const { serial, released, failures, known, present, deadline, publishedAt, from } = head;
+  assert(released || failures.length, `message ${serial} never settled`);
+  assert(failures.length <= 1, `message ${serial} was reported twice`);
+  for (const member of new Set([...known, ...present])) {
+    if (!isFor(head, member) || member.kind === 'hidden') continue;
+    if (deadline) {
+      // Its caller learns of a loss by the timeout, but a request must not be lost without a cause.
+      const isSure =
+        head.abortedAt! > publishedAt + 4 * distance(from, member) + 500 &&
+        isCalm([from, member], publishedAt - 10_000, deadline);
+      assert(!isSure || facts.has(member, head), `${name(head, member)} never started`);
+    } else if (member.hasLeft) {
+      checkLeaver(facts, head, member);
+    } else {
+      checkStayer(facts, head, member);
+      checkStockReader(facts, head, member);
+    }
+  }
+}
+
+/** What a sender without repair published while a fork reconnected is a gap, if that can be seen. */
+export function checkStockLosses(facts: Facts, message: Sent) {
+  const { world } = facts;
+  const { from, serial, seat } = message;
+  const readAt = world.server.readAt.get(serial);
+  if (readAt === undefined || message.isOnBehalf || message.stream) return;
+  for (const member of world.members) {
+    if (!facts.isFullFork(member) || member.hasLeft || world.shed.has(member)) continue;
+    if (!isFor(message, member) || facts.has(member, message)) continue;
+    const log = logOf(member, from);
+    const heard = facts.receipts(member, from);
+    const goesOn = heard.some(({ id }) => id > serial && world.messages[id].seat === seat);
+    const isVisible = {
+      agent: goesOn || !seat?.isClosed,
+      stock: goesOn,
+      hidden: member.connection.rejoins.some((at) => at <= readAt) && !isSeated(message, member),
+      backend: !isSeated(message, member),
+    }[from.kind as string];
+    if (!isVisible || !heard.some(({ id }) => id < serial)) continue;
+    assert(
+      log.some((each) => !isReceipt(each) && each.at >= readAt),
+      `${name(message, member)} went by in silence`,
+    );
+  }
+}
+
+const isSeated = (message: Sent, member: Member) => headOf(message).present.includes(member);
