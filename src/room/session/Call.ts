@@ -18,6 +18,8 @@ import type { Errors } from './ports';
 
 const { Aborted, Disconnected, SendRefused, Unconfirmed } = DataDeliveryErrorReason;
 
+const EVERYONE = '';
+
 /** Takes over the reporting for a call whose outcome the app learns in another way. */
 export interface CallObserver {
   written?(): void;
@@ -43,8 +45,8 @@ export interface CallPort {
   readonly errors: Errors;
   /** The calls that may still write something. */
   readonly live: Set<Call>;
-  /** The streams under way that have a `messageId`, by that id, their content and their addressees. */
-  readonly identified: Map<string, Promise<unknown>>;
+  /** The streams under way that have a `messageId`, by that id and their content: the last one for each addressee. */
+  readonly identified: Map<string, Map<string, Promise<unknown>>>;
   report(error: Error): void;
   /** Sends a packet of our own until it is through. */
   insist(content: Content): void;
@@ -129,16 +131,24 @@ export class Call implements Origin {
   /** A receiver knows a stream for a repeat only once it has all of the first, so the two must not overlap. */
   async followEarlierTry(): Promise<void> {
     const { identified } = this.port;
-    const { messageId, destinations } = this.options;
-    const key = `${this.streams!.digest} ${messageId} ${destinations}`;
-    const earlier = identified.get(key);
-    const forget = (): unknown => identified.get(key) === mine && identified.delete(key);
+    const { messageId, destinations = [] } = this.options;
+    const key = `${this.streams!.digest} ${messageId}`;
+    const tries = identified.get(key) ?? new Map<string, Promise<unknown>>();
+    const readers = destinations.length ? destinations : [EVERYONE];
+    const earlier = destinations.length
+      ? [EVERYONE, ...destinations].map((reader) => tries.get(reader)).filter(Boolean)
+      : [...tries.values()];
+    const forget = (): void => {
+      for (const reader of readers) if (tries.get(reader) === mine) tries.delete(reader);
+      if (!tries.size && identified.get(key) === tries) identified.delete(key);
+    };
     const mine: Promise<unknown> = Promise.resolve()
       .then(() => this.result)
       .then(forget, forget);
-    identified.set(key, mine);
-    if (earlier) this.yieldPlace();
-    await earlier;
+    readers.forEach((reader) => tries.set(reader, mine));
+    identified.set(key, tries);
+    if (earlier.length) this.yieldPlace();
+    await Promise.all(earlier);
   }
 
   /** Counts work on a stream that outlives `run()`, such as a write, towards flushes. */
@@ -182,6 +192,13 @@ export class Call implements Origin {
     this.rejection = error;
     this.report((this.error ??= this.describe({ reason: SendRefused, cause: error })), true, true);
     this.stop({ reason: Aborted, cause: error });
+  }
+
+  /** Tells the callee not to start a request of one packet. A longer one gets this trailer when it stops. */
+  recall(requestId: string): void {
+    const { head, first } = this;
+    if (first && head!.role === Role.Whole)
+      this.port.insist(abortTrailer({ ...head!, streamId: head!.streamId ?? requestId }));
   }
 
   /** Stops it, unless it has nothing left to write. */
@@ -309,6 +326,9 @@ export class Call implements Origin {
       this.error ??= error;
       this.rejection ??= this.port.errors.toRejection(error);
       this.report(error, isAwaited, true);
+    } else if (this.isAwaited && !this.options.observer) {
+      // It was between two packets. Its promise will tell the app, with the next one.
+      this.port.flusher.failed(this.order, this.describe(failure));
     }
     this.status?.fail(true);
     if (!this.streams) return;

@@ -24,6 +24,12 @@ export class Flusher {
 
   private lastWork = 0;
 
+  /** All work below this number is done. A set's first entry is slow to find after many deletions. */
+  private oldestWork = 1;
+
+  /** No pending flush has a higher `lastOrder`. */
+  private lastOrder = 0;
+
   private readonly pending = new Set<Pending>();
 
   private readonly unbegun = new Set<Pending>();
@@ -71,6 +77,7 @@ export class Flusher {
         },
       };
       const fail = (failure: Failure): void => flush.fail(errors.describe(failure));
+      this.lastOrder = flush.lastOrder;
       pending.add(flush);
       unbegun.add(flush);
       stopWaiting = signal
@@ -81,6 +88,8 @@ export class Flusher {
   }
 
   failed(order: number, error: Error): void {
+    if (order > this.lastOrder) return;
+    this.lastOrder = order - 1;
     for (const flush of this.pending) {
       if (!flush.isDrain && order <= flush.lastOrder) flush.fail(error);
     }
@@ -93,11 +102,12 @@ export class Flusher {
 
   private begin(): void {
     const { driver, unbegun } = this;
-    const [oldest = Infinity] = this.work;
+    while (this.oldestWork <= this.lastWork && !this.work.has(this.oldestWork))
+      this.oldestWork += 1;
     for (const flush of unbegun) {
-      if (flush.lastWork >= oldest) break;
+      if (flush.lastWork >= this.oldestWork) break;
       unbegun.delete(flush);
-      flush.lastOrder = driver.rules.queue.lastOrder;
+      this.lastOrder = flush.lastOrder = driver.rules.queue.lastOrder;
       driver.handle({ type: 'flush', flush });
     }
   }

@@ -90,7 +90,7 @@ export class Handover<P extends Incoming> {
     } else if (deadline && deadline <= driver.clock.now()) {
       driver.handle({ type: 'settled', packet, fate: Fate.Dropped });
     } else {
-      const reception = app.reception(packet);
+      const reception = app.reception(packet, mayWait);
       if (reception === Reception.Later && mayWait) return false;
       // Settled first, because the app may answer it by leaving.
       this.settle(parcel, reception === Reception.Now || packet.isAbort);
@@ -139,7 +139,8 @@ export class Handover<P extends Incoming> {
   private wake(): void {
     this.isWakeDue = false;
     for (const waiter of this.waiters) {
-      if (this.app.reception(waiter.parcels[0].packet) !== Reception.Later) this.release(waiter);
+      if (this.app.reception(waiter.parcels[0].packet, true) !== Reception.Later)
+        this.release(waiter);
     }
   }
 

@@ -9,6 +9,8 @@ interface Sender {
   readonly seen: Map<number, number>;
   /** The messages that have begun and have lost nothing so far. */
   readonly begun: Set<number>;
+  /** The messages whose last first header was a repeat, and so are the attachments that follow it. */
+  readonly repeated: Set<number>;
   /** The message that each open stream is part of. */
   readonly streams: Map<string, { key: number; isRepeat: boolean }>;
 }
@@ -16,7 +18,8 @@ interface Sender {
 /** An id that comes again with other content names another message. */
 const keyOf = ({ frame, digest = 0 }: Incoming): number => frame!.id! - digest;
 
-const sizeOf = ({ seen, begun, streams }: Sender): number => seen.size + begun.size + streams.size;
+const sizeOf = ({ seen, begun, repeated, streams }: Sender): number =>
+  seen.size + begun.size + repeated.size + streams.size;
 
 /** Remembers each identity's messages that have a `messageId`, whatever page sent them. */
 export class Repeats {
@@ -36,7 +39,10 @@ export class Repeats {
       return isRepeat;
     }
     if (!frame?.id || (sender?.seen.get(keyOf(packet)) ?? 0) <= now) return false;
-    this.change(identity, now, ({ streams }) => {
+    // Out of the waiting room, an attachment can follow the trailer that completed its own message.
+    if (frame.part === Part.Further && !sender!.repeated.has(keyOf(packet))) return false;
+    this.change(identity, now, ({ repeated, streams }) => {
+      if (frame.part === Part.First) repeated.add(keyOf(packet));
       if (role === Role.Header) streams.set(streamId, { key: 0, isRepeat: true });
     });
     return true;
@@ -49,10 +55,12 @@ export class Repeats {
       ? frame?.id && keyOf(packet)
       : this.senders.get(identity)?.streams.get(streamId)?.key;
     if (!key || (isTaken && role === Role.Chunk)) return;
-    this.change(identity, now, ({ seen, begun, streams }) => {
+    this.change(identity, now, ({ seen, begun, repeated, streams }) => {
       const part = frame?.id ? (frame.part ?? Part.Whole) : undefined;
       if (isTaken && role === Role.Header) streams.set(streamId, { key, isRepeat: false });
       else streams.delete(streamId);
+      if (part === Part.First) repeated.delete(key);
+      if (part === Part.Further && !isTaken) seen.delete(key);
       if (!isTaken || isAbort) begun.delete(key);
       else if (part === Part.First) begun.add(key);
       else if (part === Part.Whole || (part === Part.Last && begun.delete(key)))
@@ -77,6 +85,7 @@ export class Repeats {
     const sender = senders.get(identity) ?? {
       seen: new Map(),
       begun: new Set(),
+      repeated: new Set(),
       streams: new Map(),
     };
     senders.delete(identity);
@@ -86,7 +95,7 @@ export class Repeats {
       sender.seen.delete(key);
     }
     change(sender);
-    for (const table of [sender.seen, sender.begun, sender.streams])
+    for (const table of [sender.seen, sender.begun, sender.repeated, sender.streams])
       trim(table, MAX_IDS_PER_SENDER);
     this.count += sizeOf(sender);
     for (const [oldest, tables] of senders) {

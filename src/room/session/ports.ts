@@ -115,7 +115,8 @@ export type Tidings =
 /** The room, as the session speaks to it. Nothing here is called from inside the rules. */
 export interface App<P> {
   acquaintance(identity: string): Acquaintance;
-  reception(packet: P): Reception;
+  /** Without `mayWait`, this is the packet's last chance. */
+  reception(packet: P, mayWait: boolean): Reception;
   /** The packet goes to the waiting room. What the SDK itself does with it need not wait. */
   overhear(packet: P): void;
   deliver(packet: P): void;

@@ -42,7 +42,7 @@ export class FakeChannel extends EventTarget {
 export { Room };
 
 /** A real room and engine from the staged tree, joined over fake channels with a stock `bob`. */
-export function joinedRoom(options = {}, room = new Room(options)) {
+export function joinedRoom(options = {}, room = new Room(options), me = 'alice', other = 'bob') {
   const engine = room.engine as any;
   const failures: any[] = [];
   room.on('dataDeliveryFailed', (error) => failures.push(error));
@@ -60,8 +60,8 @@ export function joinedRoom(options = {}, room = new Room(options)) {
   const join = () => {
     const response = new JoinResponse({
       room: { sid: 'RM_1' },
-      participant: { identity: 'alice', sid: `PA_alice${++sessions}` },
-      otherParticipants: [{ identity: 'bob', sid: 'PA_bob', state: 2, clientProtocol: 3 }],
+      participant: { identity: me, sid: `PA_${me}${++sessions}` },
+      otherParticipants: [{ identity: other, sid: `PA_${other}`, state: 2, clientProtocol: 3 }],
     });
     engine.emit('joined', response);
     engine.createDataChannels();
@@ -73,6 +73,32 @@ export function joinedRoom(options = {}, room = new Room(options)) {
   const publish = (byte: number, extra = {}) =>
     room.localParticipant.publishData(Uint8Array.of(byte), { reliable: true, ...extra });
   return { room, engine, channel: join(), join, publish, failures, reconnect };
+}
+
+/** Two forks that have just connected, 10 ms apart. Let some time pass for their greetings. */
+export function wiredRooms() {
+  const [alice, bob] = [
+    ['alice', 'bob'],
+    ['bob', 'alice'],
+  ].map(([me, other]) => {
+    const room = new Room();
+    room['setAndEmitConnectionState']('connecting' as never);
+    const end = joinedRoom({}, room, me, other);
+    end.engine.reliableData().session.handle({ type: 'permitted', canPublish: true });
+    return { ...end, me };
+  });
+  for (const [{ channel, me }, { engine }] of [
+    [alice, bob],
+    [bob, alice],
+  ]) {
+    const forward = (packet: DataPacket) => {
+      Object.assign(packet, { participantIdentity: me, participantSid: `PA_${me}` });
+      setTimeout(() => engine.handleDataMessage({ data: packet.toBinary().slice().buffer }), 10);
+    };
+    channel.packets.forEach(forward);
+    channel.send = (bytes) => forward(DataPacket.fromBinary(bytes.slice()));
+  }
+  return { alice, bob };
 }
 
 export function rejection(promise: Promise<unknown>): Promise<any> {

@@ -108,7 +108,8 @@ export class Inbox {
     const isGap = this.isAnchored || this.held.length > 0;
     // If it can ask, it stays where it is, in case the sender comes back.
     if (!isGap && this.context.speaks) this.missing = this.have;
-    this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
+    // A stale request among the held packets makes a new hole.
+    while (this.have < this.missing) this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
     this.isAnchored ||= this.have > 0;
     this.ask = undefined;
   }
@@ -260,14 +261,14 @@ export class Inbox {
     for (let next; (next = this.held.at(0)) && this.previous(next.frame!) <= this.have;) {
       this.held.shift();
       this.count(-next.size - PACKET_OVERHEAD);
-      if (next.frame!.n > this.have) this.pass(next, next.frame!);
+      if (next.frame!.n > this.have) this.pass(next, next.frame!, true);
     }
   }
 
-  private pass(packet: Arrival, frame: Frame): void {
+  private pass(packet: Arrival, frame: Frame, wasHeld = false): void {
     const { kind, n } = frame;
     // The repair brings it again if its caller still waits, and a Mark if not.
-    if (frame.at && this.context.speaks && this.isStale(frame.at, frame.deadline)) {
+    if (frame.at && this.context.speaks && this.isStale(frame.at, wasHeld, frame.deadline)) {
       this.missing = Math.max(this.missing, n);
       return;
     }
@@ -278,8 +279,9 @@ export class Inbox {
   }
 
   /** Whether a request was stuck on its way, or its times do not fit our clock. */
-  private isStale(at: number, deadline = 0): boolean {
+  private isStale(at: number, wasHeld: boolean, deadline = 0): boolean {
     const { context } = this;
+    if (wasHeld && at + STALE_AFTER < context.now) return true;
     const slack = context.patience(STALE_AFTER, this.peer);
     return deadline <= context.now || at + slack < this.wokeAt || at > context.now + slack;
   }

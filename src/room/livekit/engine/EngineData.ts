@@ -155,7 +155,7 @@ export class EngineData {
     const app: App<Received> = {
       deliver: (received) => this.downlink.emit(received),
       acquaintance: (identity) => room?.acquaintance(identity) ?? Acquaintance.Settled,
-      reception: (received) => room?.reception(received) ?? Reception.Now,
+      reception: (received, mayWait) => room?.reception(received, mayWait) ?? Reception.Now,
       overhear: (received) => room?.overhear(received),
       tell: (tidings) => room?.tell(tidings),
     };

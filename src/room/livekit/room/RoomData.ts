@@ -20,7 +20,7 @@ export type Cause = 'gap' | 'departure';
 
 /** An extension that takes packets to the app's handlers. */
 export interface Claimant {
-  reception(received: Received): Reception;
+  reception(received: Received, mayWait?: boolean): Reception;
   overhear(received: Received): void;
 }
 
@@ -35,7 +35,7 @@ export class RoomData implements RoomPort {
   /** Set by the extensions that the room has. `interrupt`: this sender's open streams have lost a part. */
   streams?: Claimant & { interrupt(identity: string, cause: Cause): void };
 
-  rpc?: Claimant;
+  rpc?: Claimant & { interrupt(identity: string): void };
 
   /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
   onDeparted?: (identity: string) => void;
@@ -111,14 +111,14 @@ export class RoomData implements RoomPort {
     return waitForSender ? this.participants.acquaintance(identity) : Acquaintance.Settled;
   }
 
-  reception(received: Received): Reception {
+  reception(received: Received, mayWait?: boolean): Reception {
     const { streamId, packet } = received;
     if (packet.value.case === 'user')
       return this.hasListener(packet) ? Reception.Now : Reception.Never;
     if (streamId === undefined && packet.value.case !== 'rpcRequest') return Reception.Now;
     if (this.rpc?.reception(received) === Reception.Later) return Reception.Later;
     if (streamId === undefined) return this.rpc ? Reception.Now : Reception.Never;
-    return this.streams?.reception(received) ?? Reception.Never;
+    return this.streams?.reception(received, mayWait) ?? Reception.Never;
   }
 
   overhear(received: Received): void {
@@ -138,6 +138,7 @@ export class RoomData implements RoomPort {
       this.undecryptable(identity, tidings.cause);
     } else if (tidings.type === 'ended') {
       this.streams?.interrupt(identity, 'departure');
+      this.rpc?.interrupt(identity);
       if (!tidings.hasDeparted) return;
       this.onDeparted?.(identity);
       runApp(() => this.participants.giveUp(identity));

@@ -19,6 +19,7 @@ import type { Claimant, RoomData } from '../room/RoomData';
 const MAX_TURN = 30_000;
 /** The bound for what is noted of requests that have not started. */
 const MAX_NOTES = 10_000;
+const GIVEN_UP = -Infinity;
 
 type Handler = (data: RpcInvocationData) => Promise<string>;
 
@@ -75,21 +76,36 @@ export class RpcCallee extends RpcServerManager implements Claimant {
   }
 
   /** Right after connecting, a request waits for its method. */
-  reception({ packet, identity, streamId, frame }: Received): Reception {
-    const request = requestIn(packet.value);
-    if (frame?.deadline)
-      trim(this.deadlines.set(`${streamId ?? request?.id} ${identity}`, frame.deadline), MAX_NOTES);
+  reception(received: Received): Reception {
+    const request = requestIn(received.packet.value);
+    this.noteDeadline(received);
     const isEarly = request && clock.now() < this.connectedAt + HANDLER_WAIT;
     return isEarly && !this.handlerOf(request.method) ? Reception.Later : Reception.Now;
   }
 
   /** Some SDKs wait only 2 s for the ack. */
-  overhear({ packet, identity }: Received): void {
+  overhear(received: Received): void {
+    const { packet, identity } = received;
+    this.noteDeadline(received);
     const requestId = requestIn(packet.value)?.id;
     if (!requestId) return;
     const value = { case: 'rpcAck', value: { requestId } } as const;
     void this.reply(this.send(new DataPacket({ destinationIdentities: [identity], value })));
     trim(this.acked.add(requestId), MAX_NOTES);
+  }
+
+  /** A fork that is gone has been told that its calls have failed. */
+  interrupt(identity: string): void {
+    for (const key of this.deadlines.keys())
+      if (key.slice(key.indexOf(' ') + 1) === identity) this.deadlines.set(key, GIVEN_UP);
+  }
+
+  private noteDeadline({ packet, identity, streamId, frame, isAbort }: Received): void {
+    if (!frame?.deadline && !isAbort) return;
+    const { deadlines } = this;
+    const key = `${streamId ?? requestIn(packet.value)?.id} ${identity}`;
+    if (isAbort && deadlines.has(key)) deadlines.set(key, GIVEN_UP);
+    else if (!isAbort && !deadlines.has(key)) trim(deadlines.set(key, frame!.deadline!), MAX_NOTES);
   }
 
   private async serve(
@@ -111,13 +127,14 @@ export class RpcCallee extends RpcServerManager implements Claimant {
     turns.set(caller, turn);
 
     const server = new RpcServerManager(this.logger, this.streams, this.clientProtocol);
-    server.on('sendDataPacket', ({ packet }) => void this.reply(this.send(packet)));
+    let isGivenUp = false;
+    server.on('sendDataPacket', ({ packet }) => void this.reply(this.send(packet, isGivenUp)));
     server.registerRpcMethod(method, async (invocation) => {
       if (before) await before;
       pass();
       if (session.isEnded) throw RpcError.builtIn('RECIPIENT_DISCONNECTED');
-      if (clock.now() >= (deadlines.get(`${id} ${caller}`) ?? Infinity))
-        throw RpcError.builtIn('RESPONSE_TIMEOUT');
+      isGivenUp = clock.now() >= (deadlines.get(`${id} ${caller}`) ?? Infinity);
+      if (isGivenUp) throw RpcError.builtIn('RESPONSE_TIMEOUT');
       const handler = this.handlerOf(method);
       if (!handler) throw RpcError.builtIn('UNSUPPORTED_METHOD');
       return handler(invocation);
@@ -131,12 +148,13 @@ export class RpcCallee extends RpcServerManager implements Claimant {
     return this['rpcHandlers'].get(method);
   }
 
-  private async send(packet: DataPacket): Promise<void> {
+  private async send(packet: DataPacket, isGivenUp = false): Promise<void> {
     const { engine } = this.data.room.localParticipant;
-    if (packet.value.case !== 'rpcAck')
+    const { value } = packet;
+    if (value.case !== 'rpcAck' && !isGivenUp)
       return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
-    if (this.acked.delete(packet.value.value.requestId)) return;
-    // A lost ack is not the app's concern.
+    if (value.case === 'rpcAck' && this.acked.delete(value.value.requestId)) return;
+    // A lost ack is not the app's concern, nor is the answer to a call that it never saw.
     await sendInCall(engine, this.data.engine.session.call({ observer: {} }), packet);
   }
 

@@ -62,6 +62,7 @@ export class RpcCaller extends RpcClientManager {
     const ack = this['pendingAcks'].get(id)!;
     const { completionFuture } = this['pendingResponses'].get(id)!;
     let writes = 0;
+    let isPublished = false;
 
     const fail = (error: RpcError): void => {
       if (!this['pendingResponses'].has(id)) return;
@@ -104,7 +105,7 @@ export class RpcCaller extends RpcClientManager {
         tickedAt = writes ? tickedAt : clock.now();
         if (++writes === 1) ackTimer.set(ACK_TICK);
         // As upstream, a long upload is not counted against the callee while it makes progress.
-        else if (deadline.isSet) setDeadline();
+        else if (deadline.isSet && !isPublished) setDeadline();
       },
       // Whether a request in doubt arrived, the ack will tell.
       failed: (error: DataDeliveryError) =>
@@ -114,6 +115,7 @@ export class RpcCaller extends RpcClientManager {
     const call = session.call({ observer, sentAt, purpose: Purpose.Rpc, destinations: [callee] });
     setDeadline();
     const unwatch = onAbort(signal, () => {
+      if (isFork()) call.recall(id);
       const error = new DataDeliveryError(DataDeliveryErrorReason.Aborted, signal!.reason);
       fail(toRpcError(Object.assign(error, { safeToResend: !writes, sentAt })));
     });
@@ -129,6 +131,8 @@ export class RpcCaller extends RpcClientManager {
 
     try {
       await call.run(() => this.publishThrough(call, request));
+      // Upstream's own timer starts now, also if all is still queued, and our deadline must not pass it.
+      isPublished = true;
     } catch (error) {
       stop();
       throw error instanceof DataDeliveryError ? toRpcError(error) : error;

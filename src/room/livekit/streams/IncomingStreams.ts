@@ -41,7 +41,8 @@ export class IncomingStreams extends IncomingDataStreamManager implements Claima
   /** Serves the SDK's own reader of transcriptions, which does not wait for the app's handler. */
   readonly tap: IncomingDataStreamManager;
 
-  private readonly tapped = new WeakSet<DataPacket>();
+  /** The packets that it saw on their way to the waiting room, and whether it took them. */
+  private readonly tapped = new WeakMap<DataPacket, boolean>();
 
   constructor(
     private readonly data: RoomData,
@@ -83,8 +84,9 @@ export class IncomingStreams extends IncomingDataStreamManager implements Claima
   }
 
   /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.handleStreamHeader */
-  reception({ packet, streamId = '', encryptionType }: Received): Reception {
+  reception({ packet, streamId = '', encryptionType }: Received, mayWait = true): Reception {
     const { value, participantIdentity } = packet;
+    if (!mayWait && (this.tapped.get(packet) ?? this.isForTap(packet))) return Reception.Now;
     const open =
       this['textStreamControllers'].get(streamId) ?? this['byteStreamControllers'].get(streamId);
     if (value.case !== 'streamHeader')
@@ -100,7 +102,7 @@ export class IncomingStreams extends IncomingDataStreamManager implements Claima
   }
 
   overhear({ packet, encryptionType }: Received): void {
-    this.tapped.add(packet);
+    this.tapped.set(packet, this.isForTap(packet));
     this.showTap(packet, encryptionType);
   }
 
@@ -110,9 +112,15 @@ export class IncomingStreams extends IncomingDataStreamManager implements Claima
   }
 
   private showTap(packet: DataPacket, encryptionType: Encryption_Type): void {
-    const { value } = packet;
-    if (value.case !== 'streamHeader' || value.value.topic === TRANSCRIPTION_TOPIC)
+    if (packet.value.case !== 'streamHeader' || this.isForTap(packet))
       this.tap.handleDataStreamPacket(packet, encryptionType);
+  }
+
+  private isForTap({ value }: DataPacket): boolean {
+    if (value.case !== 'streamHeader')
+      return this.tap['textStreamControllers'].has((value.value as { streamId: string }).streamId);
+    const { topic, contentHeader } = value.value;
+    return topic === TRANSCRIPTION_TOPIC && contentHeader.case === 'textHeader';
   }
 
   private canInflate({ compression, totalLength }: DataStream_Header): boolean {
