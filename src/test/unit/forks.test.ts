@@ -70,6 +70,23 @@ describe('between two forks', () => {
     });
   }
 
+  it('many requests that were stuck on their way all start soon after, in order', async () => {
+    const { alice, bob, sender } = await acquainted();
+    const runs: number[] = [];
+    bob.room.registerRpcMethod('pay', async ({ payload }) => `${runs.push(Number(payload))}`);
+    const stuck = sinon.stub(alice.channel, 'send');
+    const numbers = Array.from({ length: 100 }, (_, i) => i);
+    for (const i of numbers)
+      sender
+        .performRpc({ destinationIdentity: 'bob', method: 'pay', payload: `${i}` })
+        .catch(() => {});
+    await time.pass(3000);
+    stuck.restore();
+    stuck.args.forEach(([bytes]) => alice.channel.send(bytes));
+    await time.pass(500);
+    expect(runs).to.eql(numbers);
+  });
+
   /** Read by the virtual clock alone, which a real file is not. */
   const fileOf = (name: string, size: number) =>
     Object.assign(new File([new Uint8Array(size)], name), {

@@ -269,6 +269,7 @@ export class Inbox {
     const { kind, n } = frame;
     // The repair brings it again if its caller still waits, and a Mark if not.
     if (frame.at && this.context.speaks && this.isStale(frame.at, wasHeld, frame.deadline)) {
+      if (wasHeld && n > this.missing) this.askForHeldRequests();
       this.missing = Math.max(this.missing, n);
       return;
     }
@@ -276,6 +277,12 @@ export class Inbox {
     if (kind !== Kind.Data) return;
     this.receipts.delivered(n, packet);
     this.context.emit({ type: 'deliver', packet, isNumbered: true });
+  }
+
+  /** Those behind a stale one are likely stale too, and must not cost a round trip each. */
+  private askForHeldRequests(): void {
+    this.ask = undefined;
+    for (let i = 0, next; (next = this.held.at(i)?.frame); i++) if (next.at) this.missing = next.n;
   }
 
   /** Whether a request was stuck on its way, or its times do not fit our clock. */
