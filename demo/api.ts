@@ -25,4 +25,4 @@ export interface Ticket {
 export type Tickets = Record<Build, Ticket>;
 
 /** One open page: for each build, a room with a sender and a receiver, and a call with an agent. */
-export type Visit = { id: string } & Record<Target | 'agent', Tickets>;
+export type Visit = { id: string } & Record<Target, Tickets>;

@@ -1,9 +1,12 @@
 import { Server } from '../src/test/bed/Server';
 import { SetupError } from '../src/test/bed/programs';
+import { startStun } from '../src/test/slow/clients/stun';
+import { Agents } from './server/Agents';
 import { serve } from './server/serve';
 
 async function main() {
-  const livekit = await Server.start();
+  await Agents.install();
+  const livekit = await Server.start({ rtc: { stun_servers: [await startStun()] } });
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     process.on(signal, () => livekit.kill().then(() => process.exit()));
   }

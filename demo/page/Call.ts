@@ -1,9 +1,9 @@
 import type { Build, Visit } from '../api';
-import type { Agent, Caller } from './frame';
+import type { Caller } from './frame';
+import type { Tick } from './frame/Client';
 import { openFrame } from './openFrame';
-import { sleep } from './sleep';
 
-const SCRIPT = [
+export const SCRIPT = [
   'Let us make pancakes.',
   'Weigh 200 g of flour.',
   'Add a pinch of salt.',
@@ -16,45 +16,47 @@ const SCRIPT = [
   'Serve it warm.',
 ];
 
-export interface SpokenLine {
-  text: string;
-  fate: 'coming' | 'heard' | 'fetched' | 'missing';
-}
+export type CallLine =
+  | { text: string; fate: 'coming' | 'heard' | 'missing' }
+  | { text: string; tick: Tick; isAnswered: boolean };
 
-/** One build's call with a scripted agent. The agent always runs upstream, as a stock SDK would. */
+/** One build's call with a scripted agent, which the demo's server runs. */
 export class Call {
   caller?: Caller;
-  private agent?: Agent;
-  private spoken = 0;
+  /** In order. A line's number is its place here, and only typed ones have a tick. */
+  private readonly lines: Array<{ text: string; tick?: Tick }> = [];
 
   constructor(private readonly build: Build) {}
 
   async start(visit: Visit) {
-    const [own, stock] = await Promise.all([openFrame(this.build), openFrame('stock')]);
-    const caller = new own.Caller(visit.caller[this.build]);
-    const agent = new stock.Agent(visit.agent[this.build]);
-    await agent.connect();
+    const caller = new (await openFrame(this.build)).Caller(visit.caller[this.build]);
     await caller.connect();
-    while (!agent.knows('caller') || !caller.knows('agent')) await sleep(50);
     this.caller = caller;
-    this.agent = agent;
   }
 
-  get canSpeak() {
-    return this.agent?.state === 'connected';
+  get hasBegun() {
+    return !!this.caller && (this.caller.knows('agent') || this.lines.some(({ tick }) => !tick));
   }
 
-  speak() {
-    this.agent?.say(SCRIPT[this.spoken++ % SCRIPT.length]);
+  /** Returns the number of the line that the agent is about to say. */
+  expect(text: string) {
+    return this.lines.push({ text }) - 1;
   }
 
-  /** All that the agent said. A line is missing once a later one has come. */
-  get transcript(): SpokenLine[] {
-    const lines = this.caller?.lines;
-    const newest = Math.max(-1, ...(lines?.keys() ?? []));
-    return Array.from({ length: this.spoken }, (_, n) => ({
-      text: SCRIPT[n % SCRIPT.length],
-      fate: lines?.get(n) ?? (n < newest ? 'missing' : 'coming'),
-    }));
+  type(text: string) {
+    const line = { text, tick: 'queued' as Tick };
+    const n = this.lines.push(line) - 1;
+    this.caller?.chat('agent', n, text, (tick) => (line.tick = tick));
+  }
+
+  /** A line of the agent's is missing once a later one has come. */
+  get transcript(): CallLine[] {
+    const { heard = new Set<number>(), answered } = this.caller ?? {};
+    const newest = Math.max(-1, ...heard);
+    return this.lines.map(({ text, tick }, n) =>
+      tick
+        ? { text, tick, isAnswered: !!answered?.has(n) }
+        : { text, fate: heard.has(n) ? 'heard' : n < newest ? 'missing' : 'coming' },
+    );
   }
 }

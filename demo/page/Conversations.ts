@@ -1,7 +1,7 @@
-import type { SpokenLine } from './Call';
+import type { CallLine } from './Call';
 import type { ChatLine, Trial } from './Trial';
 import { find, setText } from './dom';
-import type { Tick } from './frame/Participant';
+import type { Tick } from './frame/Client';
 
 const TICKS: Record<Tick, string> = {
   queued: '… queued',
@@ -11,10 +11,9 @@ const TICKS: Record<Tick, string> = {
   failed: '! reported',
 };
 
-const FATES: Record<SpokenLine['fate'], string> = {
+const FATES = {
   coming: '…',
   heard: '',
-  fetched: '↻ fetched again',
   missing: '✕ never shown',
 };
 
@@ -28,6 +27,13 @@ function chatRow({ text, tick, arrived }: ChatLine): Row {
   return tick === 'sent' && !arrived
     ? { text, note: `${TICKS.sent}, not there`, style: 'missing' }
     : { text, note: TICKS[tick], style: tick };
+}
+
+function callRow(line: CallLine): Row {
+  if ('fate' in line) return { text: line.text, note: FATES[line.fate], style: line.fate };
+  const { text, tick, isAnswered } = line;
+  const note = `${TICKS[tick]}, ${isAnswered ? 'answered' : 'no answer'}`;
+  return { text: `You: ${text}`, note, style: `typed ${tick}` };
 }
 
 /** Lists only grow, and follow their newest row unless the reader has scrolled up. */
@@ -56,17 +62,13 @@ export class Conversations {
     const { chat, call } = this.trial;
     const { transcript, caller } = call;
     showRows(find('.chat ol', this.element), chat.map(chatRow));
-    showRows(
-      find('.call ol', this.element),
-      transcript.map(({ text, fate }) => ({ text, note: FATES[fate], style: fate })),
-    );
+    showRows(find('.call ol', this.element), transcript.map(callRow));
 
     const status = find('.call b', this.element);
-    setText(status, caller?.sawAgentLeave ? 'seen to leave' : 'in the call');
+    const presence = call.hasBegun ? 'in the call' : 'not here yet';
+    setText(status, caller?.sawAgentLeave ? 'seen to leave' : presence);
     status.classList.toggle('left', !!caller?.sawAgentLeave);
-    for (const name of ['fetched', 'missing']) {
-      const count = transcript.filter(({ fate }) => fate === name).length;
-      setText(find(`[data-count=${name}]`, this.element), count);
-    }
+    const missing = transcript.filter((line) => 'fate' in line && line.fate === 'missing');
+    setText(find('[data-count=missing]', this.element), missing.length);
   }
 }

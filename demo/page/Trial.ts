@@ -1,7 +1,8 @@
 import { type Build, ENDS, type End, type Ticket, type Visit } from '../api';
 import { Call } from './Call';
 import { Ledger } from './Ledger';
-import type { Participant, Tick, Witness } from './frame/Participant';
+import type { Tick } from './frame/Client';
+import type { Participant, Witness } from './frame/Participant';
 import { openFrame } from './openFrame';
 import { sleep } from './sleep';
 
@@ -50,7 +51,13 @@ export class Trial {
 
   sendChat(text: string) {
     const line: ChatLine = { text, tick: 'queued', arrived: false };
-    this.ends?.sender.chat(this.chat.push(line) - 1, text, (tick) => (line.tick = tick));
+    this.ends?.sender.chat(
+      'receiver',
+      this.chat.push(line) - 1,
+      text,
+      (tick) => (line.tick = tick),
+    );
+    this.call.type(text);
   }
 
   /** Lets someone join, speak the moment it is connected, and leave. */

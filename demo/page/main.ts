@@ -1,11 +1,12 @@
 import { BUILDS, type End } from '../api';
+import { SCRIPT } from './Call';
 import { Conversations } from './Conversations';
 import { FaultLog } from './FaultLog';
 import { type FaultName, Faults, OFFLINE_MS } from './Faults';
 import { LATE_MS, LOST_MS } from './Ledger';
 import { Panel } from './Panel';
 import { Trial } from './Trial';
-import { openVisit } from './controls';
+import { control, openVisit } from './controls';
 import { find, setText } from './dom';
 
 const MESSAGES_PER_SECOND = 5;
@@ -21,6 +22,7 @@ const panels = trials.map((trial) => new Panel(trial));
 const conversations = trials.map((trial) => new Conversations(trial));
 const log = new FaultLog(trials);
 let pausedAt: number | undefined;
+let spoken = 0;
 
 function showProblem({ message }: { message: string }) {
   setText(find('#problem'), message);
@@ -47,9 +49,13 @@ function updateText({ outage }: Faults) {
   button.classList.toggle('active', !!outage);
 }
 
-function speakInUnison() {
+/** Both calls have had the same lines, so the next has one number in both. */
+function speakInUnison(visit: string) {
   const calls = trials.map(({ call }) => call);
-  if (calls.every(({ canSpeak }) => canSpeak)) calls.forEach((call) => call.speak());
+  if (!calls.every(({ hasBegun }) => hasBegun)) return;
+  const text = SCRIPT[spoken++ % SCRIPT.length];
+  const [n] = calls.map((call) => call.expect(text));
+  control('say', { visit, n: String(n), text }).catch(showProblem);
 }
 
 function sendChat(text: string) {
@@ -90,7 +96,7 @@ async function start() {
     if (pausedAt === undefined) trials.forEach((trial) => trial.send());
   }, 1000 / MESSAGES_PER_SECOND);
   const speech = setInterval(() => {
-    if (pausedAt === undefined) speakInUnison();
+    if (pausedAt === undefined) speakInUnison(visit.id);
   }, SPEECH_MS);
   const updates = setInterval(() => updateText(faults), TEXT_UPDATE_MS);
   for (const button of buttons) {

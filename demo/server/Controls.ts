@@ -23,6 +23,12 @@ export class Controls {
           oneOf(LINK_ACTIONS, searchParams, 'action'),
         );
         return response.end();
+      case '/say':
+        this.roomsOf(searchParams).agents?.say(
+          searchParams.get('n') ?? '',
+          searchParams.get('text') ?? '',
+        );
+        return response.end();
       case '/restart':
         this.restarting ??= this.livekit.restart().finally(() => (this.restarting = undefined));
         await this.restarting;

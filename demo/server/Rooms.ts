@@ -10,13 +10,15 @@ import {
   type Tickets,
   type Visit,
 } from '../api';
+import { Agents } from './Agents';
 
-const ROLES = [...TARGETS, 'agent', 'newcomer'] as const;
+const ROLES = [...TARGETS, 'newcomer'] as const;
 type Role = (typeof ROLES)[number];
 
 /** The rooms of one open page, and the links through which their participants connect. */
 export class Rooms {
   readonly id = randomUUID();
+  agents?: Agents;
   private newcomers = 0;
 
   /** @param links by role. The two builds share a link, so a fault hits both at the same instant. */
@@ -27,7 +29,9 @@ export class Rooms {
 
   static async open(livekit: Server) {
     const links = ROLES.map(async (role) => [role, await Link.open(livekit.port)]);
-    return new Rooms(livekit, Object.fromEntries(await Promise.all(links)));
+    const rooms = new Rooms(livekit, Object.fromEntries(await Promise.all(links)));
+    rooms.agents = new Agents(livekit.url, await rooms.tickets('caller', 'agent'));
+    return rooms;
   }
 
   async describe(): Promise<Visit> {
@@ -36,7 +40,6 @@ export class Rooms {
       sender: await this.tickets('sender'),
       receiver: await this.tickets('receiver'),
       caller: await this.tickets('caller'),
-      agent: await this.tickets('agent'),
     };
   }
 
@@ -51,13 +54,14 @@ export class Rooms {
   }
 
   close() {
+    this.agents?.close();
     Object.values(this.links).forEach((link) => link.close());
   }
 
   private async tickets(role: Role, identity: string = role): Promise<Tickets> {
     const { url, relayPort } = this.links[role];
-    const room = role === 'caller' || role === 'agent' ? 'call' : 'trial';
-    const kind = role === 'agent' ? role : undefined;
+    const room = role === 'caller' ? 'call' : 'trial';
+    const kind = identity === 'agent' ? identity : undefined;
     const ticket = async (build: Build): Promise<Ticket> => {
       const token = await this.livekit.token(`${build}-${room}-${this.id}`, identity, {}, kind);
       return { identity, url, token, serverPort: this.livekit.port, relayPort };

@@ -126,17 +126,18 @@ class Companion:
             deliver()
 
     def _greet_all(self) -> None:
-        for participant in self._room.remote_participants.values():
-            self._greet(participant)
+        for identity in self._room.remote_participants:
+            self._greet(identity)
 
-    def _greet(self, participant: rtc.RemoteParticipant) -> None:
-        if participant.kind == rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD:
-            self._greeter.greet(participant.identity)
+    def _greet(self, identity: str) -> None:
+        participant = self._room.remote_participants.get(identity)
+        if participant and participant.kind == rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD:
+            self._greeter.greet(identity)
 
     def _listed(self, participant: rtc.RemoteParticipant) -> None:
         if peer := self._find(participant.identity):
             peer.leaves_at = inf
-        self._greet(participant)
+        self._greet(participant.identity)
         self._handlers.wake_soon()
 
     def _unlisted(self, participant: rtc.RemoteParticipant) -> None:
@@ -186,7 +187,15 @@ class Companion:
         peer = Peer(identity, link_id, self._publish, self._ended)
         seen = self._seen.pop(identity, {})
         remember(self._seen, identity, _MAX_SENDERS + len(self._links), seen)
-        inbox = Inbox(peer, seen, self._room, self._handlers, self._rpc, self._emit)
+        inbox = Inbox(
+            peer,
+            seen,
+            self._room,
+            self._handlers,
+            self._rpc,
+            self._emit,
+            lambda: self._greet(identity),
+        )
         self._links[identity] = _Linked(peer, inbox)
         self._outbox.start(peer)
 
@@ -202,9 +211,8 @@ class Companion:
         had_streams = inbox.has_open_streams or bool(self._outbox.streams_to(peer))
         self._rpc.ended(peer, reason)
         inbox.end()
-        participant = self._room.remote_participants.get(identity)
-        if participant and reason in ("away", "overflow", "reset"):
-            self._greet(participant)
+        if reason in ("away", "overflow", "reset"):
+            self._greet(identity)
 
         # Someone who hangs up during broadcasts is no failure.
         is_lossy = any(message.is_directed or reason != "left" for message in lost)

@@ -1,18 +1,20 @@
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass, field
 from typing import Callable, NamedTuple
 
 from livekit import rtc
 
 from . import _packets as packets
+from ._frame import LINK_TOPIC
 from ._handlers import Guest, Handler, Handlers
 from ._link import OVERHEAD, Delivered, MiB, read_start
 from ._peer import Peer
 from ._protobuf import Fields
 from ._readers import ByteReader, Collector, Sink, TextReader
 from ._rpc import RPC_TOPICS, Rpc
-from ._sdk import has_listener, now, remember, run_app
+from ._sdk import after, has_listener, now, remember, run_app
 
 # Bounds for one page: its streams that are open or waiting, and what the app has not read of them.
 _MAX_STREAMS = 1000
@@ -21,6 +23,8 @@ _MAX_PARKED = 10_000
 _MAX_PARKED_BYTES = 16 * MiB
 _MAX_STREAM_IDS = 10_000
 _MAX_MESSAGE_IDS = 10_000
+# A copy on the link follows a plain packet sooner than this, unless another page sent it.
+_COPY_WAIT = 2000
 _LEGACY_CHAT_TOPIC = "lk-chat-topic"
 
 # Where a packet stands in a message that has a `messageId`.
@@ -51,6 +55,7 @@ class Inbox:
     """Gives the app what one page sends over its link, and drops the plain copies of it.
 
     `seen` holds the `messageId`s that the app has got from this identity, over any link.
+    `greet` finds out which page holds the identity.
     """
 
     def __init__(
@@ -61,9 +66,10 @@ class Inbox:
         handlers: Handlers,
         rpc: Rpc,
         emit: Callable[..., None],
+        greet: Callable[[], None],
     ) -> None:
         self._peer, self._seen, self._room = peer, seen, room
-        self._handlers, self._rpc, self._emit = handlers, rpc, emit
+        self._handlers, self._rpc, self._emit, self._greet = handlers, rpc, emit, greet
         # Those whose end has yet to come.
         self._streams: dict[str, _Stream] = {}
         self._waiting: dict[_Stream, Guest] = {}
@@ -73,6 +79,7 @@ class Inbox:
         # What came since the last frame. The next shows it to be copies, and not a new page's.
         self._parked: list[Plain] = []
         self._parked_bytes = 0
+        self._doubt: asyncio.TimerHandle | None = None
         # The `messageId`s that have begun and have lost nothing so far.
         self._begun: dict[int, None] = {}
         # How much more may come before the unread bytes are counted again.
@@ -88,6 +95,7 @@ class Inbox:
             return plain.deliver()
         if plain.stream_id in self._stream_ids:
             return plain.drop()
+        self._doubt = self._doubt or after(_COPY_WAIT, self._greet)
         self._parked.append(plain)
         self._parked_bytes += plain.size
         if len(self._parked) > _MAX_PARKED or self._parked_bytes > _MAX_PARKED_BYTES:
@@ -97,7 +105,9 @@ class Inbox:
         """The page that has the link is still there."""
         for plain in self._parked:
             plain.drop()
-        self._parked, self._parked_bytes = [], 0
+        if self._doubt:
+            self._doubt.cancel()
+        self._parked, self._parked_bytes, self._doubt = [], 0, None
 
     def receive(self, message: Delivered) -> None:
         if message.n == 1:
@@ -110,6 +120,8 @@ class Inbox:
             raise
 
     def end(self) -> None:
+        if self._doubt:
+            self._doubt.cancel()
         for stream in [*self._streams.values(), *self._waiting]:
             self._fail(stream, f"the link to {self._peer.identity} has ended")
         for plain in self._parked:
@@ -140,6 +152,8 @@ class Inbox:
             self._settle(message, False)
 
     def _announce(self, kind: int, value: Fields, message: Delivered) -> None:
+        if value.text(4) == LINK_TOPIC:
+            raise ValueError("a frame inside a frame")
         if message.id in self._seen:
             return
         event = "data_received" if kind == packets.USER else "sip_dtmf_received"

@@ -22,7 +22,9 @@ _PARTICIPANT_METHODS = (
     "publish_data send_text stream_text stream_bytes send_file "
     "perform_rpc register_rpc_method unregister_rpc_method"
 )
-_CLASSES = "TextStreamReader ByteStreamReader TextStreamWriter ByteStreamWriter StreamError"
+_CLASSES = (
+    "TextStreamReader ByteStreamReader TextStreamWriter ByteStreamWriter StreamError RpcCallInfo"
+)
 
 _tasks: set[asyncio.Future[Any]] = set()
 

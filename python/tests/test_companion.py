@@ -148,6 +148,13 @@ async def test_takes_one_copy_and_what_a_reloaded_page_sends_before_its_link(cal
     assert call.got == ["both", "link", "new page", "plain overtaken"]
 
 
+async def test_finds_out_by_itself_that_a_stock_page_has_taken_the_identity(call):
+    del call.room.pages["alice"]
+    call.room.data("alice", b"stock")
+    await sleep(3)
+    assert call.got == ["stock"]
+
+
 @pytest.mark.parametrize(
     "text", ["".join(f"€{i}" for i in range(30_000)), "€" * 1_000_000], ids=len
 )

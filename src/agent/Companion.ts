@@ -186,7 +186,9 @@ export class Companion {
     this.seen.delete(identity);
     trim(this.seen.set(identity, seen), MAX_SENDERS + this.links.size);
     const malformed = (from: string, error: unknown): void => this.malformed(from, error);
-    const inbox = new Inbox(peer, seen, { room, handlers, rpc, emit, malformed });
+    const greet = (): unknown =>
+      room.remoteParticipants.has(identity) && this.greeter.greet(identity);
+    const inbox = new Inbox(peer, seen, { room, handlers, rpc, emit, malformed, greet });
     this.links.set(identity, { peer, inbox });
     this.outbox.start(peer);
   }

@@ -3,6 +3,7 @@ import * as rtc from '@livekit/rtc-node';
 import { trim } from '../room/core/bounded';
 import { Part } from '../room/core/wire/messageId';
 import { type Delivered, readStart } from '../room/link/Link';
+import { LINK_TOPIC } from '../room/link/frame';
 import type { Guest, Handler, Handlers } from './Handlers';
 import type { Peer } from './Peer';
 import { RPC_TOPICS, type Rpc } from './Rpc';
@@ -17,6 +18,8 @@ const MAX_PARKED_BYTES = 16 * 1024 * 1024;
 const MAX_STREAM_IDS = 10_000;
 const MAX_STREAM_ID_LENGTH = 1024;
 const MAX_MESSAGE_IDS = 10_000;
+/** A copy on the link follows a plain packet sooner than this, unless another page sent it. */
+const COPY_WAIT = 2000;
 const LEGACY_CHAT_TOPIC = 'lk-chat-topic';
 
 export interface InboxPort {
@@ -26,6 +29,8 @@ export interface InboxPort {
   /** The room's own `emit`. */
   emit(event: string, ...args: unknown[]): void;
   malformed(identity: string, error: unknown): void;
+  /** Finds out which page holds the identity. */
+  greet(identity: string): void;
 }
 
 /** Something that came from the page's identity, but not over the link. */
@@ -66,6 +71,8 @@ export class Inbox {
 
   private parkedBytes = 0;
 
+  private doubt?: NodeJS.Timeout;
+
   /** The `messageId`s that have begun and have lost nothing so far. */
   private readonly begun = new Set<number>();
 
@@ -87,6 +94,7 @@ export class Inbox {
     const { streamId = '' } = plain;
     if (this.plainStreams.delete(streamId)) return plain.pass();
     if (this.streamIds.has(streamId)) return plain.drop?.();
+    this.doubt ??= setTimeout(() => this.port.greet(this.peer.identity), COPY_WAIT).unref();
     this.parkedBytes += plain.size;
     if (this.parked.push(plain) > MAX_PARKED || this.parkedBytes > MAX_PARKED_BYTES)
       void this.peer.end('overflow');
@@ -96,6 +104,8 @@ export class Inbox {
   heard(): void {
     this.parked.splice(0).forEach((plain) => plain.drop?.());
     this.parkedBytes = 0;
+    clearTimeout(this.doubt);
+    this.doubt = undefined;
   }
 
   receive(message: Delivered): void {
@@ -112,6 +122,7 @@ export class Inbox {
   }
 
   end(): void {
+    clearTimeout(this.doubt);
     for (const stream of [...this.streams.values(), ...this.waiting])
       this.fail(stream, `the link to ${this.peer.identity} has ended`);
     this.parked.splice(0).forEach((plain) => plain.pass());
@@ -130,6 +141,7 @@ export class Inbox {
     };
     switch (kind) {
       case 'user': {
+        if (value.topic === LINK_TOPIC) throw new RangeError('a frame inside a frame');
         const { KIND_RELIABLE } = rtc.DataPacketKind;
         return emit('dataReceived', value.payload.slice(), sender, KIND_RELIABLE, value.topic);
       }

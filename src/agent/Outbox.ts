@@ -100,10 +100,12 @@ export class Outbox {
 
   wrap(local: rtc.LocalParticipant): void {
     const publishData = local.publishData.bind(local);
-    const sendText = local.sendText.bind(local);
-    const sendFile = local.sendFile.bind(local);
     const streamText = local.streamText.bind(local);
     const streamBytes = local.streamBytes.bind(local);
+    // In early versions of 0.13 the next two call those two, and must not meet our wrappers.
+    const unwrapped = Object.assign(Object.create(local), { streamText, streamBytes });
+    const sendText = local.sendText.bind(unwrapped);
+    const sendFile = local.sendFile.bind(unwrapped);
     this.writers.clear();
 
     local.publishData = async (data, options) => {

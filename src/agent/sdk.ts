@@ -14,11 +14,15 @@ const CLASSES = ['TextStreamReader', 'ByteStreamReader', 'TextStreamWriter', 'By
 export function checkSdk(room: rtc.Room): void {
   const lacking = (owner: object | undefined, names: string[]): string[] =>
     names.filter((name) => typeof Reflect.get(owner ?? {}, name) !== 'function');
+  const isSealed = [room, room?.localParticipant].some(
+    (each) => each && !Object.isExtensible(each),
+  );
   const missing = [
     ...lacking(room, ROOM_METHODS),
     ...lacking(room?.localParticipant ?? rtc.LocalParticipant?.prototype, PARTICIPANT_METHODS),
     ...lacking(rtc, CLASSES),
   ];
+  if (isSealed) missing.push('way to wrap its methods');
   if (!missing.length) return;
   throw new TypeError(
     `reliable() needs a Room of @livekit/rtc-node 0.13 or 1.x, but found no ${missing.join(', ')}`,

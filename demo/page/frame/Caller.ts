@@ -1,31 +1,21 @@
 import type { Ticket } from '../../api';
 import { Client } from './Client';
 
-/** The user's side of a call. Upstream never announces a gap. */
+/** The user's side of a call. */
 export class Caller extends Client {
-  /** How each of the agent's lines came, by its number. */
-  readonly lines = new Map<number, 'heard' | 'fetched'>();
+  /** The numbers of the agent's lines that came, and of ours that it answered. */
+  readonly heard = new Set<number>();
+  readonly answered = new Set<number>();
   /** From then on, React's `useAgent` would stay `failed`. */
   sawAgentLeave = false;
 
   constructor(ticket: Ticket) {
     super(ticket);
-    this.room
-      .on('participantDisconnected', () => (this.sawAgentLeave = true))
-      .on('dataGapDetected', () => this.fetchTranscript().catch(console.warn));
+    this.room.on('participantDisconnected', () => (this.sawAgentLeave = true));
     this.room.registerTextStreamHandler('lk.transcription', (reader) => {
-      const n = Number(reader.info.attributes?.n);
-      reader.readAll().then(() => this.lines.set(n, 'heard'), console.warn);
+      const { n, answers } = reader.info.attributes ?? {};
+      const note = () => (answers ? this.answered.add(Number(answers)) : this.heard.add(Number(n)));
+      reader.readAll().then(note, console.warn);
     });
-  }
-
-  private async fetchTranscript() {
-    let from = 0;
-    while (this.lines.has(from)) from++;
-    const call = { destinationIdentity: 'agent', method: 'transcript', payload: String(from) };
-    const history: string[] = JSON.parse(await this.room.localParticipant.performRpc(call));
-    for (let n = from; n < from + history.length; n++) {
-      if (!this.lines.has(n)) this.lines.set(n, 'fetched');
-    }
   }
 }

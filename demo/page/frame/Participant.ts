@@ -2,9 +2,6 @@ import { numberIn, numbered } from '../../../src/test/bed/page/records';
 import type { Ticket } from '../../api';
 import { Client } from './Client';
 
-/** What a chat app can show beside a line that it sent. */
-export type Tick = 'queued' | 'sent' | 'accepted' | 'confirmed' | 'failed';
-
 /** All that the SDK tells the app. */
 export interface Witness {
   arrived(n: number, named: boolean): void;
@@ -37,24 +34,5 @@ export class Participant extends Client {
     this.room.localParticipant
       .publishData(numbered(n), { reliable: true })
       .catch(() => this.witness.failed(n));
-  }
-
-  /** Upstream ignores `onDelivery`, so there the promise is all that the app has to go by. */
-  chat(n: number, text: string, show: (tick: Tick) => void) {
-    let hasStatus = false;
-    this.room.localParticipant
-      .sendText(text, {
-        topic: 'lk.chat',
-        attributes: { n: String(n) },
-        destinationIdentities: ['receiver'],
-        onDelivery({ state, confirmed }) {
-          hasStatus = true;
-          show(confirmed.length > 0 ? 'confirmed' : state === 'written' ? 'sent' : state);
-        },
-      })
-      .then(
-        () => hasStatus || show('sent'),
-        () => show('failed'),
-      );
   }
 }

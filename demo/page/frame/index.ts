@@ -1,4 +1,3 @@
 // Each participant runs in a hidden frame, so that it has its own SDK and route to the server.
-export { Agent } from './Agent';
 export { Caller } from './Caller';
 export { Participant } from './Participant';

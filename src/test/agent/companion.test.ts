@@ -169,6 +169,26 @@ describe('The companion for Node', () => {
     expect(got).to.eql(['both', 'link', 'new page', 'plain overtaken']);
   });
 
+  it('finds out by itself that a stock page has taken the identity', async () => {
+    room.pages.delete('alice');
+    room.data('alice', Buffer.from('stock'));
+    await pass(3000);
+    expect(got).to.eql(['stock']);
+  });
+
+  it('sends one copy where the SDK builds sendText on streamText', async () => {
+    room = new Room();
+    room.localParticipant.sendText = async function (text, options) {
+      await (await this.streamText(options)).write(text);
+    };
+    reliable(room);
+    const page = new Page(room, 'alice');
+    await pass();
+    await room.localParticipant.sendText('once');
+    await pass();
+    expect([page.texts, room.localParticipant.plain.length]).to.eql([['once'], 1]);
+  });
+
   it('inflates a stream that is cut inside a character', async () => {
     const text = Array.from({ length: 30_000 }, (_, i) => `€${i}`).join('');
     const packed = deflateRawSync(text);

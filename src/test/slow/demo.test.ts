@@ -66,7 +66,7 @@ describe('the demo', () => {
         await sleep(1000);
         return count('stock', 'unnamed');
       });
-      await until('the newcomers have left', () => page.frames().length === 9);
+      await until('the newcomers have left', () => page.frames().length === 7);
       expect(await count('fork', 'unnamed')).to.equal(0);
       await latestVerdict('fork', /^All \d+ arrived/);
     });
@@ -112,6 +112,10 @@ describe('the demo', () => {
       await page.keyboard.press('Enter');
       await page.locator('#fork .chat li', { hasText: '<b>hello</b> ✓✓ delivered' }).waitFor();
       await latestChat('stock', /^✓ sent$/);
+      for (const [build, tick] of Object.entries({ fork: '✓✓ delivered', stock: '✓ sent' })) {
+        const hasText = `You: <b>hello</b> ${tick}, answered`;
+        await page.locator(`#${build} .call li`, { hasText }).waitFor();
+      }
     });
 
     it('keeps the agent and its whole transcript on the fork only', async () => {
@@ -123,8 +127,15 @@ describe('the demo', () => {
       await button('Come back online').click();
 
       await until('upstream lacks a line', () => count('stock', 'missing'));
-      await until('the fork has fetched a line again', () => count('fork', 'fetched'));
-      expect([await count('stock', 'fetched'), await count('fork', 'missing')]).to.eql([0, 0]);
+      await page
+        .locator('#fork .call li.typed small', { hasText: 'no answer' })
+        .first()
+        .waitFor({ state: 'detached' });
+      await until(
+        'the fork has caught up',
+        async () => (await page.locator('#fork .call li.coming').count()) < 2,
+      );
+      expect(await count('fork', 'missing')).to.equal(0);
       expect(await agentStatus('stock')).to.equal('seen to leave');
       expect(await agentStatus('fork')).to.equal('in the call');
       await stateIs('stock', 'sender', /^connected/);
@@ -194,7 +205,7 @@ describe('the demo', () => {
     }
 
     it('refuses controls from another origin, or from none', async () => {
-      for (const path of ['/visit', '/restart', '/link', '/newcomer']) {
+      for (const path of ['/visit', '/restart', '/link', '/newcomer', '/say']) {
         expect(await statusOf('POST', path, { origin: 'http://other.invalid' })).to.equal(403);
         expect(await statusOf('POST', path, { origin: 'http://127.0.0.1:1' })).to.equal(403);
         expect(await statusOf('POST', path, {})).to.equal(403);

@@ -1,6 +1,6 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { LOOPBACK } from '../../bed';
+import { LOOPBACK } from '../../bed/ports';
 
 // RFC 8489
 const HEADER_BYTES = 20;
@@ -13,7 +13,7 @@ const COOKIE = [0x21, 0x12, 0xa4, 0x42];
 const uint16 = (value: number) => [value >> 8, value & 0xff];
 const masked = (bytes: number[]) => bytes.map((byte, index) => byte ^ COOKIE[index]);
 
-/** The Go SDK does not connect until the STUN server that it was given has answered. */
+/** The Go SDK does not connect until its STUN server has answered, nor rtc-node if that is the media port. */
 export async function startStun() {
   const socket = createSocket('udp4').on('message', (request, { address, port }) => {
     if (request.length < HEADER_BYTES || request.readUInt16BE() !== BINDING_REQUEST) return;
