@@ -1,6 +1,7 @@
 // What a page and an agent's companion say to each other: see "The agent link" in docs/wire-format.md.
 import { MAX_RANGES } from '../core/wire/Ranges';
 import { DELIMITED, Reader, VARINT, Writer } from '../core/wire/protobuf';
+import { PacketField } from '../core/wire/stamp';
 
 /** The topic of the user packets that carry frames. */
 export const LINK_TOPIC = 'lk.reliable';
@@ -80,6 +81,15 @@ export function readLinkFrame(bytes: Uint8Array): LinkFrame {
   if (waiting.length) frame.waiting = waiting;
   if (holes.length) frame.holes = holes;
   return frame;
+}
+
+/** Whether it brings a stream on another's behalf, whose packet starts with that identity. */
+export function namesAnother(bytes: Uint8Array): boolean {
+  try {
+    return readLinkFrame(bytes).piece?.[0] === PacketField.Identity * 8 + DELIMITED;
+  } catch {
+    return false;
+  }
 }
 
 function exact(value: number): number {

@@ -11,7 +11,7 @@ import {
 import { Kind } from '../core/wire/frame';
 import type { Driver } from './Driver';
 import type { Handover, Parcel } from './Handover';
-import type { Links } from './Links';
+import type { Links } from './agent/Links';
 import { Timer } from './Timer';
 import { Acquaintance, type App, type Cipher, type Incoming } from './ports';
 
@@ -91,7 +91,7 @@ export class Intake<P extends Incoming> {
     const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
     const isFirst = packet === this.arriving && !(this.lines.size && this.lineOf(item));
     if (isEncrypted) void this.decrypt(item, packet);
-    if (isFirst && !isEncrypted && this.screen(item)) return;
+    if (isFirst && !isEncrypted && this.mayScreen(item) && this.screen(item)) return;
     if (isFirst && !isEncrypted && this.acquaintance(item) === Acquaintance.Settled)
       this.ready = item;
     else this.add(item);
@@ -188,7 +188,7 @@ export class Intake<P extends Incoming> {
   private mustWait(line: Line<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
     if (!item.packet && !item.news) return true;
-    if (this.screen(item)) return false;
+    if (this.mayScreen(item) && this.screen(item)) return false;
     const acquaintance = this.acquaintance(item);
     if (acquaintance === Acquaintance.Settled) return false;
     if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
@@ -199,6 +199,10 @@ export class Intake<P extends Incoming> {
     if (clock.now() < line.deadline) return true;
     this.expectNoName(item.sid);
     return false;
+  }
+
+  private mayScreen(item: Item<P>): boolean {
+    return !item.packet?.linkFrame || this.acquaintance(item) === Acquaintance.Settled;
   }
 
   /** At the head of its line, a link's frame becomes what it carries. Returns whether nothing is left. */

@@ -10,7 +10,7 @@ import { Flusher } from './Flusher';
 import { Handover } from './Handover';
 import { Intake } from './Intake';
 import { Link } from './Link';
-import { Links } from './Links';
+import { Links } from './agent/Links';
 import { Outlet } from './Outlet';
 import type { Repeats } from './Repeats';
 import { withDeadline } from './Timer';

@@ -74,7 +74,7 @@ describe('the bundles', function () {
   });
 
   it("use no syntax after ES2017, which all of upstream's browsers run", () => {
-    const scripts = ours.distFiles().filter((file) => /\.m?js$/.test(file));
+    const scripts = ours.distFiles().filter((file) => /(?<!^dist\/agent)\.m?js$/.test(file));
     expect(scripts).to.include(UMD);
     for (const file of scripts) {
       const sourceType = file.endsWith('.mjs') ? 'module' : 'script';
@@ -98,6 +98,14 @@ describe('the bundles', function () {
       expect(source.split('\n')[originalLine]).to.include(text);
     });
   }
+
+  it("hold nothing of the agent's companion, which imports only Node and rtc-node", () => {
+    expect(ours.read(UMD)).not.to.include('rtc-node');
+    const imports = [...ours.read('dist/agent.mjs').matchAll(/^import .* from "(.*)";$/gm)];
+    const others = imports.map(([, name]) => name).filter((name) => !name.startsWith('node:'));
+    expect([...new Set(others)]).to.eql(['@livekit/rtc-node']);
+    expect(ours.manifest.peerDependenciesMeta['@livekit/rtc-node']).to.eql({ optional: true });
+  });
 
   it('keep the UMD bundle within 210 kB gzipped', () => {
     expect(gzipSync(ours.read(UMD)).length).to.be.at.most(210_000);

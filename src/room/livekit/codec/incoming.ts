@@ -5,7 +5,7 @@ import { PING_PREFIX, type Ping } from '../../core/wire/ping';
 import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
 import { PacketField } from '../../core/wire/stamp';
 import { UserField } from '../../core/wire/userPacket';
-import { LINK_TOPIC, readGreeting } from '../../link/frame';
+import { LINK_TOPIC, namesAnother, readGreeting } from '../../link/frame';
 import type { Incoming } from '../../session/ports';
 import { blankDataPacket, blankUserPacket } from './blank';
 import { requestIn, roleOf } from './kinds';
@@ -22,6 +22,9 @@ export interface Received extends Incoming {
 }
 
 function needsName(content: Value): boolean {
+  // Only an agent may speak for another, and only the server's announcement says that it is one.
+  if (content.case === 'user' && content.value.topic === LINK_TOPIC)
+    return namesAnother(content.value.payload);
   if (content.case === 'streamHeader') return !PROMPT_TOPICS.includes(content.value.topic);
   return content.case === 'user' || content.case === 'chatMessage' || content.case === 'sipDtmf';
 }

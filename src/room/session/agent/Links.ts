@@ -1,16 +1,16 @@
-import { Role } from '../core/Message';
-import { trim } from '../core/bounded';
-import { LinkState } from '../core/events';
-import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../core/limits';
-import type { Peer } from '../core/peers/Peer';
-import { MAX_SIDS } from '../core/wire/frame';
-import { writePingAnswer, writeResponse } from '../core/wire/ping';
-import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../link/frame';
-import type { Driver } from './Driver';
+import { Role } from '../../core/Message';
+import { trim } from '../../core/bounded';
+import { LinkState } from '../../core/events';
+import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../../core/limits';
+import type { Peer } from '../../core/peers/Peer';
+import { MAX_SIDS } from '../../core/wire/frame';
+import { writePingAnswer, writeResponse } from '../../core/wire/ping';
+import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../../link/frame';
+import type { Driver } from '../Driver';
 import { LinkedAgent, MAX_STREAMS } from './LinkedAgent';
-import { abortTrailer } from './Streams';
-import { Timer } from './Timer';
-import type { Cipher, Incoming, LinkCodec } from './ports';
+import { abortTrailer } from '../Streams';
+import { Timer } from '../Timer';
+import type { Cipher, Incoming, LinkCodec } from '../ports';
 
 /** Anyone may offer a link, and each can keep a backlog. */
 const MAX_LINKS = 16;

@@ -1,15 +1,15 @@
-import { type Message, type Origin, Purpose, Role } from '../core/Message';
-import { trim } from '../core/bounded';
-import { LinkState } from '../core/events';
-import { MiB } from '../core/limits';
-import type { AgentLink } from '../core/peers/AgentLink';
-import type { Peer } from '../core/peers/Peer';
-import { Ranges, touches } from '../core/wire/Ranges';
-import { MAX_SIDS } from '../core/wire/frame';
-import { readDigest } from '../core/wire/messageId';
-import { type Delivered, Link, type LinkMessage, readStart } from '../link/Link';
-import { LINK_CALL_PREFIX, type LinkFrame, LinkKind } from '../link/frame';
-import type { Driver } from './Driver';
+import { type Message, type Origin, Purpose, Role } from '../../core/Message';
+import { trim } from '../../core/bounded';
+import { LinkState } from '../../core/events';
+import { MiB } from '../../core/limits';
+import type { AgentLink } from '../../core/peers/AgentLink';
+import type { Peer } from '../../core/peers/Peer';
+import { Ranges, touches } from '../../core/wire/Ranges';
+import { MAX_SIDS } from '../../core/wire/frame';
+import { readDigest } from '../../core/wire/messageId';
+import { type Delivered, Link, type LinkMessage, readStart } from '../../link/Link';
+import { LINK_CALL_PREFIX, type LinkFrame, LinkKind } from '../../link/frame';
+import type { Driver } from '../Driver';
 
 const ACK_DELAY = 500;
 /** How long an agent may be silent while we wait for it, and our own link is open. */
