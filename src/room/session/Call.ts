@@ -85,12 +85,15 @@ export class Call implements Origin {
   /** Why nothing more may be sent. */
   private stoppedBy?: Failure = undefined;
 
-  /** Its first failure, what its promises reject with, and whether the app hears of either. */
+  /** Its first failure, what its promises reject with, and whether a failure on our side was reported. */
   private error?: Error = undefined;
 
   private rejection?: Error = undefined;
 
   private isReported = false;
+
+  /** The addressees that were reported to lack it. That excuses no later loss to another. */
+  private named?: Set<string> = undefined;
 
   constructor(
     private readonly port: CallPort,
@@ -190,7 +193,8 @@ export class Call implements Origin {
   cancel(error: Error): void {
     if (this.stoppedBy) return;
     this.rejection = error;
-    this.report((this.error ??= this.describe({ reason: SendRefused, cause: error })), true, true);
+    const failure = { reason: SendRefused, cause: error };
+    this.report((this.error ??= this.describe(failure)), failure, true);
     this.stop({ reason: Aborted, cause: error });
   }
 
@@ -300,13 +304,13 @@ export class Call implements Origin {
 
   /** It goes on, though some addressees may lack a part of it. */
   private doubt(failure: Failure, content?: Content): void {
-    if (this.isReported && failure.isAccepted) return;
+    if (failure.isAccepted && !this.isNews(failure)) return;
     const error = this.describe(failure, content);
     // Upstream resolves whatever the addressees do, and an observer decides for itself.
     const rejects = this.isAwaited && !failure.isAccepted && !this.options.observer;
-    if (rejects && !this.isReported) this.rejection = error;
+    if (rejects && this.isNews(failure)) this.rejection = error;
     this.error ??= error;
-    this.report(error, rejects, !failure.isAccepted);
+    this.report(error, failure, rejects);
     this.status?.fail(false);
   }
 
@@ -325,7 +329,7 @@ export class Call implements Origin {
       const error = this.describe(failure, content);
       this.error ??= error;
       this.rejection ??= this.port.errors.toRejection(error);
-      this.report(error, isAwaited, true);
+      this.report(error, failure, isAwaited);
     } else if (this.isAwaited && !this.options.observer) {
       // It was between two packets. Its promise will tell the app, with the next one.
       this.port.flusher.failed(this.order, this.describe(failure));
@@ -353,13 +357,20 @@ export class Call implements Origin {
     return this.port.errors.describe(failure, subject);
   }
 
-  /** `isAwaited`: a promise tells of it. `isOurs`: the server may lack it, so a flush over it fails. */
-  private report(error: Error, isAwaited: boolean, isOurs: boolean): void {
+  private isNews({ identities = [] }: Failure): boolean {
+    const isNamed = identities.length > 0 && identities.every((each) => this.named?.has(each));
+    return !this.isReported && !isNamed;
+  }
+
+  /** `isAwaited`: a promise tells of it. */
+  private report(error: Error, failure: Failure, isAwaited: boolean): void {
     const { observer } = this.options;
-    const isFirst = !this.isReported;
-    this.isReported = true;
+    const isNews = this.isNews(failure);
+    if (failure.isAccepted) this.named = new Set([...(this.named ?? []), ...failure.identities!]);
+    else this.isReported = true;
     if (observer) return observer.failed?.(error);
-    if (isFirst && !isAwaited) this.port.report(error);
-    if (isOurs && this.order) this.port.flusher.failed(this.order, error);
+    if (isNews && !isAwaited) this.port.report(error);
+    // A flush fails only over what the server may lack.
+    if (!failure.isAccepted && this.order) this.port.flusher.failed(this.order, error);
   }
 }

@@ -34,6 +34,28 @@ describe('between two forks', () => {
     }
   });
 
+  it('a stream that one addressee dropped is reported again when it expires for all', async () => {
+    const { alice, sender } = await acquainted();
+    const writer = await sender.streamText({ topic: 'nobody reads this' });
+    await time.pass(7000);
+    alice.engine.emit('resuming');
+    await writer.write('too late');
+    await time.pass(61_000);
+    expect(alice.failures.map(({ reasonName }) => reasonName)).to.eql(['Unconfirmed', 'Expired']);
+  });
+
+  it('a flush confirms a chat message only if something listens for it', async () => {
+    const { bob, sender } = await acquainted();
+    const confirmed = async () => {
+      await sender.sendChatMessage('hi');
+      const [result] = await Promise.all([sender.flushData(), time.pass(2000)]);
+      return result.confirmed;
+    };
+    expect(await confirmed()).to.eql([]);
+    bob.room.on('chatMessage', () => {});
+    expect(await confirmed()).to.eql(['bob']);
+  });
+
   it('a long request that an outage held up does not start after its timeout', async () => {
     const { alice, bob, sender } = await acquainted();
     let runs = 0;

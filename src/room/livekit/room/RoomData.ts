@@ -1,7 +1,7 @@
 import type { DataPacket, ParticipantInfo } from '@livekit/protocol';
 import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
 import type { CoreRoom } from '../../CoreRoom';
-import { ParticipantEvent, RoomEvent } from '../../events';
+import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 import { Repeats } from '../../session/Repeats';
 import { Acquaintance, Reception, type Tidings } from '../../session/ports';
@@ -15,6 +15,15 @@ import { Participants } from './Participants';
 
 /** Failures this close together are one incident. */
 const INCIDENT_GAP = 2000;
+
+type DataEvent = 'dataReceived' | 'chatMessage' | 'sipDTMFReceived';
+
+/** The event that brings each kind of packet to the app, from the room or from its sender. */
+const EVENTS: Record<string, DataEvent | undefined> = {
+  user: 'dataReceived',
+  chatMessage: 'chatMessage',
+  sipDtmf: 'sipDTMFReceived',
+};
 
 export type Cause = 'gap' | 'departure';
 
@@ -113,8 +122,8 @@ export class RoomData implements RoomPort {
 
   reception(received: Received, mayWait?: boolean): Reception {
     const { streamId, packet } = received;
-    if (packet.value.case === 'user')
-      return this.hasListener(packet) ? Reception.Now : Reception.Never;
+    const event = EVENTS[packet.value.case ?? ''];
+    if (event) return this.hasListener(event, packet) ? Reception.Now : Reception.Never;
     if (streamId === undefined && packet.value.case !== 'rpcRequest') return Reception.Now;
     if (this.rpc?.reception(received) === Reception.Later) return Reception.Later;
     if (streamId === undefined) return this.rpc ? Reception.Now : Reception.Never;
@@ -160,11 +169,8 @@ export class RoomData implements RoomPort {
     );
   }
 
-  private hasListener(packet: DataPacket): boolean {
-    return !!(
-      this.room.listenerCount(RoomEvent.DataReceived) ||
-      this.sender(packet)?.listenerCount(ParticipantEvent.DataReceived)
-    );
+  private hasListener(event: DataEvent, packet: DataPacket): boolean {
+    return !!(this.room.listenerCount(event) || this.sender(packet)?.listenerCount(event));
   }
 
   private failed(error: DataDeliveryError): void {

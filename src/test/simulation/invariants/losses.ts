@@ -125,7 +125,11 @@ function checkStockReader(facts: Facts, head: Sent, member: Member) {
 export function checkLosses(facts: Facts, head: Sent) {
   const { serial, released, failures, known, present, deadline, publishedAt, from } = head;
   assert(released || failures.length, `message ${serial} never settled`);
-  assert(failures.length <= 1, `message ${serial} was reported twice`);
+  failures.slice(1).forEach(({ identities = [] }, i) => {
+    const named = failures.slice(0, i + 1).flatMap((earlier) => earlier.identities ?? []);
+    const isNews = !identities.length || identities.some((each) => !named.includes(each));
+    assert(head.stream && failures[i].isAccepted && isNews, `message ${serial} was reported twice`);
+  });
   for (const member of new Set([...known, ...present])) {
     if (!isFor(head, member) || member.kind === 'hidden') continue;
     if (deadline) {
