@@ -4,6 +4,7 @@ import { log } from './World';
 import { reported, scenario, states, times, told } from './scenario';
 
 const STOCK = { cast: { bob: 'stock' } } as const;
+const NO_FRAMES = { cast: { alice: 'stock', bob: 'stock' } } as const;
 const MUTE = { cast: { bob: 'mute' } } as const;
 
 describe('a message is accepted', () => {
@@ -86,6 +87,76 @@ describe('a message is accepted', () => {
   );
 });
 
+describe('a message is not accepted', () => {
+  scenario(
+    'on React Native while the transport may still hold it',
+    async (world, alice) => {
+      alice.connection.seat!.uplink.rate = 50;
+      times(50, () => alice.publish([], 10_000));
+      const flush = alice.flush();
+      while (!flush.result) await world.run(100);
+      expect(world.server.readAt.size).to.equal(50);
+    },
+    { ...MUTE, traits: { native: true } },
+  );
+
+  scenario(
+    'on the answer to a barrier of the channel before',
+    async (world, alice, bob) => {
+      let answer!: (isAnswered: boolean) => void;
+      alice.connection.barrier = () => new Promise((resolve) => (answer = resolve));
+      alice.connection.stall(200);
+      alice.track();
+      await world.run(100);
+      alice.connection.closeChannel();
+      answer(true);
+      await world.run(1000);
+      expect(log(bob, 'alice')).to.eql([0]);
+    },
+    NO_FRAMES,
+  );
+
+  scenario(
+    'on the Ack of a fork that had to skip it',
+    async (world, alice) => {
+      alice.connection.seat!.node += 1;
+      const message = alice.publish();
+      await world.run(2500);
+      void alice.connection.restart(false);
+      await world.run(30_000);
+      expect(told(message)).to.equal('bob');
+    },
+    { maxAge: 500 },
+  );
+
+  scenario(
+    'to make room for others',
+    async (world, alice) => {
+      alice.connection.seat!.node += 1;
+      alice.connection.seat!.downlink.stall(5000);
+      const [first] = times(600, () => alice.publish([], 60_000));
+      await world.run(1500);
+      void alice.connection.restart(false);
+      await world.run(30_000);
+      expect(told(first)).to.equal('bob');
+    },
+    { ...STOCK, roundTrips: [4, 4] },
+  );
+});
+
+describe('a server before 1.9.1', () => {
+  scenario(
+    'gets no replay, as it drops no duplicate',
+    async (world, alice, bob) => {
+      alice.publish();
+      alice.connection.loseSignal();
+      await world.run(5000);
+      expect(log(bob, 'alice')).to.eql([0]);
+    },
+    { isOldServer: true },
+  );
+});
+
 describe('a restart of the server', () => {
   scenario(
     'holds what is queued until the others are back',
@@ -102,6 +173,24 @@ describe('a restart of the server', () => {
 });
 
 describe('a node migration', () => {
+  scenario(
+    'loses nothing however long it takes, and wherever the path leads meanwhile',
+    async (world, alice, bob) => {
+      const { connection, session } = alice;
+      connection.seat!.node += 1;
+      session.handle({ type: 'resumed', lastSequence: 0 });
+      alice.publish();
+      await world.run(15_000);
+      session.handle({ type: 'pathChanging' });
+      connection['node'] += 1;
+      await world.run(alice.publish() && 100);
+      session.handle({ type: 'pathChanged' });
+      await world.run(100);
+      expect(log(bob, 'alice')).to.eql([0, 1]);
+    },
+    NO_FRAMES,
+  );
+
   scenario(
     'loses nothing of what is written to the old node',
     async (world, alice, bob) => {

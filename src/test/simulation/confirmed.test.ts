@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { HANDLER_WAIT } from '../../room/core/limits';
 import { log } from './World';
-import { copies, lastStatus, scenario, times, told } from './scenario';
+import { censor, copies, lastStatus, scenario, times, told } from './scenario';
 
 const FILE = { messageId: 'file' };
 const BOB = { confirmed: ['bob'], unconfirmed: [] };
@@ -80,7 +80,72 @@ describe('a stream is confirmed', () => {
   });
 });
 
+describe('a message is not confirmed', () => {
+  scenario(
+    'if it could not be decrypted',
+    async (world, alice, bob) => {
+      bob.setKey('wrong');
+      const message = alice.track();
+      await world.run(2000);
+      expect([lastStatus(message)!.unconfirmed, told(message)]).to.eql([['bob'], undefined]);
+    },
+    { isEncrypted: true },
+  );
+
+  scenario(
+    'if a chunk is lost while it waits for its handler',
+    async (world, alice, bob) => {
+      bob.setHandler(false);
+      censor(bob, [1]);
+      const stream = alice.stream();
+      await world.run(4000);
+      bob.setHandler(true);
+      await world.run(2000);
+      expect([log(bob, 'alice'), lastStatus(stream)!.confirmed]).to.eql([['gap of 1'], []]);
+    },
+    { maxAge: 1000 },
+  );
+
+  scenario('by the Ack of a later one, if it went without a frame', async (world, alice) => {
+    alice.connection.stall(1000);
+    alice.connection.setTraits({ hidden: true });
+    const bare = alice.publish();
+    alice.connection.setTraits({ hidden: false });
+    const framed = alice.publish();
+    void alice.connection.restart(false);
+    await world.run(30_000);
+    expect([told(bare), told(framed)]).to.eql(['bob', undefined]);
+  });
+});
+
 describe('a flush', () => {
+  scenario('covers a file that is still being read', async (world, alice, bob) => {
+    alice.connection.seat!.uplink.rate = 500;
+    const file = alice.stream([], { ...FILE, chunks: 60, size: 15_000 });
+    const flush = alice.flush();
+    while (!flush.result) await world.run(10);
+    expect(copies(world, bob, file)).to.equal(1);
+  });
+
+  scenario('does not hold our own time offline against a fork', async (world, alice) => {
+    alice.connection.goOffline(12_000);
+    alice.publish();
+    const flush = alice.flush();
+    await world.run(1000);
+    void alice.connection.restart(false);
+    await world.run(60_000);
+    expect(flush.result).to.eql(BOB);
+  });
+
+  scenario('waits for a message in doubt, and is rejected with it', async (world, alice, bob) => {
+    world.drop(bob, 60_000);
+    alice.connection.stall(1000);
+    const [message, flush] = [alice.publish(), alice.flush()];
+    void alice.connection.restart(false);
+    await world.run(40_000);
+    expect([told(message), !!flush.rejection]).to.eql(['bob', true]);
+  });
+
   scenario("does not confirm one who joined after a stream's header", async (world, alice) => {
     const writer = alice.write();
     await world.run(100);
@@ -139,6 +204,20 @@ describe('a flush', () => {
 });
 
 describe('a message id', () => {
+  scenario(
+    'is forgotten if a whole attachment was lost',
+    async (world, alice, bob) => {
+      censor(bob, [4, 5, 6, 7]);
+      const send = () => alice.stream([], { ...FILE, attachments: 2 });
+      const first = send();
+      await world.run(10_000);
+      send();
+      await world.run(1000);
+      expect([lastStatus(first)!.confirmed, copies(world, bob, first)]).to.eql([[], 1]);
+    },
+    { maxAge: 1000 },
+  );
+
   scenario('is a repeat after a reload only with the same content', async (world, alice, bob) => {
     alice.track([], 'line-0', 1);
     await world.run(1000);

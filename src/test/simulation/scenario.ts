@@ -1,23 +1,32 @@
 import { DataDeliveryErrorReason } from '../../room/core/Failure';
+import type { Traits } from './Connection';
 import type { Kind, Member, Sent } from './Member';
 import { type Settings, World } from './World';
 import { checkPromise } from './invariants';
 import { Facts } from './invariants/facts';
 
+type Cast = { cast?: Record<string, Kind>; traits?: Traits };
+
 /** A test in a room of alice and bob, who are forks unless `cast` says otherwise. It ends with the invariants. */
 export function scenario(
   title: string,
   play: (world: World, ...pages: Awaited<ReturnType<World['gather']>>) => Promise<void>,
-  { cast, ...settings }: Partial<Settings> & { cast?: Record<string, Kind> } = {},
+  { cast, traits, ...settings }: Partial<Settings> & Cast = {},
 ) {
   it(title, async () => {
     const world = new World(1, { roundTrips: [20, 20], ...settings });
-    const pages = await world.gather({ alice: 'fork', bob: 'fork', ...cast });
+    const pages = await world.gather({ alice: 'fork', bob: 'fork', ...cast }, traits);
     await world.run(10_000);
     await play(world, ...pages);
     await world.run();
     checkPromise(world);
   });
+}
+
+/** These messages never get to `member`, however often they are sent. */
+export function censor({ connection: { seat } }: Member, serials: number[]) {
+  const push = seat!.downlink.push.bind(seat!.downlink);
+  seat!.downlink.push = (packet) => void (serials.includes(packet.id!) || push(packet));
 }
 
 export const times = <T>(count: number, make: (i: number) => T) =>

@@ -1,9 +1,11 @@
 import { expect } from 'chai';
+import sinon from 'sinon';
+import { Role } from '../../room/core/Message';
 import { Departure } from '../../room/core/peers/Peer';
 import type { Agent } from './Agent';
 import type { Page } from './Page';
 import { type World, log } from './World';
-import { lastStatus, reported, scenario, times, told } from './scenario';
+import { censor, lastStatus, reported, scenario, times, told } from './scenario';
 
 const STOCK = { cast: { bob: 'stock' } } as const;
 const AGENT = { cast: { bob: 'agent' } } as const;
@@ -99,7 +101,42 @@ describe('the sender is told', () => {
   );
 });
 
+describe("an agent's reader", () => {
+  scenario(
+    'is ended with an error before a trailer can hide a lost chunk',
+    async (world, alice, agent) => {
+      const receive = sinon.spy(agent.connection.listener, 'receive');
+      const writer = alice.write();
+      await world.run(2000);
+      alice.connection.stall(1000);
+      void writer.write();
+      void alice.connection.restart(false);
+      writer.close();
+      await world.run(30_000);
+      const trailers = receive.args.flat().filter(({ role }) => role === Role.Trailer);
+      expect(trailers.map(({ isAbort }) => isAbort)).to.eql([true, false]);
+    },
+    { cast: { bob: 'agent', carol: 'fork' } },
+  );
+});
+
 describe('a newcomer', () => {
+  scenario(
+    'does not take a repair that the page before it asked for',
+    async (world, alice, bob) => {
+      censor(bob, [0]);
+      times(2, () => alice.publish());
+      await world.run(15);
+      alice.connection.stall(2000);
+      await world.run(100);
+      bob.unload();
+      await world.run(100);
+      const [reloaded] = await world.gather({ bob: 'fork' });
+      await world.run(5000);
+      expect(log(reloaded, 'alice')).to.eql([]);
+    },
+  );
+
   scenario('is told of a stream that a distant fork drops', async (world, _, bob) => {
     Object.assign(bob.connection.seat!.downlink, { latency: 900 });
     bob.readers.maxOpen = 0;

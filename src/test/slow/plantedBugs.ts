@@ -1,0 +1,290 @@
+import type { Edit } from './plant';
+
+/** Each bug, and a test of src/test/simulation that catches it: its file, and words from its title. */
+export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
+  'a queue that is written while the path changes': [
+    ['core/Delivery', ' && !this.isPathChanging', ''],
+    'accepted',
+    'however long it takes',
+  ],
+  'a revoked permission that writes nothing off': [
+    ['core/Delivery', 'this.reports.writeOff();\n      this.queue.failAll', 'this.queue.failAll'],
+    'found',
+    'takes back a presumption',
+  ],
+  'no last Ack before the Bye': [
+    ['core/Delivery', 'receiver.ackAll();', ''],
+    'told',
+    'has just left',
+  ],
+  'no Bye': [['core/Delivery', 'this.announcer.sayBye();', ''], 'told', 'right after a line'],
+  'a backlog written before the roster is back': [
+    ['core/Delivery', 'isNewRoom ? expected : missing', '[]'],
+    'accepted',
+    'others are back',
+  ],
+  'a queue that outlives the room': [
+    ['core/Delivery', 'this.queue.failAll(DataDeliveryErrorReason.Disconnected);', ''],
+    'random',
+    'mixed rooms',
+  ],
+  'a history that is never pruned': [
+    ['core/Delivery', 'this.history.prune(prover.certain);', ''],
+    'random',
+    'mixed rooms',
+  ],
+  'a drain that keeps quiet about a silent fork': [
+    ['core/Delivery', 'if (isOwnChoice) reports.abandon', 'if (false) reports.abandon'],
+    'repair',
+    'names only that fork',
+  ],
+  'a replay to a server that drops no duplicate': [
+    ['core/Delivery', 'if (!this.lastJoin?.keepsSequence) return;', ''],
+    'accepted',
+    'gets no replay',
+  ],
+  'a flush over frameless packets': [
+    ['core/confirm/Flushes', 'numbering.lastBare(peer) > after', 'false'],
+    'confirmed',
+    'what went without a frame',
+  ],
+  'a flush that ignores a doubt': [
+    ['core/confirm/Flushes', 'if (doubt && doubt.frame.n <= watch.n) break;', ''],
+    'confirmed',
+    'in doubt',
+  ],
+  'acceptance presumed during a migration': [
+    ['core/confirm/Prover', 'n <= this.accepted || this.isMigrationPossible', 'n <= this.accepted'],
+    'accepted',
+    'however long it takes',
+  ],
+  'a barrier that skips the buffer': [
+    ['core/confirm/Prover', 'if (channel.drained < barrier.offset)', 'if (false)'],
+    'accepted',
+    'left the buffer',
+  ],
+  'a lost session whose packets are not reported': [
+    ['core/confirm/Prover', 'return messages;', 'return [];'],
+    'random',
+    'mixed rooms',
+  ],
+  'a tick for frameless packets': [
+    ['core/confirm/Reports', 'isBare: !isFramed', 'isBare: false'],
+    'confirmed',
+    'Ack of a later one',
+  ],
+  'a report that leaves out one who lacks the message': [
+    ['core/confirm/Reports', 'identities: lacking,', 'identities: lacking.slice(-1),'],
+    'found',
+    'two looks',
+  ],
+  'an Ack for a stream that still waits for its handler': [
+    ['core/confirm/Watches', '(watch.isDrain || !touches(waiting, after, last))', 'true'],
+    'confirmed',
+    'late handler has read',
+  ],
+  'time offline that is held against a fork': [
+    ['core/confirm/Watches', 'peer.advancedAt, context.linkChangedAt)', 'peer.advancedAt)'],
+    'confirmed',
+    'time offline',
+  ],
+  'a confirmation that is taken for granted': [
+    ['core/confirm/Watches', 'if (reach >= last && (watch', 'if (peer.epoch && (watch'],
+    'random',
+    'mixed rooms',
+  ],
+  'acceptance presumed as soon as the transport is sampled': [
+    ['core/fallback/Presumption', 'return accepted;', 'return n;'],
+    'accepted',
+    'never left',
+  ],
+  "a stock sender's jump that is always a gap": [
+    [
+      'core/fallback/StockGaps',
+      'isJump && (suspectUntil || context.link === LinkState.Down)',
+      'isJump',
+    ],
+    'agents',
+    'once wrote to others',
+  ],
+  "a SID under another's identity": [
+    ['core/peers/Roster', ' && (this.owners.get(sid) ?? identity) === identity', ''],
+    'told',
+    'puts a frame',
+  ],
+  'repair from before the asker joined': [
+    ['core/peers/Roster', 'peer.floor ?? Infinity,', '0,'],
+    'random',
+    'mixed rooms',
+  ],
+  'a gap that counts one too many': [
+    ['core/receive/Inbox', 'isCounted ? end - this.have :', 'isCounted ? end - this.have + 1 :'],
+    'repair',
+    'counted gap',
+  ],
+  'a receiver that does not drop what it already has': [
+    ['core/receive/Inbox', 'if (frame.n <= this.have) {', 'if (false) {'],
+    'random',
+    'lose nothing',
+  ],
+  'frames for an earlier page that the next one takes': [
+    ['core/receive/Receiver', 'if (frame.to && frame.to !== context.epoch) return;', ''],
+    'told',
+    'page before it',
+  ],
+  'an Ack over a hole taken as acceptance': [
+    [
+      'core/receive/Receiver',
+      'if (!touches(holes, reach - 1, reach) || touches(dropped, reach - 1, reach))',
+      '',
+    ],
+    'accepted',
+    'had to skip',
+  ],
+  'no tip after the last message': [
+    ['core/repair/Announcer', 'if (!isFramed) return;', 'return;'],
+    'repair',
+    'never heard',
+  ],
+  'a repair of what was directed to others': [
+    ['core/repair/Repairer', ' && isFor(message.audience, peer)', ''],
+    'repair',
+    'envelope',
+  ],
+  'an aborted message that is repaired': [
+    ['core/repair/Repairer', ' && !isWithdrawn', ''],
+    'requests',
+    'caller is offline',
+  ],
+  'a verdict that rests on bufferedAmount alone': [
+    ['core/send/Channel', 'this.counter.atLeast;', 'this.offset;'],
+    'accepted',
+    'React Native',
+  ],
+  'eviction of a packet in flight': [
+    ['core/send/History', 'if (this.first > settled) return false;', ''],
+    'accepted',
+    'make room',
+  ],
+  'broadcasts that do not tag earlier directed messages': [
+    ['core/send/Numbering', 'frame.tags = tags.sort()', 'tags.sort()'],
+    'random',
+    'lose nothing',
+  ],
+  'an aborted message that is replayed': [
+    ['core/send/Transmitter', 'return !message.origin.isWithdrawn;', 'return true;'],
+    'requests',
+    'once it is aborted',
+  ],
+  'an expired message that is replayed': [
+    ['core/send/Transmitter', 'if (this.context.now < this.history.expiryOf(message))', ''],
+    'told',
+    'too old to replay',
+  ],
+  'a resume that replays nothing': [
+    ['core/send/Transmitter', 'this.replayFrom = Math.max(1, this.base + 1);', ''],
+    'random',
+    'lose nothing',
+  ],
+  "a deadline by the caller's own clock": [
+    ['core/send/deadline', 'callee.clockAt(origin.deadline)', 'Math.floor(origin.deadline)'],
+    'requests',
+    'caller is offline',
+  ],
+  'a stock reader that is not cut off': [
+    [
+      'session/Call',
+      "this.port.driver.handle({ type: 'interject', bytes, destinations: [identity] });",
+      '',
+    ],
+    'told',
+    'hide a lost chunk',
+  ],
+  'a broken stream whose readers are not ended': [
+    ['session/Call', 'driver.later(() => insist(abortTrailer(header)))', 'header'],
+    'confirmed',
+    'stream that broke',
+  ],
+  'a flush that ignores a failure': [
+    ['session/Call', 'if (isOurs && this.order)', 'if (false)'],
+    'confirmed',
+    'fails while it waits',
+  ],
+  'a flush that does not wait for work under way': [
+    ['session/Flusher', 'if (flush.lastWork >= oldest) break;', ''],
+    'confirmed',
+    'still being read',
+  ],
+  "a gap that leaves an id's first try standing": [
+    ['session/Handover', 'this.repeats.interrupt(identity, this.driver.context.now);', ''],
+    'confirmed',
+    'whole attachment',
+  ],
+  'a waiting stream that outlives a gap': [
+    ['session/Handover', 'if (waiter.parcels[0].identity === identity) this.drop(waiter);', ''],
+    'confirmed',
+    'chunk is lost',
+  ],
+  "a packet that does not wait for its sender's name": [
+    ['session/Intake', 'if (clock.now() < line.deadline) return true;', ''],
+    'told',
+    'distant fork',
+  ],
+  'undecrypted packets dropped at the end': [
+    [
+      'session/Intake',
+      'if (!item.packet) item.news ??=',
+      'if (!item.packet && !item.news) continue; else if (false) item.news ??=',
+    ],
+    'told',
+    'being decrypted',
+  ],
+  'a confirmation of what could not be decrypted': [
+    ['session/Intake', 'fate: Fate.Told', 'fate: Fate.Taken'],
+    'confirmed',
+    'be decrypted',
+  ],
+  "a barrier's answer from before a reconnect": [
+    ['session/Link', 'isAnswered && !signal.aborted', 'isAnswered'],
+    'accepted',
+    'channel before',
+  ],
+  'a message that takes its place only once it is encrypted': [
+    [
+      'session/Outlet',
+      'void this.encrypt(message, secret);',
+      "this.driver.handle({ type: 'withdraw', message }); void this.cipher.encrypt(secret).then((bytes) => ((message.state = MessageState.New), this.submit(message, bytes)));",
+    ],
+    'random',
+    'lose nothing',
+  ],
+  'an id that ignores the content': [
+    ['session/Repeats', 'frame!.id! - digest', 'frame!.id!'],
+    'confirmed',
+    'same content',
+  ],
+  'a broken stream that keeps its id': [
+    [
+      'session/Repeats',
+      'if (!isTaken || isAbort) begun.delete(key);',
+      'if (!isTaken || isAbort) seen.set(key, now + REMEMBER_IDS);',
+    ],
+    'confirmed',
+    'stream that broke',
+  ],
+  'a repeated message id that is delivered again': [
+    ['session/Repeats', 'seen.set(key, now + REMEMBER_IDS);', 'seen.size;'],
+    'random',
+    'lose nothing',
+  ],
+  'no report for a stock reader': [
+    ['session/Session', 'call.rejoined()', 'call'],
+    'told',
+    'was reading',
+  ],
+  'a status that takes an Ack for granted': [
+    ['session/Status', 'hasIt ? left - 1 : UNCONFIRMED', 'left - 1'],
+    'random',
+    'mixed rooms',
+  ],
+};
