@@ -66,6 +66,16 @@ describe('a call with an agent', () => {
     expect(log(alice, 'agent')).to.eql([1, 'gap', 3]);
   });
 
+  it('has no gap for what was sent to others long after a reconnect', async () => {
+    const { world, agent, alice } = await call({ bob: 'stock' });
+    void alice.connection.restart(false);
+    await world.run(10_000);
+    agent.publish(['bob']);
+    agent.publish();
+    await world.run(100);
+    expect(log(alice, 'agent')).to.eql([1]);
+  });
+
   it('holds the backlog until the agent lists us again, 3 s at most', async () => {
     const { world, agent, alice } = await call();
     void alice.connection.restart(false);

@@ -166,4 +166,16 @@ describe('schedules that once broke the promise', () => {
       [400, 400],
     );
   });
+
+  it('a message to a fork that we only ever heard through the join cache', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [19_952, 0, 'arrive'],
+        [0, 0, 'unloadInBurst'],
+        [70_014, 2, 'track'],
+      ],
+      [1000, 1000],
+    );
+  });
 });

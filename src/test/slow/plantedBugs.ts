@@ -105,7 +105,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
       'isJump',
     ],
     'agents',
-    'once wrote to others',
+    'long after a reconnect',
   ],
   "a SID under another's identity": [
     ['core/peers/Roster', ' && (this.owners.get(sid) ?? identity) === identity', ''],
@@ -184,7 +184,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
   'a resume that replays nothing': [
     ['core/send/Transmitter', 'this.replayFrom = Math.max(1, this.base + 1);', ''],
     'random',
-    'lose nothing',
+    'mixed rooms',
   ],
   "a deadline by the caller's own clock": [
     ['core/send/deadline', 'callee.clockAt(origin.deadline)', 'Math.floor(origin.deadline)'],
@@ -206,12 +206,12 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     'stream that broke',
   ],
   'a flush that ignores a failure': [
-    ['session/Call', 'if (isOurs && this.order)', 'if (false)'],
+    ['session/Call', 'if (!failure.isAccepted && this.order)', 'if (false)'],
     'confirmed',
     'fails while it waits',
   ],
   'a flush that does not wait for work under way': [
-    ['session/Flusher', 'if (flush.lastWork >= oldest) break;', ''],
+    ['session/Flusher', 'if (flush.lastWork >= this.oldestWork) break;', ''],
     'confirmed',
     'still being read',
   ],

@@ -215,7 +215,12 @@ export class Roster {
   }
 
   tick(): void {
-    this.graces.forEach((until, peer) => this.context.due(until) && this.end(peer));
+    for (const [peer, until] of this.graces) {
+      if (!this.context.due(until)) continue;
+      // One that we heard and that was never listed has no departure to say so.
+      peer.active &&= peer.present;
+      this.end(peer);
+    }
     for (const [peer, until] of this.absent) {
       if (!this.context.due(until)) break;
       this.forget(peer);
