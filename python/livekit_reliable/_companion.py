@@ -102,8 +102,8 @@ class Companion:
             self._deferred.append((event, packet))
         elif getattr(packet, "topic", None) == LINK_TOPIC:
             # Only the server's word names a writer. One that is not listed will write again.
-            if identity in self._room.remote_participants:
-                self._receive(identity, packet.data)
+            if packet.participant:
+                self._receive(packet.participant, packet.data)
         elif linked and getattr(packet, "kind", None) != rtc.DataPacketKind.KIND_LOSSY:
             size = len(packet.data if event == "data_received" else packet.digit)
             linked.inbox.screen(Plain(size, lambda: run_app(self._emit, event, packet)))
@@ -141,6 +141,9 @@ class Companion:
         self._handlers.wake_soon()
 
     def _unlisted(self, participant: rtc.RemoteParticipant) -> None:
+        # Its last words come before the news that it has gone.
+        while self._deferred:
+            self._resume()
         self._greeter.forget(participant.identity)
         if not (peer := self._find(participant.identity)):
             return
@@ -157,7 +160,8 @@ class Companion:
                 peer.link.poke(now())
             peer.pump()
 
-    def _receive(self, identity: str, data: bytes) -> None:
+    def _receive(self, sender: rtc.RemoteParticipant, data: bytes) -> None:
+        identity = sender.identity
         try:
             frame = read_frame(data)
             if self._greeter.has_offered(identity, frame.link):
@@ -173,7 +177,7 @@ class Companion:
                 if not peer.link.end:
                     inbox.heard()
                 if message:
-                    inbox.receive(message)
+                    inbox.receive(message, sender)
             finally:
                 peer.pump()
         except Exception as error:
@@ -228,7 +232,10 @@ class Companion:
 
     def _end_all(self) -> list[asyncio.Future[None]]:
         self._greeter.clear()
-        ends = [peer.end("disconnected") for peer, _ in list(self._links.values())]
+        self._rpc.cancel_handlers()
+        # The frameworks leave as soon as their user has, which is within that page's grace.
+        peers = [peer for peer, _ in self._links.values()]
+        ends = [peer.end("left" if peer.leaves_at < inf else "disconnected") for peer in peers]
         return [told for told in ends if told]
 
     def _find(self, identity: str) -> Peer | None:

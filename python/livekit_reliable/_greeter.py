@@ -35,6 +35,7 @@ class Greeter:
         self._current_link = current_link
         self._declined = declined
         self._offers: dict[str, _Offer] = {}
+        self._asking: set[asyncio.Future[None]] = set()
 
     def greet(self, identity: str) -> None:
         # An earlier offer may yet be taken up, so its id stays.
@@ -55,13 +56,16 @@ class Greeter:
     def clear(self) -> None:
         for identity in list(self._offers):
             self.forget(identity)
+        for task in self._asking:
+            task.cancel()
 
     def _send(self, identity: str, offer: _Offer, attempt: int) -> None:
         if self._current_link(identity):
             offer.timer = after(_RETRY_WITH_LINK, lambda: self._send(identity, offer, 0))
         elif attempt < len(_RETRIES):
             offer.timer = after(_RETRIES[attempt], lambda: self._send(identity, offer, attempt + 1))
-        spawn(self._ask(identity, offer))
+        self._asking.add(task := spawn(self._ask(identity, offer)))
+        task.add_done_callback(self._asking.discard)
 
     async def _ask(self, identity: str, offer: _Offer) -> None:
         """A page answers with a frame too, and only that ends the greeting."""

@@ -109,12 +109,12 @@ class Inbox:
             self._doubt.cancel()
         self._parked, self._parked_bytes, self._doubt = [], 0, None
 
-    def receive(self, message: Delivered) -> None:
+    def receive(self, message: Delivered, sender: rtc.RemoteParticipant) -> None:
         if message.n == 1:
             self._plain_streams = read_start(message)
             return
         try:
-            self._dispatch(Fields(message.packet), message)
+            self._dispatch(Fields(message.packet), message, sender)
         except Exception:
             self._settle(message, False)
             raise
@@ -127,12 +127,12 @@ class Inbox:
         for plain in self._parked:
             plain.deliver()
 
-    def _dispatch(self, packet: Fields, message: Delivered) -> None:
+    def _dispatch(self, packet: Fields, message: Delivered, sender: rtc.RemoteParticipant) -> None:
         peer, rpc = self._peer, self._rpc
         kind = max(packet.blobs.keys() - {4, 5, 17}, default=0)
         value = packet.message(kind)
         if kind in (packets.USER, packets.DTMF):
-            self._announce(kind, value, message)
+            self._announce(kind, value, message, sender)
         elif kind == packets.RPC_REQUEST:
             rpc.serve(peer, value.text(1), value.text(2), value.text(3), value.number(4))
         elif kind == packets.RPC_ACK:
@@ -151,7 +151,9 @@ class Inbox:
         else:
             self._settle(message, False)
 
-    def _announce(self, kind: int, value: Fields, message: Delivered) -> None:
+    def _announce(
+        self, kind: int, value: Fields, message: Delivered, sender: rtc.RemoteParticipant
+    ) -> None:
         if value.text(4) == LINK_TOPIC:
             raise ValueError("a frame inside a frame")
         if message.id in self._seen:
@@ -161,7 +163,6 @@ class Inbox:
         if value.text(4) != _LEGACY_CHAT_TOPIC and not has_listener(self._room, event):
             return self._settle(message, False)
         self._remember(message)
-        sender = self._room.remote_participants.get(self._peer.identity)
         if kind == packets.USER:
             reliable = rtc.DataPacketKind.KIND_RELIABLE
             run_app(

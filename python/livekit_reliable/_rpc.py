@@ -14,7 +14,7 @@ from livekit import rtc
 from . import _packets as packets
 from ._failure import Reason
 from ._frame import LINK_CALL_PREFIX
-from ._link import MAX_MESSAGE, Message
+from ._link import MAX_MESSAGE, Message, MiB
 from ._peer import Peer
 from ._sdk import after, logger, now, registered_before, rpc_error, spawn
 
@@ -22,8 +22,9 @@ _REQUEST_TOPIC = "lk.rpc_request"
 RPC_TOPICS = (_REQUEST_TOPIC, "lk.rpc_response")
 # The SDK's own.
 _DEFAULT_TIMEOUT = 15_000
-# Calls of one page whose handlers are running.
-_MAX_RUNNING = 10_000
+# The payloads of one identity's running calls, of which there may be 10,000 small ones.
+_MAX_LOAD = 64 * MiB
+_MIN_COST = ceil(_MAX_LOAD / 10_000)
 
 
 @dataclass
@@ -64,12 +65,14 @@ class Rpc:
         self._methods: dict[str, Callable[..., Any]] = {}
         self._interceptors: list[rtc.RpcInterceptor] = []
         self._calls: dict[str, _Call] = {}
-        self._running: dict[Peer, set[asyncio.Future[None]]] = {}
+        self._running: dict[asyncio.Future[None], rtc.RpcInvocationData] = {}
+        self._loads: dict[str, int] = {}
 
     def wrap(self, local: rtc.LocalParticipant) -> None:
         methods = self._methods = dict(registered_before(local, "_rpc_handlers"))
         layers = self._interceptors = list(registered_before(local, "_rpc_interceptors"))
         register, unregister = local.register_rpc_method, local.unregister_rpc_method
+        add_layer, remove_layer = local.add_rpc_interceptor, local.remove_rpc_interceptor
         perform = local.perform_rpc
 
         def register_rpc_method(method_name: str, handler: Any = None) -> Any:
@@ -85,11 +88,11 @@ class Rpc:
         def add_rpc_interceptor(interceptor: rtc.RpcInterceptor) -> None:
             if all(layer is not interceptor for layer in layers):
                 layers.append(interceptor)
-            type(local).add_rpc_interceptor(local, interceptor)
+            add_layer(interceptor)
 
         def remove_rpc_interceptor(interceptor: rtc.RpcInterceptor) -> None:
             layers[:] = [layer for layer in layers if layer is not interceptor]
-            type(local).remove_rpc_interceptor(local, interceptor)
+            remove_layer(interceptor)
 
         async def last(call: rtc.RpcCallInfo) -> str:
             seconds = call.response_timeout
@@ -117,17 +120,25 @@ class Rpc:
             setattr(local, wrapper.__name__, wrapper)
 
     def serve(self, peer: Peer, request_id: str, method: str, payload: str, timeout: int) -> None:
-        running = self._running.setdefault(peer, set())
+        loads, identity = self._loads, peer.identity
         peer.send(Message(packets.rpc_ack(request_id)))
-        if len(running) >= _MAX_RUNNING:
+        if loads.get(identity, 0) >= _MAX_LOAD:
             refusal = packets.rpc_response(request_id, rpc_error("APPLICATION_ERROR"))
             return peer.send(Message(refusal))
-        call = rtc.RpcInvocationData(request_id, peer.identity, payload, timeout / 1000, method)
+        call = rtc.RpcInvocationData(request_id, identity, payload, timeout / 1000, method)
         task = spawn(self._answer(peer, call))
-        timer = after(timeout, lambda: _cancel(task, call))
-        running.add(task)
-        task.add_done_callback(running.discard)
-        task.add_done_callback(lambda _: timer.cancel())
+        timer = after(timeout, lambda: _cancel(task, call, "RESPONSE_TIMEOUT"))
+        cost = max(_MIN_COST, len(request_id) + len(payload))
+        self._running[task], loads[identity] = call, loads.get(identity, 0) + cost
+
+        def finish(_: object) -> None:
+            timer.cancel()
+            del self._running[task]
+            loads[identity] -= cost
+            if not loads[identity]:
+                del loads[identity]
+
+        task.add_done_callback(finish)
         self._started()
 
     def streamed(self, peer: Peer, header: packets.Header, payload: str) -> None:
@@ -152,10 +163,11 @@ class Rpc:
             if call.peer is peer:
                 is_unsent = reason == "replaced" and call.in_doubt_since == peer.link.quiet_since
                 call.settle(None if is_unsent else rpc_error("RECIPIENT_DISCONNECTED"))
-        # As in the SDK, a handler outlives its caller, but not the room.
-        for task in self._running.pop(peer, ()):
-            if reason == "disconnected":
-                task.cancel()
+
+    def cancel_handlers(self) -> None:
+        """As in the SDK, a handler outlives its caller, but not the room."""
+        for task, call in self._running.items():
+            _cancel(task, call, "RECIPIENT_DISCONNECTED")
 
     async def _call(
         self, peer: Peer, info: rtc.RpcCallInfo, timeout: int, deadline: float
@@ -213,6 +225,6 @@ def _intercept(layer: Callable[[Any, Any], Any], rest: object, call: object) -> 
     return layer(call, rest)
 
 
-def _cancel(task: asyncio.Future[None], call: rtc.RpcInvocationData) -> None:
-    call.cancel_reason = rtc.RpcError.ErrorCode.RESPONSE_TIMEOUT
+def _cancel(task: asyncio.Future[None], call: rtc.RpcInvocationData, reason: str) -> None:
+    call.cancel_reason = rtc.RpcError.ErrorCode[reason]
     task.cancel()

@@ -20,7 +20,7 @@ _ROOM_METHODS = (
 )
 _PARTICIPANT_METHODS = (
     "publish_data send_text stream_text stream_bytes send_file "
-    "perform_rpc register_rpc_method unregister_rpc_method"
+    "perform_rpc register_rpc_method unregister_rpc_method add_rpc_interceptor"
 )
 _CLASSES = (
     "TextStreamReader ByteStreamReader TextStreamWriter ByteStreamWriter StreamError RpcCallInfo"

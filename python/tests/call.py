@@ -52,6 +52,10 @@ class LocalParticipant:
         self.room.greeted.append(destination_identity)
         if destination_identity not in self.room.pages:
             raise rtc.RpcError(1400, "Method not supported")
+        # One that may not publish data never answers.
+        if not self.room.pages[destination_identity]:
+            await asyncio.sleep(7)
+            raise rtc.RpcError(1501, "Connection timeout")
         self.room.pages[destination_identity].greet(*map(int, method.split("/")[2:]))
 
     async def send_text(self, text, *, destination_identities):
@@ -70,6 +74,8 @@ class LocalParticipant:
 
     def unregister_rpc_method(self, name):
         pass
+
+    add_rpc_interceptor = remove_rpc_interceptor = None
 
 
 class Room(rtc.Room):

@@ -1,7 +1,8 @@
 """src/test/agent/companion.test.ts has the same cases."""
 
 import zlib
-from asyncio import sleep
+from asyncio import Event, all_tasks, sleep
+from unittest.mock import create_autospec
 
 import pytest
 from call import Page, Room
@@ -10,6 +11,7 @@ from livekit import rtc
 from livekit_reliable import DeliveryFailure, reliable
 from livekit_reliable import _packets as packets
 from livekit_reliable._frame import LINK_TOPIC, Frame, write_frame
+from livekit_reliable._protobuf import entries, write
 from livekit_reliable._sdk import spawn
 
 
@@ -220,6 +222,14 @@ async def test_tells_of_a_hang_up_only_if_something_was_meant_for_that_page(call
     assert call.failures == [DeliveryFailure("bob", "left", 2)]
 
 
+async def test_takes_a_hang_up_for_one_also_if_the_agent_leaves_right_after_it(call):
+    call.alice.is_online = False
+    await call.publish("all")
+    call.room.unlist("alice", rtc.DisconnectReason.CLIENT_INITIATED)
+    await call.room.disconnect()
+    assert call.failures == []
+
+
 async def test_ends_a_link_whose_backlog_passes_its_bound(call):
     call.alice.is_online = False
     call.room.unlist("alice")
@@ -267,3 +277,74 @@ async def test_waits_for_its_last_words_before_it_disconnects(call):
     await call.room.disconnect()
     assert (call.alice.texts, call.failures) == (["good", "bye"], [])
     assert call.alice.link.end == "closed by the peer"
+
+
+async def test_works_on_the_mock_room_of_console_mode(call):
+    room = create_autospec(rtc.Room, instance=True)
+    room.local_participant = create_autospec(rtc.LocalParticipant, instance=True)
+    room.remote_participants = {}
+    add, interceptor = room.local_participant.add_rpc_interceptor, rtc.RpcInterceptor()
+    reliable(room)
+    room.local_participant.add_rpc_interceptor(interceptor)
+    room.local_participant.remove_rpc_interceptor(interceptor)
+    add.assert_called_once_with(interceptor)
+
+
+async def test_takes_what_comes_between_a_call_and_a_hang_up(call):
+    call.room.on("data_received", lambda packet: call.got.append(packet.participant.identity))
+    call.alice.send(packets.rpc_request("1", "tool", "", 1000))
+    call.alice.send(packets.user(b"bye", ""))
+    call.alice.is_online = False
+    call.room.unlist("alice", rtc.DisconnectReason.CLIENT_INITIATED)
+    await sleep(0.1)
+    assert call.got == ["bye", "alice"]
+
+
+async def test_refuses_a_call_while_those_that_run_hold_too_much_also_over_a_new_link(call):
+    ends = []
+
+    @call.me.register_rpc_method("tool")
+    async def tool(_):
+        ends.append(Event())
+        await ends[-1].wait()
+
+    async def request(page):
+        attributes, inline = {"lk.rpc_request_method": "tool"}, zlib.compress(bytes(2**25))[2:-4]
+        fields = write((3, "lk.rpc_request"), *entries(8, attributes), (9, b""), (11, inline))
+        page.send(write((packets.HEADER, fields + write((12, 1)))))
+        await sleep(0.1)
+
+    await request(call.alice)
+    reloaded = Page(call.room, "alice")
+    await sleep(0.1)
+    await request(reloaded)
+    await request(reloaded)
+    assert (len(ends), packets.read_outcome(reloaded.got[-1][1]).code) == (2, 1500)
+    ends[0].set()
+    await sleep(0.1)
+    await request(reloaded)
+    assert len(ends) == 3
+    await call.room.disconnect()
+
+
+async def test_leaves_no_task_after_it_disconnects(call):
+    calls, before = [], all_tasks()
+
+    @call.me.register_rpc_method("tool")
+    async def tool(invocation):
+        calls.append(invocation)
+        await sleep(60)
+
+    bob = Page(call.room, "bob")
+    await sleep(0.1)
+    for page in (call.alice, bob):
+        page.send(packets.rpc_request("1", "tool", "", 60_000))
+    await sleep(0.1)
+    call.room.unlist("bob", rtc.DisconnectReason.PARTICIPANT_REMOVED)
+    call.room.pages["mute"] = None
+    call.room.list("mute")
+    await sleep(0.1)
+    await call.room.disconnect()
+    await sleep(0.1)
+    assert all_tasks() == before
+    assert [each.cancel_reason for each in calls] == [1503, 1503]

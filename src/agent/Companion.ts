@@ -218,7 +218,10 @@ export class Companion {
 
   private endAll(): Promise<unknown> {
     this.greeter.clear();
-    return Promise.all([...this.links.values()].map(({ peer }) => peer.end('disconnected')));
+    // The frameworks leave as soon as their user has, which is within that page's grace.
+    const end = ({ peer }: Linked): Promise<void> =>
+      peer.end(peer.leavesAt < Infinity ? 'left' : 'disconnected');
+    return Promise.all([...this.links.values()].map(end));
   }
 
   private publish(identity: string, frame: Uint8Array): Promise<void> {

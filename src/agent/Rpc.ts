@@ -10,8 +10,9 @@ const REQUEST_TOPIC = 'lk.rpc_request';
 export const RPC_TOPICS = [REQUEST_TOPIC, 'lk.rpc_response'];
 /** The SDK's own. */
 const DEFAULT_TIMEOUT = 15_000;
-/** Calls of one page whose handlers are running. */
-const MAX_RUNNING = 10_000;
+/** The payloads of one identity's running calls, of which there may be 10,000 small ones. */
+const MAX_LOAD = 64 * 1024 * 1024;
+const MIN_COST = Math.ceil(MAX_LOAD / 10_000);
 
 type Method = (invocation: rtc.RpcInvocationData) => Promise<string>;
 type Request = { id: string; method: string; payload: string; responseTimeoutMs: number };
@@ -45,7 +46,7 @@ export class Rpc {
 
   private readonly calls = new Map<string, Call>();
 
-  private readonly running = new WeakMap<Peer, number>();
+  private readonly loads = new Map<string, number>();
 
   constructor(
     private readonly linked: (identity: string) => Peer | undefined,
@@ -165,7 +166,7 @@ export class Rpc {
 
   private async invoke(peer: Peer, request: Request): Promise<Outcome> {
     const { id: requestId, method, payload, responseTimeoutMs: responseTimeout } = request;
-    const { running } = this;
+    const { identity } = peer;
     const handle = [...this.interceptors].reduceRight<rtc.IncomingRpcNext>(
       (next, layer) => (invocation) =>
         layer.interceptIncoming?.(invocation, next) ?? next(invocation),
@@ -175,13 +176,14 @@ export class Rpc {
         return handler(invocation);
       },
     );
-    const count = running.get(peer) ?? 0;
-    if (count >= MAX_RUNNING) return toOutcome(builtIn('APPLICATION_ERROR'));
-    running.set(peer, count + 1);
+    const load = this.loads.get(identity) ?? 0;
+    const cost = Math.max(MIN_COST, requestId.length + payload.length);
+    if (load >= MAX_LOAD) return toOutcome(builtIn('APPLICATION_ERROR'));
+    this.loads.set(identity, load + cost);
     try {
       const invocation = {
         requestId,
-        callerIdentity: peer.identity,
+        callerIdentity: identity,
         payload,
         responseTimeout,
         method,
@@ -197,7 +199,9 @@ export class Rpc {
       );
       return toOutcome(builtIn('APPLICATION_ERROR'));
     } finally {
-      running.set(peer, running.get(peer)! - 1);
+      const rest = this.loads.get(identity)! - cost;
+      if (rest) this.loads.set(identity, rest);
+      else this.loads.delete(identity);
     }
   }
 }

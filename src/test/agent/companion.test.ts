@@ -201,6 +201,28 @@ describe('The companion for Node', () => {
     expect(got).to.eql([text]);
   });
 
+  it('refuses a call while those that run hold too much, also over a new link', async () => {
+    const ends: any[] = [];
+    me.registerRpcMethod('tool', () => new Promise((end) => ends.push(end)));
+    const request = (page: Page) => {
+      const attributes = { 'lk.rpc_request_method': 'tool' };
+      const inlineContent = deflateRawSync(Buffer.alloc(32 * MiB));
+      page.text('lk.rpc_request', 's', '', {}, { attributes, inlineContent, compression: 1 });
+      return pass();
+    };
+    await request(alice);
+    const reloaded = new Page(room, 'alice');
+    await pass();
+    await request(reloaded);
+    await request(reloaded);
+    expect(ends).to.have.length(2);
+    expect((reloaded.got.at(-1)!.value.value as any).value.value.code).to.equal(1500);
+    ends[0]('');
+    await pass();
+    await request(reloaded);
+    expect(ends).to.have.length(3);
+  });
+
   it('keeps a call through an outage for as long as its timeout, and no longer', async () => {
     alice.isOnline = false;
     room.unlist('alice');
@@ -247,6 +269,14 @@ describe('The companion for Node', () => {
     ['alice', 'bob'].forEach((identity) => room.unlist(identity, CLIENT_INITIATED));
     await pass(6000);
     expect(failures).to.eql([{ identity: 'bob', reason: 'left', count: 2 }]);
+  });
+
+  it('takes a hang-up for one also if the agent leaves right after it', async () => {
+    alice.isOnline = false;
+    await publish('all');
+    room.unlist('alice', CLIENT_INITIATED);
+    await Promise.all([room.disconnect(), pass(500)]);
+    expect(failures).to.eql([]);
   });
 
   it('ends a link whose backlog passes its bound, and starts another', async () => {
