@@ -58,7 +58,7 @@ class Link:
         self.end: str | None = None
         self.is_suspended = False
         self.is_poking = False
-        self.quiet_since = now
+        self.quiet_since = self.moved_at = now
         self.written = 0
         self._ack_delay = ack_delay
         self._acked = 0
@@ -101,6 +101,8 @@ class Link:
         if self.end:
             return
         self._begin_waiting(now)
+        if not self.backlog:
+            self.moved_at = now
         packet = message.packet
         for at in range(0, len(packet) or 1, MAX_PIECE):
             piece = packet[at : at + MAX_PIECE]
@@ -236,6 +238,7 @@ class Link:
         while self._acked < have:
             self._acked_cost = entries.popleft().end
             self._acked += 1
+            self.moved_at = now
         if frame.lost == self._round:
             self._round += 1
             self.written = self._acked

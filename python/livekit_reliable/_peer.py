@@ -14,7 +14,7 @@ from ._sdk import after, now, spawn
 _ACK_DELAY = 20
 # How long a page may be silent while we wait for it, unless a call waits longer.
 _PATIENCE = 60_000
-# With this much unconfirmed, a send waits for a page that was heard within `_RESPONSIVE`.
+# With this much unconfirmed, a send waits for a page that confirmed some within `_RESPONSIVE`.
 _CONGESTED = 8 * MiB
 _RESPONSIVE = 3000
 _POLL_SECONDS = 0.01
@@ -108,7 +108,8 @@ class Peer:
 
     @property
     def _is_congested(self) -> bool:
-        return self.link.backlog > _CONGESTED and self._is_responsive
+        is_moving = self._is_responsive and now() < self.link.moved_at + _RESPONSIVE
+        return self.link.backlog > _CONGESTED and is_moving
 
     @property
     def _gives_up_at(self) -> float:

@@ -10,7 +10,7 @@ from livekit import rtc
 
 from livekit_reliable import DeliveryFailure, reliable
 from livekit_reliable import _packets as packets
-from livekit_reliable._frame import LINK_TOPIC, Frame, write_frame
+from livekit_reliable._frame import ACK, LINK_TOPIC, Frame, write_frame
 from livekit_reliable._protobuf import entries, write
 from livekit_reliable._sdk import spawn
 
@@ -241,6 +241,21 @@ async def test_ends_a_link_whose_backlog_passes_its_bound(call):
     await sleep(0.1)
     await call.publish("again", "alice")
     assert call.alice.texts == ["again"]
+
+
+async def test_lets_no_page_that_talks_but_confirms_nothing_hold_up_a_broadcast(call):
+    async def broadcast():
+        for _ in range(200):
+            await call.publish("x" * 60_000)
+
+    call.alice.is_online = False
+    spawn(broadcast())
+    counts = []
+    for _ in range(4):
+        call.room.data("alice", write_frame(Frame(call.alice.link.id, ACK, have=1)), LINK_TOPIC)
+        await sleep(1)
+        counts.append(len(call.me.plain))
+    assert counts[1] < counts[3] == 200
 
 
 async def test_breaks_off_a_stream_that_is_left_unread_past_the_bound(call):

@@ -6,7 +6,7 @@ import { now, sleep } from './sdk';
 const ACK_DELAY = 20;
 /** How long a page may be silent while we wait for it, unless a call waits longer. */
 const PATIENCE = 60_000;
-/** With this much unconfirmed, a send waits for a page that was heard within `RESPONSIVE`. */
+/** With this much unconfirmed, a send waits for a page that confirmed some within `RESPONSIVE`. */
 const CONGESTED = 8 * 1024 * 1024;
 const RESPONSIVE = 3000;
 const POLL_INTERVAL = 10;
@@ -69,7 +69,8 @@ export class Peer {
   }
 
   get isCongested(): boolean {
-    return this.link.backlog > CONGESTED && this.isResponsive;
+    const { backlog, movedAt } = this.link;
+    return backlog > CONGESTED && this.isResponsive && now() < movedAt + RESPONSIVE;
   }
 
   /** Gives the page until `deadline` to confirm all. */

@@ -63,6 +63,9 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** When the peer was last heard, or when we began to wait for it if that is later. */
   quietSince: number;
 
+  /** When the peer last acked more, or when the backlog began if that is later. */
+  movedAt: number;
+
   /** Our numbers: the last one written in this round, and the last that the peer has. */
   written = 0;
 
@@ -116,7 +119,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
     /** Called when the peer has a message, and again if that had to wait for its app. */
     private readonly onAcked?: (message: M, isRefused: boolean) => void,
   ) {
-    this.quietSince = now;
+    this.quietSince = this.movedAt = now;
     this.entries.push({ end: 0 });
   }
 
@@ -163,6 +166,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
   send(message: M, now: number): void {
     if (this.end) return;
     if (!this.isWaiting) this.quietSince = now;
+    if (!this.backlog) this.movedAt = now;
     const { packet } = message;
     for (let at = 0, isLast = false; !isLast; at += MAX_PIECE) {
       isLast = at + MAX_PIECE >= packet.length;
@@ -288,6 +292,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
       const n = ++this.acked;
       const isWaiting = touches(waiting, n - 1, n);
       this.ackedCost = end;
+      this.movedAt = now;
       if (message && isWaiting) this.waiting.set(n, message);
       if (message) this.onAcked?.(message, !isWaiting && touches(holes, n - 1, n));
     }

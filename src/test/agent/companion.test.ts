@@ -2,7 +2,7 @@
 import { deflateRawSync } from 'node:zlib';
 import { expect } from 'chai';
 import sinon from 'sinon';
-import { LINK_TOPIC, writeLinkFrame } from '../../room/link/frame';
+import { LINK_TOPIC, LinkKind, writeLinkFrame } from '../../room/link/frame';
 import { Page, Room, loadCompanion, loadSdk } from './Call';
 
 const MiB = 1024 * 1024;
@@ -291,6 +291,19 @@ describe('The companion for Node', () => {
     await publish('again', ['alice']);
     await pass();
     expect(alice.texts).to.eql(['again']);
+  });
+
+  it('lets no page that talks but confirms nothing hold up a broadcast', async () => {
+    const frame = writeLinkFrame({ link: alice.link.id, kind: LinkKind.Ack, have: 1 });
+    alice.isOnline = false;
+    setInterval(() => room.data('alice', frame, LINK_TOPIC), 1000);
+    void (async () => {
+      for (let i = 0; i < 200; i++) await publish('x'.repeat(60_000));
+    })();
+    await pass(2000);
+    expect(me.plain.length).to.be.below(200);
+    await pass(2000);
+    expect(me.plain.length).to.equal(200);
   });
 
   it('breaks off a stream that the app leaves unread past the bound', async () => {

@@ -14,7 +14,7 @@ import type { Driver } from '../Driver';
 const ACK_DELAY = 500;
 /** How long an agent may be silent while we wait for it, and our own link is open. */
 const PATIENCE = 45_000;
-/** With this much unacked, the queue waits for an agent that was heard within `RESPONSIVE`. */
+/** With this much unacked, the queue waits for an agent that acked some within `RESPONSIVE`. */
 const CONGESTED = 4 * MiB;
 const RESPONSIVE = 3000;
 /** How many of our last packets the start lists the streams of. */
@@ -103,9 +103,7 @@ export class LinkedAgent implements AgentLink {
   get isBlocking(): boolean {
     const { link } = this;
     const isCongested = link.backlog > CONGESTED && !link.isSuspended;
-    return (
-      !this.isStarted || (isCongested && !this.driver.context.due(link.quietSince + RESPONSIVE))
-    );
+    return !this.isStarted || (isCongested && !this.driver.context.due(link.movedAt + RESPONSIVE));
   }
 
   /** The agent may be handed a plain stream's header after our start, and must not take it for a copy. */
