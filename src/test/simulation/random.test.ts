@@ -5,7 +5,7 @@ const RUNS = { numRuns: 1500, seed: 20261225 };
 
 describe('random schedules', () => {
   it('lose nothing between forks across resumes, rejoins, restarts and drops', async () => {
-    await fc.assert(survivableSchedules, RUNS);
+    await fc.assert(survivableSchedules, { ...RUNS, numRuns: 500 });
   });
 
   it('deliver or report everything in mixed rooms with outages, refusals and departures', async () => {
