@@ -178,4 +178,16 @@ describe('schedules that once broke the promise', () => {
       [1000, 1000],
     );
   });
+
+  it('a stream that a fork drops after we had given up on that fork', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.69],
+        [0, 0, 'unregister'],
+        [0, 1, 'stream', 1, []],
+      ],
+      [40, 40],
+    );
+  });
 });

@@ -164,6 +164,8 @@ export class Watches {
     }
     // After a reload the next page may have it, before we have heard of that page.
     if (isOwed && peer.wasFork) return since + GRACE_AFTER_LEAVE;
+    // A fork that we gave up on may yet return, be repaired, and drop the stream.
+    if (watch.probeAfter && peer.wasFork && !peer.hasSaidBye) return watch.notBefore!;
     if (!peer.present || peer.mute || peer.hasSaidBye || watch.isHasty) return -Infinity;
     // Where nothing waits for the verdict, even a distant newcomer has time to say what it dropped.
     const wait = watch.probeAfter ? SENDER_WAIT : INTRODUCTION_TIME;

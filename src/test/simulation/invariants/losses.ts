@@ -1,7 +1,7 @@
 // What is lost is told, to the sender or to the receiver.
 import assert from 'node:assert/strict';
 import { DataDeliveryErrorReason } from '../../../room/core/Failure';
-import { GRACE_AFTER_LOSS, REMEMBER_ABSENT } from '../../../room/core/limits';
+import { GRACE_AFTER_LOSS, REMEMBER_ABSENT, SENDER_WAIT } from '../../../room/core/limits';
 import type { Member, Sent } from '../Member';
 import type { Page } from '../Page';
 import { isCalm } from '../Troubles';
@@ -40,10 +40,11 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   }
   const ids = facts.receipts(member, from).map(({ id }) => id);
   const heardLater = ids.some((id) => id > serial);
-  // A status does not wait long for a newcomer to turn out to be a fork, but then it says so.
+  // A status does not wait long for a newcomer or for one that is gone, but then it says so.
   const { statuses } = headOf(message);
-  const isNew = !knewFork(facts, message, member, writtenAt!);
-  if (isRefused && isNew && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
+  const isUnheard =
+    !knewFork(facts, message, member, writtenAt!) || member.connection.rejoins.length > 0;
+  if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
   if (member.kind === 'mute')
@@ -83,6 +84,8 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   }
   if (isTold || isReportedFor(head, member)) return;
   const isKnown = head.known.includes(member);
+  // A report cannot name a newcomer that its sender left too soon to hear of.
+  if (!isKnown && head.failures.length && from.leftAt < member.joinedAt + 2 * SENDER_WAIT) return;
   assert(
     facts.wasRead(missing)
       ? !isKnown || isExcused(facts, missing, member)
