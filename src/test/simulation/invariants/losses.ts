@@ -84,8 +84,11 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   }
   if (isTold || isReportedFor(head, member)) return;
   const isKnown = head.known.includes(member);
-  // A report cannot name a newcomer that its sender left too soon to hear of.
-  if (!isKnown && head.failures.length && from.leftAt < member.joinedAt + 2 * SENDER_WAIT) return;
+  // A report cannot name a newcomer that was not announced yet, unless a rejoin's list brings it.
+  const { roomId, isOld } = facts.world.server;
+  const isUnlisted = from.hasLeft || isOld || roomId !== head.roomId;
+  const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
+  if (isNewcomer && isUnlisted && head.failures.length) return;
   assert(
     facts.wasRead(missing)
       ? !isKnown || isExcused(facts, missing, member)
