@@ -48,6 +48,8 @@ export class Context {
 
   canPublish = true;
 
+  isHidden = false;
+
   /** Whether peers can hear our frames: repair is on, and we are permitted and not hidden. */
   speaks: boolean;
 

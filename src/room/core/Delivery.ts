@@ -351,6 +351,7 @@ export class Delivery {
     const speaks =
       context.config.repair && canPublish && !isHidden && !!this.lastJoin?.keepsSequence;
     if (isHidden) this.hold.listed();
+    context.isHidden = isHidden;
     if (canPublish === context.canPublish && speaks === context.speaks) return;
     Object.assign(context, { canPublish, speaks });
     if (!canPublish) {

@@ -184,6 +184,20 @@ describe('A simulated call between pages and the companion', () => {
       expect([...page.reported]).to.eql(['lost']);
     }));
 
+  it('keeps bringing directed messages to a page that may no longer publish', () =>
+    inWorld({ seed: 1, hasWorker: false }, async (world) => {
+      const page = world.open('alice');
+      await world.run(6000);
+      page.seat!.dumbUntil = Infinity;
+      page.session.handle({ type: 'permitted', canPublish: false, isHidden: false });
+      const lines = Array.from({ length: 20 }, (_, i) => `${i}`);
+      for (const line of lines) {
+        void world.agent.room.localParticipant.sendText(line, { destinationIdentities: ['alice'] });
+        await world.run(7000);
+      }
+      expect(page.got).to.eql(lines);
+    }));
+
   it('gives a reloaded page a new link, and the agent all that it sends before that', () =>
     inWorld({ seed: 1, hasWorker: false }, async (world) => {
       const old = world.open('alice');

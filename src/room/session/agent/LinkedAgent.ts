@@ -206,11 +206,12 @@ export class LinkedAgent implements AgentLink {
     if (peer.link !== this || context.isEnded) return;
     const isOpen = context.link === LinkState.Open;
     const givesUpAt =
-      isOpen && link.isWaiting
+      isOpen && context.speaks && link.isWaiting
         ? Math.max(link.quietSince, context.linkChangedAt) + PATIENCE
         : Infinity;
-    if (link.end || !context.speaks || now >= givesUpAt)
-      return driver.handle({ type: 'linkEnded', peer });
+    // Without a voice we still read, since directed messages have no plain copy, but cannot be found again.
+    const isLost = !context.speaks && (context.isHidden || link.isPoking || link.isSuspended);
+    if (link.end || isLost || now >= givesUpAt) return driver.handle({ type: 'linkEnded', peer });
     if (!isOpen) return;
     const frames: LinkFrame[] = [];
     for (let frame; (frame = link.poll(now));) frames.push(frame);

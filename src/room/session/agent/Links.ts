@@ -73,6 +73,8 @@ export class Links<P extends Incoming> {
     const { driver, agents } = this;
     const { offer, current, requestId } = greeting!;
     let agent = agents.get(identity);
+    // A greeting that we cannot answer leaves the agent's end of the link suspended.
+    if (agent && !driver.context.speaks) driver.handle({ type: 'linkEnded', peer: agent.peer });
     if (!driver.context.speaks || !sid || (!agent && agents.size >= MAX_LINKS)) return false;
     for (const bytes of [writePingAnswer(requestId), writeResponse(requestId)])
       driver.handle({ type: 'interject', bytes, destinations: [identity] });
