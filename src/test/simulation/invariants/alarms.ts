@@ -118,6 +118,8 @@ function checkGapsAt(
       (each) =>
         !(each.stream || each.messageId || each.deadline || each.failures.length) &&
         each.known.includes(member) &&
+        // One that cannot ask never gets the key to the tags of what is directed to it.
+        (member.kind !== 'mute' || !each.destinations.length) &&
         facts.isFullFork(each.from) &&
         !each.from.hasLeft,
     );
