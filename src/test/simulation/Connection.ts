@@ -1,4 +1,5 @@
 import type { ServerEvent } from '../../room/core/events';
+import { PACKET_OVERHEAD } from '../../room/core/limits';
 import { Departure, type PeerInfo } from '../../room/core/peers/Peer';
 import type { Session } from '../../room/session/Session';
 import { onAbort } from '../../room/session/onAbort';
@@ -51,6 +52,9 @@ export class Connection implements Client, Transport {
   readonly firstHeardAt = new Map<string, number>();
 
   readonly firstFrameAt = new Map<Connection | undefined, number>();
+
+  /** How many bytes it has had from each other connection. */
+  readonly bytesFrom = new Map<Connection | undefined, number>();
 
   /** How many numbered trailers it has written to end a stream with an error. */
   aborts = 0;
@@ -262,6 +266,7 @@ export class Connection implements Client, Transport {
     const { sid, sequence } = packet;
     if (!this.isCurrent(seat)) return;
     const from = this.world.connectionOf.get(sid);
+    this.bytesFrom.set(from, (this.bytesFrom.get(from) ?? 0) + packet.size + PACKET_OVERHEAD);
     if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
     if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
     // The Rust SDK has no such filter.

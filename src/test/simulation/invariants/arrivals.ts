@@ -1,7 +1,7 @@
 // What an app is given: once, in order, only its own, with a name, and never too late.
 import assert from 'node:assert/strict';
 import { Role } from '../../../room/core/Message';
-import { SENDER_WAIT } from '../../../room/core/limits';
+import { MAX_HELD_BYTES_PER_SENDER, SENDER_WAIT } from '../../../room/core/limits';
 import type { Heard, Member, Receipt, Sent } from '../Member';
 import type { Page } from '../Page';
 import { isCalm } from '../Troubles';
@@ -19,6 +19,7 @@ function checkName({ world }: Facts, member: Member, message: Sent, heard: Heard
     );
     return;
   }
+  if (member.connection.bytesFrom.get(from.connection)! > MAX_HELD_BYTES_PER_SENDER) return;
   const sids = [...world.connectionOf].filter(([, each]) => each === from.connection);
   const waitedSince = sids.map(([sid]) => member.connection.firstHeardAt.get(sid) ?? Infinity);
   const gaveUpAt = Math.min(Math.min(...waitedSince) + SENDER_WAIT, (member as Page).endedAt);
