@@ -1,5 +1,5 @@
 import { Fifo } from './Fifo';
-import { type Effect, LinkState } from './events';
+import { type Effect, UplinkState } from './events';
 import type { Peer } from './peers/Peer';
 import { Counters } from './stats';
 import type { Bytes } from './wire/protobuf';
@@ -7,7 +7,7 @@ import type { Bytes } from './wire/protobuf';
 export interface Config {
   readonly maxQueuedBytes: number;
   readonly maxAge: number;
-  /** Whether age counts from the call. If not, it counts only while the link carries nothing. */
+  /** Whether age counts from the call. If not, it counts only while the uplink carries nothing. */
   readonly isMaxAgeStrict: boolean;
   readonly repair: boolean;
 }
@@ -25,7 +25,7 @@ export interface Host {
   log(event: string, facts: Record<string, unknown>): void;
 }
 
-/** What every rule shares: the time, the settings, the state of our own link, and the way out. */
+/** What every rule shares: the time, the settings, the state of our own uplink, and the way out. */
 export class Context {
   readonly epoch: number;
 
@@ -39,10 +39,10 @@ export class Context {
   /** When the next `tick` is due. */
   wakeAt = Infinity;
 
-  link = LinkState.Waiting;
+  uplink = UplinkState.Waiting;
 
-  /** When the link last opened, or while it is not open, closed. */
-  linkChangedAt = -Infinity;
+  /** When the uplink last opened, or while it is not open, closed. */
+  uplinkChangedAt = -Infinity;
 
   isEnded = false;
 

@@ -5,7 +5,7 @@ import { Flushes } from './confirm/Flushes';
 import { Prover } from './confirm/Prover';
 import { Reports } from './confirm/Reports';
 import { Watches } from './confirm/Watches';
-import { type Effect, type Event, type Join, LinkState, type TransportSample } from './events';
+import { type Effect, type Event, type Join, UplinkState, type TransportSample } from './events';
 import { Pinger } from './fallback/Pinger';
 import { StockGaps } from './fallback/StockGaps';
 import { MAX_ROUND_TRIP, type Peer, type PeerInfo, isFor } from './peers/Peer';
@@ -110,7 +110,7 @@ export class Delivery {
 
   /** Whether all that was written is in the open channel or past it, so that an answer covers it. */
   get isCaughtUp(): boolean {
-    return this.context.link === LinkState.Open && !this.transmitter.isReplaying;
+    return this.context.uplink === UplinkState.Open && !this.transmitter.isReplaying;
   }
 
   /** Whether a Leave now could overtake data that the server has not read. */
@@ -191,8 +191,8 @@ export class Delivery {
       case 'permitted':
         return this.permit(event.canPublish, event.isHidden);
 
-      case 'link':
-        return this.setLink(event.state);
+      case 'uplink':
+        return this.setUplink(event.state);
       case 'resumed':
         return this.resume(event.lastSequence);
       case 'pathChanging':
@@ -234,7 +234,7 @@ export class Delivery {
 
   private tick(): void {
     const { context, prover } = this;
-    const isUp = context.link !== LinkState.Down;
+    const isUp = context.uplink !== UplinkState.Down;
     this.queue.peek();
     this.pump();
     if (isUp) this.roster.tick();
@@ -242,7 +242,7 @@ export class Delivery {
     this.roster.linked.forEach((link) => link.tick());
     this.review();
     if (isUp) this.announcer.tick();
-    if (context.link === LinkState.Open) prover.tick(this.isCaughtUp);
+    if (context.uplink === UplinkState.Open) prover.tick(this.isCaughtUp);
     this.history.prune(prover.certain);
     this.pump();
   }
@@ -257,7 +257,7 @@ export class Delivery {
   /** The one way to the channel: replay, then control packets, then repairs, then the queue. */
   private pump(): void {
     const { context, transmitter, controls, repairer } = this;
-    if (context.link === LinkState.Open && transmitter.replay()) {
+    if (context.uplink === UplinkState.Open && transmitter.replay()) {
       this.prover.awaitsReplay = false;
       if (!controls.isEmpty) controls.write();
       if (repairer.asks.size && context.speaks) repairer.serve();
@@ -266,7 +266,7 @@ export class Delivery {
         if (!this.hold.isOn()) return;
       }
     }
-    if (context.link !== LinkState.Waiting && context.canPublish) this.queue.release();
+    if (context.uplink !== UplinkState.Waiting && context.canPublish) this.queue.release();
   }
 
   private reply(): void {
@@ -359,27 +359,28 @@ export class Delivery {
       this.queue.failAll(DataDeliveryErrorReason.NotPermitted);
     }
     if (!speaks) this.receiver.giveUpAll();
-    else if (context.link === LinkState.Open) this.announcer.greet();
+    else if (context.uplink === UplinkState.Open) this.announcer.greet();
     this.watches.changed();
     this.tick();
   }
 
-  private setLink(state: LinkState): void {
+  private setUplink(state: UplinkState): void {
     const { context, prover } = this;
-    const { link: was, linkChangedAt: closedAt } = context;
+    const { uplink: was, uplinkChangedAt: closedAt } = context;
     if (state === was || context.isEnded) return;
-    context.link = state;
-    if (state === LinkState.Open || was === LinkState.Open) context.linkChangedAt = context.now;
-    if (was === LinkState.Open) prover.closed();
-    if (state === LinkState.Down) this.stockGaps.disconnected();
-    if (was === LinkState.Down) {
+    context.uplink = state;
+    if (state === UplinkState.Open || was === UplinkState.Open)
+      context.uplinkChangedAt = context.now;
+    if (was === UplinkState.Open) prover.closed();
+    if (state === UplinkState.Down) this.stockGaps.disconnected();
+    if (was === UplinkState.Down) {
       this.controls.dropFrames();
       this.receiver.reconnected();
       this.pinger.reconnected();
       this.stockGaps.reconnected(this.roster.expected(), closedAt);
     }
-    if (state === LinkState.Open || was === LinkState.Down) this.roster.reopened(closedAt);
-    if (state === LinkState.Open) {
+    if (state === UplinkState.Open || was === UplinkState.Down) this.roster.reopened(closedAt);
+    if (state === UplinkState.Open) {
       prover.opened();
       this.announcer.greet();
       this.watches.changed();
@@ -405,7 +406,7 @@ export class Delivery {
 
   private loseSid(): void {
     const { channel, prover } = this;
-    this.setLink(LinkState.Down);
+    this.setUplink(UplinkState.Down);
     this.isPathChanging = prover.isMigrationPossible = false;
     this.transmitter.restart(0);
     channel.counter.restart(channel.offset, true);
@@ -432,7 +433,7 @@ export class Delivery {
     if (isOwnChoice) reports.abandon(this.debtors().filter(isSilent));
     reports.writeOff();
     this.receiver.giveUpAll();
-    Object.assign(context, { link: LinkState.Down, isEnded: true, speaks: false });
+    Object.assign(context, { uplink: UplinkState.Down, isEnded: true, speaks: false });
     this.watches.changed();
     reports.tick();
     this.watches.tick();

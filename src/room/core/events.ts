@@ -6,7 +6,7 @@ import type { Ack, Departure, Peer, PeerInfo } from './peers/Peer';
 import type { Frame } from './wire/frame';
 import type { Ping } from './wire/ping';
 
-export const enum LinkState {
+export const enum UplinkState {
   /** The channel has yet to open, or we are leaving. Callers wait. */
   Waiting,
   Open,
@@ -88,7 +88,7 @@ export type ServerEvent =
 
 export type Event =
   | ServerEvent
-  | { type: 'link'; state: LinkState }
+  | { type: 'uplink'; state: UplinkState }
   | { type: 'sampled'; sample: TransportSample }
   | { type: 'barrierAnswered'; n: number }
   /** The server has answered the close of the reliable channel, which it does once it has read it all. */
@@ -129,6 +129,6 @@ export type Effect =
   | { type: 'returned'; identity: string; sid: string }
   /** A failure that concerns the backlog as a whole. */
   | { type: 'backlogFailed'; failure: Failure }
-  /** Requests to the transport. An answer counts only if the link has stayed open. */
+  /** Requests to the transport. An answer counts only if the uplink has stayed open. */
   | { type: 'sample' | 'rejoin' }
   | { type: 'barrier'; n: number };

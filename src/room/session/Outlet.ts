@@ -1,11 +1,11 @@
 import { DataDeliveryErrorReason } from '../core/Failure';
 import { type Message, MessageState } from '../core/Message';
-import { LinkState } from '../core/events';
+import { UplinkState } from '../core/events';
 import { ID_STAMP_SIZE } from '../core/wire/messageId';
 import { varintSize } from '../core/wire/protobuf';
 import { MAX_ENVELOPE, listSize } from '../core/wire/stamp';
 import type { Driver } from './Driver';
-import type { Link } from './Link';
+import type { Uplink } from './Uplink';
 import type { Cipher, Errors, Transport } from './ports';
 
 /** The server drops, in silence, what is larger than this once it has added its own fields. */
@@ -31,7 +31,7 @@ export class Outlet {
 
   constructor(
     private readonly driver: Driver,
-    private readonly link: Link,
+    private readonly uplink: Uplink,
     private readonly transport: Transport,
     private readonly cipher: Cipher<unknown>,
     private readonly errors: Errors,
@@ -46,13 +46,13 @@ export class Outlet {
     const { secret } = content;
     if (secret) content.secret = undefined;
     // Until the first connection is up, it is not settled whether we encrypt, or under what name.
-    if (secret && (this.cipher.isEnabled() || this.link.opening)) {
+    if (secret && (this.cipher.isEnabled() || this.uplink.opening)) {
       this.driver.handle({ type: 'send', message });
       void this.encrypt(message, secret);
     } else {
       this.submit(message, content.bytes);
     }
-    if (this.driver.context.link === LinkState.Waiting) this.link.sync();
+    if (this.driver.context.uplink === UplinkState.Waiting) this.uplink.sync();
   }
 
   /** A promise that is already resolved never lets an awaiting loop leave the microtask queue. */
@@ -72,7 +72,7 @@ export class Outlet {
   }
 
   private async encrypt(message: Message, secret: Uint8Array): Promise<void> {
-    if (this.link.opening) await this.link.opening;
+    if (this.uplink.opening) await this.uplink.opening;
     if (message.state !== MessageState.Queued) return;
     if (!this.cipher.isEnabled()) return this.submit(message, message.content!.bytes);
     try {

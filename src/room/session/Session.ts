@@ -9,7 +9,7 @@ import { Driver } from './Driver';
 import { Flusher } from './Flusher';
 import { Handover } from './Handover';
 import { Intake } from './Intake';
-import { Link } from './Link';
+import { Uplink } from './Uplink';
 import { Links } from './agent/Links';
 import { Outlet } from './Outlet';
 import type { Repeats } from './Repeats';
@@ -48,7 +48,7 @@ export class Session<P extends Incoming> {
 
   private readonly driver: Driver;
 
-  private readonly link: Link;
+  private readonly uplink: Uplink;
 
   private readonly intake: Intake<P>;
 
@@ -82,7 +82,7 @@ export class Session<P extends Incoming> {
     this.driver = driver;
     this.context = driver.context;
     this.roster = driver.rules.roster;
-    this.link = new Link(driver, transport);
+    this.uplink = new Uplink(driver, transport);
     this.handover = new Handover(driver, repeats, app);
     this.links = new Links(driver, cipher, around.linkCodec, (packet) =>
       this.intake.deliver(packet, false),
@@ -91,7 +91,7 @@ export class Session<P extends Incoming> {
     this.calls = {
       driver,
       errors,
-      outlet: new Outlet(driver, this.link, transport, cipher, errors),
+      outlet: new Outlet(driver, this.uplink, transport, cipher, errors),
       flusher: new Flusher(driver, errors),
       live: new Set(),
       identified: new Map(),
@@ -110,8 +110,8 @@ export class Session<P extends Incoming> {
 
   /** Whether `disconnect()` has anything to wait for. */
   get needsDrain(): boolean {
-    const { driver, link, config } = this;
-    if (this.isEnded || link.isLeaving || !config.drainTimeout) return false;
+    const { driver, uplink, config } = this;
+    if (this.isEnded || uplink.isLeaving || !config.drainTimeout) return false;
     driver.handle({ type: 'tick' });
     return !driver.rules.isIdle || this.calls.flusher.hasWork;
   }
@@ -154,7 +154,7 @@ export class Session<P extends Incoming> {
         await Promise.race([sealed, new Promise<void>((resolve) => onAbort(deadline, resolve))]);
       }
       this.driver.handle({ type: 'bye' });
-      await this.link.close('leave', deadline, owesBye);
+      await this.uplink.close('leave', deadline, owesBye);
     });
   }
 
@@ -164,7 +164,7 @@ export class Session<P extends Incoming> {
     void this.links.sayBye();
     // If the page is unloading, only the receivers can learn that some messages never left.
     if (!this.context.counters.queued) this.driver.handle({ type: 'bye' });
-    this.link.handle('leave');
+    this.uplink.handle('leave');
     this.left.abort();
   }
 
@@ -177,7 +177,7 @@ export class Session<P extends Incoming> {
     const { driver, intake } = this;
     const { flusher, live } = this.calls;
     const wasBusy = this.context.counters.queued > 0 || flusher.hasWork;
-    this.link.end();
+    this.uplink.end();
     this.left.abort();
     driver.handle({ type: 'end', isOwnChoice: this.isLeft });
     live.forEach((call) => call.interrupt({ reason: DataDeliveryErrorReason.Disconnected }));
@@ -196,10 +196,10 @@ export class Session<P extends Incoming> {
     if (this.isEnded) return;
     if (event.type === 'joined') this.calls.outlet.joinedAs(event.identity);
     if (event.type === 'departed') this.intake.expectNoName(event.sid);
-    if (event.type === 'sidLost') this.link.handle(event.type);
+    if (event.type === 'sidLost') this.uplink.handle(event.type);
     this.driver.handle(event);
     if (event.type === 'sidLost') this.calls.live.forEach((call) => call.rejoined());
-    else this.link.handle(event.type);
+    else this.uplink.handle(event.type);
     this.intake.releaseSoon();
   }
 
@@ -210,7 +210,7 @@ export class Session<P extends Incoming> {
   /** Before a rejoin: gets the server's word on what it has read, if the channel still works. */
   prepareRejoin(): Promise<void> {
     return withDeadline(this.around.clock, REJOIN_BARRIER_TIMEOUT, this.left.signal, (deadline) =>
-      this.link.close('sidLost', deadline),
+      this.uplink.close('sidLost', deadline),
     );
   }
 
@@ -228,7 +228,7 @@ export class Session<P extends Incoming> {
       case 'backlogFailed':
         return this.calls.report(this.around.errors.describe(effect.failure));
       default:
-        void this.link.request(effect);
+        void this.uplink.request(effect);
     }
   }
 

@@ -84,7 +84,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     'late handler has read',
   ],
   'time offline that is held against a fork': [
-    ['core/confirm/Watches', 'peer.advancedAt, context.linkChangedAt)', 'peer.advancedAt)'],
+    ['core/confirm/Watches', 'peer.advancedAt, context.uplinkChangedAt)', 'peer.advancedAt)'],
     'confirmed',
     'time offline',
   ],
@@ -101,7 +101,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
   "a stock sender's jump that is always a gap": [
     [
       'core/fallback/StockGaps',
-      'isJump && (suspectUntil || context.link === LinkState.Down)',
+      'isJump && (suspectUntil || context.uplink === UplinkState.Down)',
       'isJump',
     ],
     'agents',

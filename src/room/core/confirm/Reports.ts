@@ -20,7 +20,7 @@ interface MessageWatch extends Watch {
 
 /**
  * Watches single messages, tells their calls each verdict, and reports those that an addressee lacks
- * with nobody else to tell. A plain broadcast needs no watch unless our own link or leaving fails it.
+ * with nobody else to tell. A plain broadcast needs no watch unless our own uplink or leaving fails it.
  */
 export class Reports {
   /** Written-off messages whose fate is open, oldest first. */

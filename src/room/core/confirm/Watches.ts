@@ -1,5 +1,5 @@
 import type { Context } from '../Context';
-import { LinkState } from '../events';
+import { UplinkState } from '../events';
 import { GRACE_AFTER_LEAVE, MAX_WITNESSES, SENDER_WAIT } from '../limits';
 import type { Peer } from '../peers/Peer';
 import { INTRODUCTION_TIME } from '../peers/Roster';
@@ -101,7 +101,7 @@ export class Watches {
     witness.watch.pending.delete(witness.peer);
   }
 
-  /** The peer has spoken or changed. With no peer, our own link has. */
+  /** The peer has spoken or changed. With no peer, our own uplink has. */
   changed(peer?: Peer): void {
     for (const questions of peer ? [this.byPeer.get(peer)] : this.byPeer.values()) {
       if (questions) this.context.alarm((questions.reviewAt = this.context.now));
@@ -149,8 +149,8 @@ export class Watches {
     if (peer.epoch && peer.mute) return Verdict.Told;
     if (!context.speaks) return peer.epoch && reach >= last ? Verdict.Told : Verdict.Silent;
     // Time that we spend offline is not held against anyone.
-    const now = context.link === LinkState.Open ? context.now : context.linkChangedAt;
-    const isOffline = context.link !== LinkState.Open && peer.canConfirm;
+    const now = context.uplink === UplinkState.Open ? context.now : context.uplinkChangedAt;
+    const isOffline = context.uplink !== UplinkState.Open && peer.canConfirm;
     return isOffline || now < this.deadline(witness) ? undefined : Verdict.Silent;
   }
 
@@ -159,7 +159,7 @@ export class Watches {
     // A link goes on bringing a message for as long as it lasts, so no report may come sooner.
     if (peer.link && watch.notBefore !== undefined) return Infinity;
     if (peer.canConfirm) {
-      const heardAt = Math.max(since, peer.advancedAt, context.linkChangedAt);
+      const heardAt = Math.max(since, peer.advancedAt, context.uplinkChangedAt);
       return Math.max(heardAt + watch.patience, watch.notBefore ?? 0);
     }
     // After a reload the next page may have it, before we have heard of that page.
@@ -179,7 +179,7 @@ export class Watches {
     const wait = watch.probeAfter && watch.probeAfter + context.patience(0, peer);
     const probeAt = Math.max(since, peer.advancedAt) + wait;
     if (context.now >= probeAt) this.announcer.probe(peer, last, watch.isUrgent);
-    if (context.link !== LinkState.Open) return Infinity;
+    if (context.uplink !== UplinkState.Open) return Infinity;
     return Math.min(this.deadline(witness), context.now < probeAt ? probeAt : Infinity);
   }
 }

@@ -2,7 +2,7 @@
 export const SAMPLE_INTERVAL = 1000;
 /** A transport that sends under this many bytes a millisecond has no backlog, or is stalled. */
 const QUIET_RATE = 16;
-/** At least this share of a transport's bytes is new data. A congested link retransmits about half. */
+/** At least this share of a transport's bytes is new data. A congested path retransmits about half. */
 const USEFUL_SHARE = 0.25;
 
 interface Reading {

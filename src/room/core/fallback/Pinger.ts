@@ -118,7 +118,7 @@ export class Pinger {
 
   private isReady(peer: Peer, isCheck: boolean): boolean {
     const { count = 0, retryAt = 0 } = this.silences.get(peer) ?? {};
-    // On a long link, several pings are on their way before the first can be answered.
+    // On a long path, several pings are on their way before the first can be answered.
     const isAnswerDue = isCheck || count * INTERVAL > 2 * (peer.roundTrip ?? 0);
     return this.mayAsk(peer) && (!isAnswerDue || this.context.due(retryAt));
   }

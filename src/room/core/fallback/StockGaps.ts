@@ -1,5 +1,5 @@
 import type { Context } from '../Context';
-import { type Arrival, LinkState } from '../events';
+import { type Arrival, UplinkState } from '../events';
 import type { Peer } from '../peers/Peer';
 import type { Pinger } from './Pinger';
 
@@ -88,7 +88,7 @@ export class StockGaps {
     trail.last = sequence;
     // One that stayed silent all that time still gets its first packet looked at.
     if (context.now > suspectUntil) trail.suspectUntil = 0;
-    if (isJump && (suspectUntil || context.link === LinkState.Down)) this.report(peer);
+    if (isJump && (suspectUntil || context.uplink === UplinkState.Down)) this.report(peer);
   }
 
   /** If it left while we were away, its last messages went with it. */

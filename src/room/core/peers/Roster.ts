@@ -203,7 +203,7 @@ export class Roster {
     this.peers.forEach((peer) => peer.epoch || this.interrupt(peer));
   }
 
-  /** Our link is open, after being closed since `closedAt`. That time is not held against anyone. */
+  /** Our uplink is open, after being closed since `closedAt`. That time is not held against anyone. */
   reopened(closedAt: number): void {
     const { context } = this;
     this.graces.forEach((_, peer) => this.review(peer, true));

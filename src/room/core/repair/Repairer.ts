@@ -11,7 +11,7 @@ import { CARRIER, stamp } from '../wire/stamp';
 
 const FIRST_BATCH = 64 * KiB;
 const MAX_BATCH = MiB;
-/** What a packet in a batch costs the link beyond its body. */
+/** What a packet in a batch costs the uplink beyond its body. */
 const PACKET_COST = 64;
 /** At least this long between two batches from the same place. */
 const MIN_REPEAT_INTERVAL = 200;
@@ -59,7 +59,7 @@ export class Repairer {
     const have = Math.max(peer.received, floor);
     batch.size ||= FIRST_BATCH;
     if (have < batch.end) {
-      // The batch may be merely slow. A Tip behind it lets the peer find out, at no cost to the link.
+      // The batch may be merely slow. A Tip behind it lets the peer find out, at no cost to the uplink.
       if (round !== batch.round) {
         this.write(peer, { kind: Kind.Tip, n: 0, round: batch.round, until: batch.end });
         return;

@@ -1,5 +1,5 @@
 import type { Context } from '../Context';
-import { LinkState } from '../events';
+import { UplinkState } from '../events';
 import type { Peer } from '../peers/Peer';
 import { type Frame, Kind, MAX_SIDS } from '../wire/frame';
 import { CARRIER, stamp } from '../wire/stamp';
@@ -34,8 +34,8 @@ export class Controls {
 
   /** Queues a frame for one peer or for all, in place of an unsent one of its kind. */
   add(peer: Peer | undefined, fields: Omit<Frame, 'epoch' | 'to' | 'sids' | 'clock'>): void {
-    const { speaks, link, epoch } = this.context;
-    if (!speaks || link === LinkState.Down) return;
+    const { speaks, uplink, epoch } = this.context;
+    if (!speaks || uplink === UplinkState.Down) return;
     const frame = { ...fields, epoch, to: peer?.epoch };
     this.frames.set(`${frame.kind}${peer?.identity ?? ''}`, [peer, frame]);
   }

@@ -57,7 +57,7 @@ export class Hold {
     if (this.since !== undefined) this.context.alarm(this.listedAt);
   }
 
-  /** Whether the wait goes on. Call it only while the link is open. */
+  /** Whether the wait goes on. Call it only while the uplink is open. */
   isOn(): boolean {
     if (this.since === undefined) return false;
     const { context } = this;

@@ -13,7 +13,7 @@ const PERMISSION_WAIT = 1000;
 export class SendQueue {
   lastOrder = 0;
 
-  /** When the link last carried something. */
+  /** When the uplink last carried something. */
   advancedAt = 0;
 
   /** Those that have left the queue stay in here until they reach the front. */

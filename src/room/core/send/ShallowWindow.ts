@@ -7,7 +7,7 @@ const SHALLOW_DRAIN_TIME = 100;
 
 /**
  * How full the channel's buffer may be for a stream chunk. Whatever is written next waits behind
- * that buffer, so it is kept as small as the link allows without going idle.
+ * that buffer, so it is kept as small as the uplink allows without going idle.
  */
 export class ShallowWindow {
   size = MIN_SHALLOW_BYTES;
@@ -16,7 +16,7 @@ export class ShallowWindow {
 
   filled(now: number): void {
     this.filledAt ??= now;
-    // On a slow link, each tick tops the buffer up before it can run low.
+    // On a slow path, each tick tops the buffer up before it can run low.
     if (now > this.filledAt + 4 * SHALLOW_DRAIN_TIME) this.size = MIN_SHALLOW_BYTES;
   }
 

@@ -1,7 +1,7 @@
 import type { DataPacket } from '@livekit/protocol';
 import type { StructuredLogger } from '../../../logger';
 import { Purpose } from '../../core/Message';
-import { LinkState } from '../../core/events';
+import { UplinkState } from '../../core/events';
 import RpcClientManager from '../../rpc/client/RpcClientManager';
 import { type PerformRpcParams, RpcError } from '../../rpc/utils';
 import type { Call, CallObserver } from '../../session/Call';
@@ -91,7 +91,7 @@ export class RpcCaller extends RpcClientManager {
     let tickedAt = 0;
     const ackTimer = new Timer(clock, () => {
       // By the clock, because a hidden tab's timers fire late.
-      if (session.context.link === LinkState.Open) ackTimeLeft -= clock.now() - tickedAt;
+      if (session.context.uplink === UplinkState.Open) ackTimeLeft -= clock.now() - tickedAt;
       tickedAt = clock.now();
       if (isFork() || ackTimeLeft > 0) ackTimer.set(ACK_TICK);
       else timeOut('CONNECTION_TIMEOUT');

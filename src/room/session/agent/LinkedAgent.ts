@@ -1,6 +1,6 @@
 import { type Message, type Origin, Purpose, Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
-import { LinkState } from '../../core/events';
+import { UplinkState } from '../../core/events';
 import { MiB } from '../../core/limits';
 import type { AgentLink } from '../../core/peers/AgentLink';
 import type { Peer } from '../../core/peers/Peer';
@@ -89,11 +89,11 @@ export class LinkedAgent implements AgentLink {
     });
     this.last = this.reach = rules.lastNumber;
     this.plain.add(0, this.last);
-    this.openedAt = context.linkChangedAt;
+    this.openedAt = context.uplinkChangedAt;
   }
 
   get hasAnswered(): boolean {
-    return this.ackedAt > this.driver.context.linkChangedAt;
+    return this.ackedAt > this.driver.context.uplinkChangedAt;
   }
 
   get owesAck(): boolean {
@@ -186,15 +186,15 @@ export class LinkedAgent implements AgentLink {
   tick(): void {
     const { link, peer } = this;
     const { context } = this.driver;
-    if (context.link !== LinkState.Open) return;
+    if (context.uplink !== UplinkState.Open) return;
     // The queue waits for the start, so that is never put off.
     if (!this.isStarted) return this.flushSoon();
     const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
     const isInDoubt = this.hasStranger || peer.isAway || (peer.present && !isKnown);
-    if (this.openedAt !== context.linkChangedAt || (link.isSuspended && !isInDoubt))
+    if (this.openedAt !== context.uplinkChangedAt || (link.isSuspended && !isInDoubt))
       link.poke(context.now);
     if (isInDoubt && !link.isSuspended) link.suspend(context.now);
-    this.openedAt = context.linkChangedAt;
+    this.openedAt = context.uplinkChangedAt;
     this.flushSoon();
   }
 
@@ -204,10 +204,10 @@ export class LinkedAgent implements AgentLink {
     const { context } = driver;
     const now = driver.clock.now();
     if (peer.link !== this || context.isEnded) return;
-    const isOpen = context.link === LinkState.Open;
+    const isOpen = context.uplink === UplinkState.Open;
     const givesUpAt =
       isOpen && context.speaks && link.isWaiting
-        ? Math.max(link.quietSince, context.linkChangedAt) + PATIENCE
+        ? Math.max(link.quietSince, context.uplinkChangedAt) + PATIENCE
         : Infinity;
     // Without a voice we still read, since directed messages have no plain copy, but cannot be found again.
     const isLost = !context.speaks && (context.isHidden || link.isPoking || link.isSuspended);
@@ -239,7 +239,7 @@ export class LinkedAgent implements AgentLink {
 
   private say(kind: LinkKind): void {
     const { link, peer, driver } = this;
-    if (link.isSuspended || driver.context.link !== LinkState.Open) return;
+    if (link.isSuspended || driver.context.uplink !== UplinkState.Open) return;
     this.port.write(peer, [link.control(kind, driver.clock.now())], false);
   }
 

@@ -1,6 +1,6 @@
 import { Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
-import { LinkState } from '../../core/events';
+import { UplinkState } from '../../core/events';
 import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../../core/limits';
 import type { Peer } from '../../core/peers/Peer';
 import { MAX_SIDS } from '../../core/wire/frame';
@@ -164,10 +164,11 @@ export class Links<P extends Incoming> {
     const { driver } = this;
     const stranger = this.strangers.get(sid);
     if (!stranger?.packets) return;
-    const { link, linkChangedAt } = driver.context;
+    const { link, uplinkChangedAt } = driver.context;
     const peer = stranger.agent?.peer;
     if (!peer?.link) return this.release(stranger);
-    const couldHear = link === LinkState.Open && driver.clock.now() >= linkChangedAt + SENDER_WAIT;
+    const couldHear =
+      link === UplinkState.Open && driver.clock.now() >= uplinkChangedAt + SENDER_WAIT;
     const isOther = couldHear && peer.present && peer.announcedSid === sid;
     if (isOther || stranger.bytes > MAX_HELD_BYTES_PER_SENDER)
       driver.handle({ type: 'linkEnded', peer });

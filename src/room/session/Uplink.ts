@@ -1,4 +1,4 @@
-import { type Effect, LinkState, type ServerEvent } from '../core/events';
+import { type Effect, UplinkState, type ServerEvent } from '../core/events';
 import type { Driver } from './Driver';
 import { Timer } from './Timer';
 import { ChannelState, type Transport } from './ports';
@@ -32,7 +32,7 @@ const TRANSITIONS: Record<Phase, Partial<Record<Cause, Phase>>> = {
 };
 
 /** Tells the rules whether the channel can be written, sees to it that it can, and asks it for them. */
-export class Link {
+export class Uplink {
   /** Set until the channel has opened for the first time, or never will. */
   opening?: Promise<void>;
 
@@ -40,7 +40,7 @@ export class Link {
 
   private phase: Phase = 'joining';
 
-  /** Aborted when the link changes: what the transport says after that may be about another SID. */
+  /** Aborted when the uplink changes: what the transport says after that may be about another SID. */
   private stretch = new AbortController();
 
   private reopenedAt = -Infinity;
@@ -116,19 +116,19 @@ export class Link {
     this.opened();
   }
 
-  private stateOf(channel: ChannelState, isWanted: boolean): LinkState {
+  private stateOf(channel: ChannelState, isWanted: boolean): UplinkState {
     const flows = this.phase === 'live' || this.phase === 'unsignalled';
-    if (flows && channel === ChannelState.Open) return LinkState.Open;
+    if (flows && channel === ChannelState.Open) return UplinkState.Open;
     const isUnused = flows && channel === ChannelState.Absent && !isWanted;
-    return this.opening || this.isLeaving || isUnused ? LinkState.Waiting : LinkState.Down;
+    return this.opening || this.isLeaving || isUnused ? UplinkState.Waiting : UplinkState.Down;
   }
 
-  private setState(state: LinkState): void {
-    if (state === this.driver.context.link) return;
+  private setState(state: UplinkState): void {
+    if (state === this.driver.context.uplink) return;
     this.stretch.abort();
     this.stretch = new AbortController();
-    if (state === LinkState.Open) this.opened();
-    this.driver.handle({ type: 'link', state });
+    if (state === UplinkState.Open) this.opened();
+    this.driver.handle({ type: 'uplink', state });
   }
 
   private opened(): void {
