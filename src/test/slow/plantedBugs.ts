@@ -245,7 +245,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     'be decrypted',
   ],
   "a barrier's answer from before a reconnect": [
-    ['session/Link', 'isAnswered && !signal.aborted', 'isAnswered'],
+    ['session/Uplink', 'isAnswered && !signal.aborted', 'isAnswered'],
     'accepted',
     'channel before',
   ],

@@ -164,7 +164,7 @@ export class Links<P extends Incoming> {
     const { driver } = this;
     const stranger = this.strangers.get(sid);
     if (!stranger?.packets) return;
-    const { link, uplinkChangedAt } = driver.context;
+    const { uplink, uplinkChangedAt } = driver.context;
     const peer = stranger.agent?.peer;
     if (!peer?.link) return this.release(stranger);
     const couldHear =
