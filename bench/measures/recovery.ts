@@ -4,7 +4,7 @@ import { openPeer } from '../pair';
 
 const ROUND_TRIPS_MS = [20, 200, 600];
 /** Between the starts of two lanes, so that they do not all connect and recover at one moment. */
-const STAGGER_MS = 750;
+const STAGGER_MS = 1500;
 /** A message is prompt if it takes at most this much longer than the link's delay. */
 const SLACK_MS = 200;
 /** So many prompt messages in a row show that it is over: data can flow and then stall again. */
@@ -15,28 +15,20 @@ const TRAIL_MS = 100;
 /** Resolves when the network, or the server, is there again. */
 type Fault = (far: Peer, server: Server) => unknown;
 
-/** A pair of peers goes through one of these in turn. They take about equally long. */
-const COURSES: Record<string, Fault>[] = [
-  {
-    'Path switch': ({ link }) => link.switchPath(),
-    'Dead zone, 10 s': ({ link }) => link.deadZone(10_000),
-    'Refused, 10 s': ({ link }) => link.outage(10_000),
-    async 'Signal drop'(far) {
-      far.link.signal.drop();
-      // What is published before the SDK has noticed is not held up.
-      await far.until(({ room }) => room.state !== 'connected');
-    },
+/** Each pair of peers goes through these in turn. More than six pairs at once would fill two cores. */
+const FAULTS: Record<string, Fault> = {
+  'Path switch': ({ link }) => link.switchPath(),
+  'Dead zone, 10 s': ({ link }) => link.deadZone(10_000),
+  'Dead zone, 27 s': ({ link }) => link.deadZone(27_000),
+  'Refused, 10 s': ({ link }) => link.outage(10_000),
+  'Refused, 27 s': ({ link }) => link.outage(27_000),
+  'Server restart': (_, server) => server.restart(),
+  async 'Signal drop'(far) {
+    far.link.signal.drop();
+    // What is published before the SDK has noticed is not held up.
+    await far.until(({ room }) => room.state !== 'connected');
   },
-  {
-    'Dead zone, 27 s': ({ link }) => link.deadZone(27_000),
-    'Refused, 27 s': ({ link }) => link.outage(27_000),
-    'Server restart': (_, server) => server.restart(),
-  },
-];
-
-const LANES = ROUND_TRIPS_MS.flatMap((roundTrip) =>
-  COURSES.map((faults) => ({ roundTrip, faults })),
-);
+};
 
 const ownServers: Server[] = [];
 
@@ -84,7 +76,7 @@ async function recover(far: Peer, near: Peer, delay: number, fault: () => unknow
   return [audio, up, down, caughtUp].map((at): Sample => (at ? at - since : { lost }));
 }
 
-async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeof LANES)[number]) {
+async function prepareLane(bed: Bed, build: Build, roundTrip: number) {
   const server = await Server.start();
   ownServers.push(server);
   const room = bed.newRoom();
@@ -93,7 +85,7 @@ async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeo
   far.link.setRoundTrip(roundTrip);
   return async () => {
     const samples: Sample[] = [];
-    for (const fault of Object.values(faults)) {
+    for (const fault of Object.values(FAULTS)) {
       samples.push(...(await recover(far, near, roundTrip / 2, () => fault(far, server))));
     }
     return samples;
@@ -101,15 +93,15 @@ async function prepareLane(bed: Bed, build: Build, { roundTrip, faults }: (typeo
 }
 
 export const recovery: Measure = {
-  rows: LANES.flatMap(({ roundTrip, faults }) =>
-    Object.keys(faults).map((fault) => `${fault}, on ${roundTrip} ms`),
+  rows: ROUND_TRIPS_MS.flatMap((roundTrip) =>
+    Object.keys(FAULTS).map((fault) => `${fault}, on ${roundTrip} ms`),
   ),
   columns: ['Audio', 'Data up', 'Data down', 'Caught up'],
   sideBySide: true,
   async prepare(bed) {
     const samplers = SDKS.map(async (build, turn) => {
       const lanes: Sampler[] = [];
-      for (const lane of LANES) lanes.push(await prepareLane(bed, build, lane));
+      for (const ms of ROUND_TRIPS_MS) lanes.push(await prepareLane(bed, build, ms));
       const sample = async () => {
         // The longest links start first, since they take longest.
         const started = lanes.map((lane, i) =>

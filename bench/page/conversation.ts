@@ -55,7 +55,7 @@ async function waitFor(condition: () => unknown) {
   while (!(await condition()) && Date.now() < deadline) await sleep(100);
 }
 
-/** Publishes audio in packets of 120 ms. A dozen microphones, or usual packets, would fill two cores. */
+/** Publishes audio in packets of 120 ms. Microphones and usual packets would load the machine. */
 export async function playTone({ room }: Probe) {
   if (!tone) {
     const { setRemoteDescription } = RTCPeerConnection.prototype;
