@@ -9,6 +9,8 @@ const STAGGER_MS = 1500;
 const SLACK_MS = 200;
 /** So many prompt messages in a row show that it is over: data can flow and then stall again. */
 const CALM = 25;
+/** Prompt messages before a fault. In a younger call SCTP's timeout, which decides much, has not settled. */
+const WARM_UP = 50;
 /** What happens this soon after a path switch may have used the old path. */
 const TRAIL_MS = 100;
 
@@ -51,7 +53,7 @@ async function recover(far: Peer, near: Peer, delay: number, fault: () => unknow
   for (const peer of peers) await peer.run((probe) => bench.startListening(probe));
   for (const peer of peers) await peer.run((probe) => bench.startTalking(probe));
   await audioAfter(0);
-  await promptRuns(0, 10);
+  await promptRuns(0, WARM_UP);
 
   await fault();
   const since = Date.now();
