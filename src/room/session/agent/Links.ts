@@ -168,7 +168,7 @@ export class Links<P extends Incoming> {
     const peer = stranger.agent?.peer;
     if (!peer?.link) return this.release(stranger);
     const couldHear =
-      link === UplinkState.Open && driver.clock.now() >= uplinkChangedAt + SENDER_WAIT;
+      uplink === UplinkState.Open && driver.clock.now() >= uplinkChangedAt + SENDER_WAIT;
     const isOther = couldHear && peer.present && peer.announcedSid === sid;
     if (isOther || stranger.bytes > MAX_HELD_BYTES_PER_SENDER)
       driver.handle({ type: 'linkEnded', peer });
