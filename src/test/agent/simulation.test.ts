@@ -36,6 +36,13 @@ const schedule = (durations: number[], waits: number[]) =>
     ),
   });
 
+/** A second link began before the agent was announced, and was given up after a second. */
+const REPLACED_LINK = {
+  seed: 962327481,
+  hasWorker: false,
+  faults: [{ kind: 'restart', who: 1, duration: 100, wait: 3000 }],
+};
+
 /** Everyone sends all kinds of message in turn. Returns what is due at each end, and a way to stop. */
 function talk(world: World, pages: Page[], withCalls: boolean) {
   const me = world.agent.room.localParticipant;
@@ -88,10 +95,10 @@ describe('A simulated call between pages and the companion', () => {
     await play(world).finally(() => world.close());
   }
 
-  const check = (plans, play) =>
+  const check = (plans, play, examples = []) =>
     fc.assert(
       fc.asyncProperty(plans, (plan: any) => inWorld(plan, (world) => play(world, plan.faults))),
-      { seed: SEED, numRuns: RUNS, endOnFailure: true },
+      { seed: SEED, numRuns: RUNS, endOnFailure: true, examples },
     );
 
   it('loses nothing, confirms all and reports nothing, through any short fault', () =>
@@ -154,6 +161,7 @@ describe('A simulated call between pages and the companion', () => {
         for (const page of pages)
           expect(page.statuses.get(`${page.identity} last`).confirmed).to.eql(['agent']);
       },
+      [[REPLACED_LINK]],
     ));
 
   it('starts no call whose caller has given up', () =>

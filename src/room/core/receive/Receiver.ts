@@ -4,6 +4,7 @@ import type { Watches } from '../confirm/Watches';
 import type { Arrival, Fate } from '../events';
 import type { Pinger } from '../fallback/Pinger';
 import type { StockGaps } from '../fallback/StockGaps';
+import { GRACE_AFTER_LOSS } from '../limits';
 import type { AgentLink } from '../peers/AgentLink';
 import type { Ack, Peer } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
@@ -78,6 +79,8 @@ export class Receiver {
   }
 
   receiveLinked(identity: string, sid: string, link: AgentLink, ack: Ack): void {
+    // The end of an earlier link must not leave this one only the grace for late data.
+    if (!this.roster.get(identity).link) this.roster.get(identity).grace = GRACE_AFTER_LOSS;
     const peer = this.roster.hear(identity, sid, ack.epoch);
     // The first reach is where the link begins, and proves nothing.
     if (peer.link && ack.reach > peer.ack.reach) {
