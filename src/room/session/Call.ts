@@ -73,6 +73,9 @@ export class Call implements Origin {
 
   private place?: Message = undefined;
 
+  /** When it took a place that it gave up to follow an earlier try, or 0. Its age counts from then. */
+  private waitingSince = 0;
+
   /** Only a call with a `run()` has these, since a plain send must stay cheap. */
   private streams?: Streams = undefined;
 
@@ -150,7 +153,9 @@ export class Call implements Origin {
       .then(forget, forget);
     readers.forEach((reader) => tries.set(reader, mine));
     identified.set(key, tries);
-    if (earlier.length) this.yieldPlace();
+    if (!earlier.length) return;
+    this.waitingSince = this.place?.createdAt ?? 0;
+    this.yieldPlace();
     await Promise.all(earlier);
   }
 
@@ -167,6 +172,7 @@ export class Call implements Origin {
     if (this.stoppedBy) return Promise.reject(this.stopError(content));
     const message = this.place ?? new Message(this, purpose);
     this.place = undefined;
+    if (content === this.head) message.createdAt ||= this.waitingSince;
     message.content = content;
     message.isShallow = content.role === Role.Chunk || !!(signal ?? observer?.written);
     if (messageId && driver.context.config.repair)

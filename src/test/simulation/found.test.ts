@@ -1,14 +1,20 @@
 import type { Kind } from './Member';
+import type { Settings } from './World';
 import { play } from './schedule';
 
 type Step = [wait: number, who: number, action: string, amount?: number, targets?: number[]];
 
-function replay(kinds: Kind[], steps: Step[], roundTrips: [number, number] = [4, 80]) {
+function replay(
+  kinds: Kind[],
+  steps: Step[],
+  roundTrips: [number, number] = [4, 80],
+  settings: Partial<Settings> = {},
+) {
   return play({
     seed: 0,
     isHarsh: true,
     native: false,
-    settings: { roundTrips },
+    settings: { roundTrips, ...settings },
     kinds,
     steps: steps.map(([wait, who, action, amount = 0, targets = [0]]) => ({
       wait,
@@ -176,6 +182,18 @@ describe('schedules that once broke the promise', () => {
         [70_014, 2, 'track'],
       ],
       [1000, 1000],
+    );
+  });
+
+  it('a second try that waits past its maxAge for the first', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'flood'],
+        [0, 0, 'resendFile', 0.64],
+      ],
+      [870, 870],
+      { maxAge: 4000, isMaxAgeStrict: true },
     );
   });
 

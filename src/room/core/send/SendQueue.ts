@@ -42,7 +42,7 @@ export class SendQueue {
       if (this.messages.length >= MAX_QUEUED_MESSAGES)
         return this.fail(message, { reason: QueueFull });
       message.order = ++this.lastOrder;
-      message.createdAt = context.now;
+      message.createdAt ||= context.now;
       message.state = MessageState.Queued;
       this.messages.push(message);
       counters.queued += 1;
