@@ -83,10 +83,10 @@ export abstract class Member {
   /** What it was given, by the sender's identity. */
   readonly heard = new Map<string, Heard[]>();
 
-  /** The streams whose readers it has ended with an error, and those that it had no reader for. */
+  /** The streams whose readers it has ended with an error, and when it had no reader for others. */
   readonly broken = new Set<Sent[]>();
 
-  readonly refused = new Set<Sent[]>();
+  readonly refused = new Map<Sent[], number>();
 
   readonly joinedAt: number;
 

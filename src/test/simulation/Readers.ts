@@ -25,7 +25,7 @@ export class Readers {
     if (role === Role.Whole) return Reception.Now;
     if (role !== Role.Header) return this.open.has(streamId!) ? Reception.Now : Reception.Never;
     if (this.hasHandler && this.open.size < this.maxOpen) return Reception.Now;
-    this.member.refused.add(this.world.messages[id!].stream!);
+    this.member.refused.set(this.world.messages[id!].stream!, this.world.clock.now());
     if (this.hasHandler) return Reception.Never;
     this.late.add(streamId);
     return Reception.Later;

@@ -154,6 +154,12 @@ function checkGapsAt(
   }
 }
 
+/** A newcomer that leaves before it is told where its part begins cannot know whose the earlier numbers were. */
+function isUnanchored({ world }: Facts, member: Member, { gap, at }: Gap & Heard, next: number) {
+  const hasEarlier = world.messages[next]?.from.sent.some(({ serial }) => serial < next);
+  return !gap && at === (member as Page).endedAt && hasEarlier;
+}
+
 export function checkGaps(facts: Facts, member: Member) {
   const { messages } = facts.world;
   for (const [identity, log] of member.heard) {
@@ -174,6 +180,7 @@ export function checkGaps(facts: Facts, member: Member) {
         const before = heard?.id ?? Infinity;
         const isHere = ({ serial, isOutOfLine }: Sent) =>
           isOutOfLine || !identity || (serial > after && serial < before);
+        if (after < 0) gaps = gaps.filter((gap) => !isUnanchored(facts, member, gap, before));
         if (gaps.length) checkGapsAt(facts, member, gaps, lacking.filter(isHere), identity);
         gaps = [];
         after = before;

@@ -40,10 +40,13 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   }
   const ids = facts.receipts(member, from).map(({ id }) => id);
   const heardLater = ids.some((id) => id > serial);
-  // A status does not wait long for a newcomer or for one that is gone, but then it says so.
+  // A status waits only so long for one that is new, gone or far behind, but then it says so.
   const { statuses } = headOf(message);
+  const patience = Math.max(GRACE_AFTER_LOSS, settings.maxAge) - distance(from, member);
   const isUnheard =
-    !knewFork(facts, message, member, writtenAt!) || member.connection.rejoins.length > 0;
+    !knewFork(facts, message, member, writtenAt!) ||
+    member.connection.rejoins.length > 0 ||
+    member.refused.get(stream!)! > writtenAt! + patience;
   if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
