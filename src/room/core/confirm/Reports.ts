@@ -16,6 +16,8 @@ interface MessageWatch extends Watch {
   /** The verdicts so far, by identity, and the identities that a report would name. */
   readonly verdicts: Map<string, Verdict>;
   readonly lacking: string[];
+  /** Whether it has left `unaccepted`. */
+  wasSettled: boolean;
 }
 
 /**
@@ -105,6 +107,8 @@ export class Reports {
     const { unaccepted } = this;
     while ((unaccepted.at(0)?.frame.n ?? Infinity) <= this.prover.settled) {
       const message = unaccepted.shift()!;
+      const watch = this.open.get(message);
+      if (watch) watch.wasSettled = true;
       if (message.isWatched && !message.isWrittenOff) message.origin.watched(message, 'accepted');
       this.review(message);
     }
@@ -138,6 +142,7 @@ export class Reports {
       pending: new Map(),
       verdicts: new Map(),
       lacking: [],
+      wasSettled: false,
       patience: GRACE_AFTER_LOSS,
       // Repair can bring it for as long as it is retained.
       notBefore: isWrittenOff ? 0 : message.writtenAt + this.context.config.maxAge,
@@ -173,8 +178,12 @@ export class Reports {
     if (!watch || watch.pending.size) return;
     const { lacking, verdicts } = watch;
     const { isWrittenOff, frame } = message;
-    if (frame.n > this.prover.settled)
+    if (frame.n > this.prover.settled) {
+      // The presumption was taken back, so it waits for the server's word again.
+      if (watch.wasSettled) this.unaccepted.push(message);
+      watch.wasSettled = false;
       return lacking.length ? this.prover.await(frame.n) : undefined;
+    }
     // With nobody to vouch for it, the report names nobody, and so stands for all.
     if (lacking.length || (isWrittenOff && !verdicts.size)) {
       const reason = DataDeliveryErrorReason.Unconfirmed;
