@@ -173,6 +173,18 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('a ping answered through the old node while the replay is on its way', () => {
+    return replay(
+      ['fork', 'stock'],
+      [
+        [0, 0, 'bulk', 1],
+        [0, 0, 'migrate'],
+        [2500, 0, 'crash'],
+      ],
+      [800, 800],
+    );
+  });
+
   it('a message to a fork that we only ever heard through the join cache', () => {
     return replay(
       ['fork', 'fork'],
@@ -194,6 +206,19 @@ describe('schedules that once broke the promise', () => {
       ],
       [870, 870],
       { maxAge: 4000, isMaxAgeStrict: true },
+    );
+  });
+
+  it('a last verdict that comes while a presumption is taken back', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 1, 'bulk', 1],
+        [2000, 1, 'stream', 0, []],
+        [0, 0, 'remove', 0, []],
+        [2000, 1, 'blip', 1],
+      ],
+      [400, 400],
     );
   });
 

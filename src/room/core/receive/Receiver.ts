@@ -106,9 +106,10 @@ export class Receiver {
     if (!ping || !identity) return;
     if (!ping.isAnswer) return this.controls.interject(writePingAnswer(ping.id), [identity]);
     const answered = peer && this.pinger.answered(peer, ping.id);
-    if (!answered) return;
+    // One from before a resume may have gone through a node that discarded the data ahead of it.
+    if (!peer || !answered?.isCurrent) return;
     this.prover.prove(answered.n);
-    if (answered.isCurrent && sequence) this.stockGaps.clear(peer);
+    if (sequence) this.stockGaps.clear(peer);
   }
 
   ended(peer: Peer): void {
