@@ -63,8 +63,12 @@ export function checkArrivals(facts: Facts, member: Member) {
         failures.every(({ hasLeft }) => hasLeft),
         `${what} arrived although it was said never to have left`,
       );
+      // A request can be timed only for a callee that its caller has heard or been told of.
+      const isTimed =
+        message.listedAtWrite?.includes(member.identity) ||
+        from.connection.firstFrameAt.get(member.connection)! < writtenAt!;
       assert(
-        heard.at <= deadline || !isBetweenForks || !facts.isFullFork(member),
+        heard.at <= deadline || !isTimed || !isBetweenForks || !facts.isFullFork(member),
         `${what} started after its deadline`,
       );
       if (identity) checkName(facts, member, message, heard);

@@ -91,7 +91,12 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   const { roomId, isOld } = facts.world.server;
   const isUnlisted = from.hasLeft || isOld || roomId !== head.roomId;
   const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
-  if (isNewcomer && isUnlisted && head.failures.length) return;
+  // A stock peer that was seen to leave for a rejoin is a newcomer again.
+  const isReturning =
+    !facts.isFork(member) &&
+    wasAway(head, member) &&
+    head.failures[0]?.at < member.connection.sentLeaveAt + SENDER_WAIT;
+  if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
   assert(
     facts.wasRead(missing)
       ? !isKnown || isExcused(facts, missing, member)
@@ -174,7 +179,9 @@ export function checkStockLosses(facts: Facts, message: Sent) {
       hidden: member.connection.rejoins.some((at) => at <= readAt) && !isSeated(message, member),
       backend: !isSeated(message, member),
     }[from.kind as string];
-    if (!isVisible || !heard.some(({ id }) => id < serial)) continue;
+    // A request may pass chat that waits for an agent.
+    const wasHeard = heard.some(({ id }) => id < serial && world.server.readAt.get(id)! <= readAt);
+    if (!isVisible || !wasHeard) continue;
     assert(
       log.some((each) => !isReceipt(each) && each.at >= readAt),
       `${name(message, member)} went by in silence`,
