@@ -42,7 +42,9 @@ describe('with no crypto.randomUUID, and a TextDecoder that refuses `fatal`,', (
   }
 
   it('no other path through any bundle needs either', () => {
-    const scripts = ours.distFiles().filter((file) => /\.m?js$/.test(file));
+    const scripts = ours
+      .distFiles()
+      .filter((file) => /\.m?js$/.test(file) && !/^dist\/agent\./.test(file)); // It runs in Node.
     expect(scripts).to.include('dist/core/e2ee/E2eeManager.mjs');
     const needsEither = (file: string) =>
       [...tokenizer(ours.read(file), { ecmaVersion: 2017, sourceType: 'module' })].some(
