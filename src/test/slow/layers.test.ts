@@ -45,7 +45,10 @@ const CASES = [
   ['reconnect/New.ts', "import '../core/Rule';", IMPORT],
   ['reconnect/New.ts', 'Date.now();', GLOBAL],
   ['reconnect/New.ts', 'Promise.resolve();', SYNTAX],
-  ['livekit/New.ts', "import '../events'; import 'events'; import '../session/Uplink'; Date.now();"],
+  [
+    'livekit/New.ts',
+    "import '../events'; import 'events'; import '../session/Uplink'; Date.now();",
+  ],
   ['RTCEngine.ts', "import './StockRTCEngine'; import './livekit/Errors';"],
   ['RTCEngine.ts', "import './livekit/Hook';", CYCLE],
   ['Elsewhere.ts', "import './events';", IMPORT],
