@@ -279,7 +279,10 @@ export class Page extends Member {
   private hearOf(tidings: Tidings) {
     if (tidings.type === 'failed') return this.noteFailure(tidings.error, true);
     const { identity, type } = tidings;
-    if (type === 'returned') return void this.connection.roster.set(identity, tidings.sid);
+    const { introduced, roster } = this.connection;
+    // The room can bring back only a participant that it once had.
+    if (type === 'returned')
+      return void (introduced.has(identity) && roster.set(identity, tidings.sid));
     const isWholeStream = type === 'gap' && tidings.isWholeStream;
     if (type === 'gap') this.hear(identity, { gap: tidings.count, isWholeStream });
     if (type === 'undecryptable') this.hear(identity, { gap: 1, isUndecryptable: true });
