@@ -185,6 +185,18 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('a stock sender that writes and leaves before our rejoin is through', () => {
+    return replay(
+      ['fork', 'stock'],
+      [
+        [0, 1, 'broadcast'],
+        [1000, 0, 'rejoinAbruptly', 0.79],
+        [30, 1, 'unloadInBurst', 1],
+      ],
+      [40, 40],
+    );
+  });
+
   it('a message to a fork that we only ever heard through the join cache', () => {
     return replay(
       ['fork', 'fork'],

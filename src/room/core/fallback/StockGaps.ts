@@ -32,6 +32,9 @@ export class StockGaps {
 
   private hasRejoined = false;
 
+  /** The senders whose departure we heard of before our channel was back. */
+  private readonly departed = new Set<Peer>();
+
   constructor(
     private readonly context: Context,
     private readonly pinger: Pinger,
@@ -57,6 +60,10 @@ export class StockGaps {
     const { context } = this;
     const isLossy = this.hasRejoined || context.now >= closedAt + MIN_LOSSY_OUTAGE;
     if (isLossy && this.hasHeardNameless) context.emit({ type: 'gap', identity: '' });
+    // One that is back shows a loss by its sequence, and may have a new stream under way.
+    peers.forEach((peer) => this.departed.delete(peer));
+    if (isLossy) this.departed.forEach((peer) => this.report(peer));
+    this.departed.clear();
     this.hasRejoined = false;
     for (const peer of peers) {
       const trail = this.trailOf(peer);
@@ -93,8 +100,9 @@ export class StockGaps {
 
   /** If it left while we were away, its last messages went with it. */
   ended(peer: Peer): void {
-    const isSuspect = this.context.now < this.trailOf(peer).suspectUntil;
-    if (isSuspect && peer.hasSent && !peer.epoch) this.report(peer);
+    if (!peer.hasSent || peer.epoch) return;
+    if (this.context.now < this.trailOf(peer).suspectUntil) this.report(peer);
+    else if (this.context.uplink === UplinkState.Down) this.departed.add(peer);
   }
 
   private report(peer: Peer): void {
