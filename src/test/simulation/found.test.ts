@@ -197,6 +197,19 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('an agent whose new sequence happens to go on where its old one ended', () => {
+    return replay(
+      ['fork', 'agent'],
+      [
+        [0, 1, 'broadcast'],
+        [100, 0, 'crash'],
+        [0, 0, 'outage', 0.5],
+        [2000, 1, 'broadcast'],
+      ],
+      [40, 40],
+    );
+  });
+
   it('a message to a fork that we only ever heard through the join cache', () => {
     return replay(
       ['fork', 'fork'],

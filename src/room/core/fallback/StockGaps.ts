@@ -89,8 +89,9 @@ export class StockGaps {
     const { context } = this;
     const trail = this.trailOf(peer);
     const { last = sequence - 1, suspectUntil } = trail;
-    // Under a new SID, one SDK counts on and another starts again.
-    const isJump = sequence > 1 + (sid === trail.sid || sequence === last + 1 ? last : 0);
+    // Under a new SID, one SDK counts on and another starts again, as an agent's does.
+    const countsOn = sid === trail.sid || (sequence === last + 1 && !peer.agent);
+    const isJump = sequence > 1 + (countsOn ? last : 0);
     trail.sid = sid;
     trail.last = sequence;
     // One that stayed silent all that time still gets its first packet looked at.
