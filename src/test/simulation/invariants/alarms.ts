@@ -135,14 +135,16 @@ function checkGapsAt(
     }
     // A fork that went without a Bye that we could hear may have had more to say.
     const wentUnheard = (page: Member) => {
-      const { endedAt, isUnloaded } = page as Page;
+      const { endedAt, drainedAt, isUnloaded } = page as Page;
       const until = Math.min(at, page.leftAt - 1);
       const since = page.leftAt - 2 * distance(page, member) - 1;
-      const hadBacklog = page.sent.some(({ failures }) => failures[0]?.at >= endedAt);
+      const backlog = page.sent.filter(({ failures }) => failures[0]?.at >= endedAt);
+      const leftUnsent = !drainedAt && backlog.some(({ writtenAt }) => writtenAt === undefined);
       return (
         page.leftAt <= at &&
         (!page.connection.hasHungUp ||
-          (isUnloaded && hadBacklog) ||
+          (isUnloaded && backlog.length > 0) ||
+          leftUnsent ||
           page.connection.refusals > 0 ||
           !isCalm([page], since, until) ||
           !isCalm([member], since, at))

@@ -4,7 +4,7 @@ import { DataDeliveryErrorReason } from '../../../room/core/Failure';
 import { GRACE_AFTER_LOSS, REMEMBER_ABSENT, SENDER_WAIT } from '../../../room/core/limits';
 import type { Member, Sent } from '../Member';
 import type { Page } from '../Page';
-import { isCalm } from '../Troubles';
+import { isCalm, longestCalm } from '../Troubles';
 import { type Facts, distance, headOf, isFor, isReceipt, logOf, name, partsOf } from './facts';
 
 /** A report that names addressees excuses only those. A stream has one for all its packets. */
@@ -46,7 +46,7 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   const isUnheard =
     !knewFork(facts, message, member, writtenAt!) ||
     member.connection.rejoins.length > 0 ||
-    member.refused.get(stream!)! > writtenAt! + patience;
+    longestCalm([member], member.refused.get(stream!)!, writtenAt! + patience) < 1;
   if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
@@ -79,7 +79,8 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
     const last = facts.world.messages[facts.receipts(member, from).at(-1)?.id ?? -1];
     const isCutShort = last?.publishedAt === publishedAt && last.serial < missing.serial;
     const isLate = head.failures.every(({ at }) => at >= (from as Page).endedAt);
-    const isMissed = member.connection.roster.get(from.identity) !== from.connection.seat?.sid;
+    const listed = facts.world.connectionOf.get(member.connection.roster.get(from.identity)!);
+    const isMissed = listed !== from.connection;
     assert(
       isTold || !isCutShort || !isLate || !isMissed || head.stream,
       `${what} was lost in an unload`,
