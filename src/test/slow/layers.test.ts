@@ -35,7 +35,7 @@ const CASES = [
   ['DataPacketBuffer.ts', "import './core/Rule';"],
   ['DataPacketBuffer.ts', "import './session/Uplink';", IMPORT],
   ['DataPacketBuffer.ts', 'Promise.resolve();', SYNTAX],
-  ['session/New.ts', "import './Link'; import '../core/Rule'; await Promise.resolve();"],
+  ['session/New.ts', "import './Uplink'; import '../core/Rule'; await Promise.resolve();"],
   ['session/New.ts', "import '../livekit/Errors';", IMPORT],
   ['session/New.ts', "import '../RTCEngine';", IMPORT],
   ['session/New.ts', "import '../../logger';", IMPORT],
