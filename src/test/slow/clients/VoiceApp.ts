@@ -71,7 +71,7 @@ export class VoiceApp {
 
   /** Waits for the transcription `last`, and returns all that are shown. */
   async transcriptUpTo(last: string) {
-    await this.page.getByText(last, { exact: true }).waitFor();
+    await this.page.getByRole('list').getByText(last, { exact: true }).waitFor();
     return this.transcript();
   }
 
