@@ -92,9 +92,9 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   const { roomId, isOld } = facts.world.server;
   const isUnlisted = from.hasLeft || isOld || roomId !== head.roomId;
   const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
-  // A stock peer that was seen to leave for a rejoin is a newcomer again.
+  // One that was seen to leave for a rejoin is a newcomer again, unless it is known as a fork.
   const isReturning =
-    !facts.isFork(member) &&
+    !knewFork(facts, head, member, publishedAt) &&
     wasAway(head, member) &&
     head.failures[0]?.at < member.connection.sentLeaveAt + SENDER_WAIT;
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
