@@ -210,6 +210,21 @@ describe('schedules that once broke the promise', () => {
     );
   });
 
+  it('a loss in a rejoin, after a gap from the start of the same reconnect', () => {
+    return replay(
+      ['fork', 'agent', 'stock'],
+      [
+        [0, 1, 'direct', 0, [2]],
+        [0, 1, 'broadcast'],
+        [0, 0, 'broadcast'],
+        [0, 0, 'signalDown', 0.9],
+        [0, 0, 'rejoin'],
+        [5000, 1, 'broadcast'],
+      ],
+      [600, 600],
+    );
+  });
+
   it('a message to a fork that we only ever heard through the join cache', () => {
     return replay(
       ['fork', 'fork'],

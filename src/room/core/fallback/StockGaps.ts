@@ -50,6 +50,8 @@ export class StockGaps {
 
   rejoined(): void {
     this.hasRejoined = true;
+    // A gap from while the old connection still brought packets does not tell of what followed.
+    this.reconnects += 1;
   }
 
   disconnected(): void {
