@@ -3,18 +3,21 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
-export const bundleAgent = () =>
+const bundle = (format, extension) =>
   build({
     entryPoints: ['staged/src/agent/index.ts'],
-    outfile: 'dist/agent.mjs',
+    outfile: `dist/agent.${extension}`,
     tsconfig: 'tsconfig.json',
     bundle: true,
     platform: 'node',
     target: 'node20',
-    format: 'esm',
+    format,
     external: ['@livekit/rtc-node'],
     logLevel: 'silent',
   });
+
+/** rtc-node has a build of each kind too, and the companion must share the app's. */
+export const bundleAgent = () => Promise.all([bundle('esm', 'mjs'), bundle('cjs', 'cjs')]);
 
 /** One file, so that it is a module for every resolver, and shares the app's `Room` type. */
 export async function declareAgent() {
@@ -22,5 +25,6 @@ export async function declareAgent() {
   const declare = (name) =>
     ts.transpileDeclaration(readFileSync(`staged/src/agent/${name}.ts`, 'utf8'), {}).outputText;
   const joined = declare('index') + declare('options');
-  writeFileSync('dist/agent.d.mts', joined.replace(/^.* from '\.\/options';\n/gm, ''));
+  const text = joined.replace(/^.* from '\.\/options';\n/gm, '');
+  for (const extension of ['mts', 'cts']) writeFileSync(`dist/agent.d.${extension}`, text);
 }

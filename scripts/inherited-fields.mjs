@@ -13,8 +13,13 @@ export const INHERITED_FIELDS = [
 ];
 
 const ADDITIONS = {
-  exports: { './agent': { types: './dist/agent.d.mts', import: './dist/agent.mjs' } },
-  peerDependencies: { '@livekit/rtc-node': '^0.13.0 || ^1.0.0' },
+  exports: {
+    './agent': {
+      import: { types: './dist/agent.d.mts', default: './dist/agent.mjs' },
+      require: { types: './dist/agent.d.cts', default: './dist/agent.cjs' },
+    },
+  },
+  peerDependencies: { '@livekit/rtc-node': '^0.13.34 || ^1.0.0' },
 };
 
 /** What one of those fields must be, given upstream's manifest. */

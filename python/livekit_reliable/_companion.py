@@ -9,22 +9,27 @@ from typing import Any, Callable, NamedTuple
 
 from livekit import rtc
 
-from ._failure import DeliveryFailure, Reason
-from ._frame import CLOSE, LINK_TOPIC, PROBE, Frame, read_frame, write_frame
+from ._failure import DeliveryFailure, EndReason
+from ._frame import CLOSE, LINK_TOPIC, PROBE, Flag, Frame, read_frame, write_frame
 from ._greeter import Greeter
 from ._handlers import Handlers
-from ._inbox import Inbox, Plain
+from ._held import HeldPackets, Plain, stream_key
+from ._inbox import Inbox, InboxPort, Sender, event_key
 from ._outbox import Outbox
 from ._peer import Peer
 from ._rpc import Rpc
-from ._sdk import logger, now, remember, run_app, spawn
+from ._sdk import discard, logger, now, run_app, spawn, without_interceptors
 from ._sending import Sending
+from ._writers import Writers
 
 # How long a page may take to come back after a Leave, which a rejoin may also send.
 _GRACE_AFTER_LEAVE = 5000
 _DRAIN_TIMEOUT = 2000
 _CLOSE_SECONDS = 0.2
-_MALFORMED_WARNING_INTERVAL = 10_000
+# A warning that a page can cause again and again is logged no more often than this.
+_WARNING_INTERVAL = 10_000
+# The SDK's own.
+_DEFAULT_MAX_STREAM_SIZE = 5_000_000_000
 # Identities whose `messageId`s are remembered.
 _MAX_SENDERS = 100
 
@@ -41,13 +46,17 @@ class Companion:
         self.on_delivery_failed: Callable[[DeliveryFailure], object] | None = None
         self._room = room
         self._links: dict[str, _Linked] = {}
-        self._seen: dict[str, dict[int, None]] = {}
-        self._outbox = Outbox(room, lambda: (linked.peer for linked in self._links.values()))
-        self._rpc = Rpc(room, self._find, self._outbox.turn, self._pause)
+        self._senders: dict[str, Sender] = {}
+        # Plain packets whose sender the room does not list, as it does not a page that rejoins.
+        self._nameless = HeldPackets(lambda: [p for p in self._peers() if not p.is_caught_up])
+        self._outbox = Outbox(room, self._peers)
+        self._rpc = Rpc(room, self._outbox, self._find_callee, self._pause)
         self._greeter = Greeter(self._call, self._current_link, self._declined)
-        self._handlers = Handlers(room, self._screen_stream)
+        self._handlers = Handlers(room, self._receive_stream)
         self._local: rtc.LocalParticipant | None = None
-        self._warned_at = -inf
+        self._max_stream_size = _DEFAULT_MAX_STREAM_SIZE
+        # By kind of warning.
+        self._warned_at: dict[str, float] = {}
         # What pages have sent while an RPC handler, which must not be overtaken, has yet to start.
         self._deferred: deque[tuple[str, Any]] = deque()
         self._is_paused = False
@@ -59,12 +68,15 @@ class Companion:
         self._attach()
 
     async def connect(self, *args: Any, **options: Any) -> None:
+        room_options = args[2] if len(args) > 2 else options.get("options")
+        limit = getattr(getattr(room_options, "data_stream", None), "max_payload_byte_length", None)
+        self._max_stream_size = _DEFAULT_MAX_STREAM_SIZE if limit is None else limit
         await self._connect(*args, **options)
         self._attach()
 
     async def disconnect(self, *args: Any, **options: Any) -> None:
         deadline = now() + _DRAIN_TIMEOUT
-        await asyncio.gather(*(peer.drain(deadline) for peer, _ in self._links.values()))
+        await asyncio.gather(*(peer.drain(deadline) for peer in self._peers()))
         if told := self._end_all():
             await asyncio.wait(told, timeout=_CLOSE_SECONDS)
         await self._disconnect(*args, **options)
@@ -74,8 +86,10 @@ class Companion:
         if not self._room.isconnected() or self._room.local_participant is self._local:
             return
         local = self._local = self._room.local_participant
-        self._publish_data, self._perform_rpc = local.publish_data, local.perform_rpc
+        self._publish_data, self._perform_rpc = local.publish_data, without_interceptors(local)
+        self._outbox.restart()
         Sending(local, self._outbox)
+        self._writers = Writers(local, self._outbox)
         self._rpc.wrap(local)
         self._greet_all()
 
@@ -87,6 +101,9 @@ class Companion:
             self._listed(args[0])
         elif event == "participant_disconnected":
             self._unlisted(args[0])
+        elif event == "reconnecting":
+            for _, inbox in list(self._links.values()):
+                inbox.distrust_plain()
         elif event == "reconnected":
             self._reconnected()
         elif event in ("disconnected", "moved"):
@@ -97,18 +114,23 @@ class Companion:
 
     def _arrive(self, event: str, packet: Any) -> None:
         identity = packet.participant.identity if packet.participant else ""
-        linked = self._links.get(identity)
-        if linked and self._is_paused:
+        is_lossy = getattr(packet, "kind", None) == rtc.DataPacketKind.KIND_LOSSY
+        if identity in self._links and self._is_paused:
             self._deferred.append((event, packet))
         elif getattr(packet, "topic", None) == LINK_TOPIC:
-            # Only the server's word names a writer. One that is not listed will write again.
-            if packet.participant:
-                self._receive(packet.participant, packet.data)
-        elif linked and getattr(packet, "kind", None) != rtc.DataPacketKind.KIND_LOSSY:
+            self._receive_frame(packet.participant, packet.data)
+        elif not is_lossy and (held := self._held_for(identity)):
             size = len(packet.data if event == "data_received" else packet.digit)
-            linked.inbox.screen(Plain(size, lambda: run_app(self._emit, event, packet)))
+            held.hold(Plain(event_key(packet), size, lambda: run_app(self._emit, event, packet)))
         else:
             self._emit(event, packet)
+
+    def _held_for(self, identity: str) -> HeldPackets | None:
+        """Where a plain packet waits for its name, if a link may give it one."""
+        if identity:
+            return self._senders[identity].held if identity in self._links else None
+        is_any_unlisted = any(peer.link.is_suspended for peer in self._peers())
+        return self._nameless if is_any_unlisted or not self._nameless.is_empty else None
 
     def _pause(self) -> None:
         self._is_paused = True
@@ -119,11 +141,15 @@ class Companion:
         while self._deferred and not self._is_paused:
             run_app(self._arrive, *self._deferred.popleft())
 
-    def _screen_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
-        if linked := self._links.get(identity):
-            linked.inbox.screen(Plain(0, deliver, reader.close, reader.info.stream_id))
-        else:
+    def _receive_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
+        """The SDK may hand one over after its link has named it, or even after that has ended."""
+        plain = Plain(stream_key(reader.info.stream_id, reader.info.timestamp), 0, deliver, reader)
+        if identity in self._links and self._links[identity].inbox.adopt(plain):
+            return
+        if identity not in self._senders:
             deliver()
+        elif not self._senders[identity].held.hold(plain):
+            discard(reader)
 
     def _greet_all(self) -> None:
         for identity in self._room.remote_participants:
@@ -137,6 +163,7 @@ class Companion:
     def _listed(self, participant: rtc.RemoteParticipant) -> None:
         if peer := self._find(participant.identity):
             peer.leaves_at = inf
+            peer.note_activity()
         self._greet(participant.identity)
         self._handlers.wake_soon()
 
@@ -147,96 +174,145 @@ class Companion:
         self._greeter.forget(participant.identity)
         if not (peer := self._find(participant.identity)):
             return
-        peer.link.suspend(now())
+        peer.suspend()
+        self._links[peer.identity].inbox.distrust_plain()
         if participant.disconnect_reason == rtc.DisconnectReason.CLIENT_INITIATED:
             peer.leaves_at = now() + _GRACE_AFTER_LEAVE
         elif participant.disconnect_reason == rtc.DisconnectReason.PARTICIPANT_REMOVED:
             peer.leaves_at = now()
+        if peer.leaves_at < inf:
+            self._rpc.ended(peer, "left")
         peer.pump()
 
     def _reconnected(self) -> None:
-        for peer, _ in list(self._links.values()):
+        for peer in self._peers():
             if not peer.link.is_suspended:
                 peer.link.poke(now())
+            peer.note_activity()
             peer.pump()
 
-    def _receive(self, sender: rtc.RemoteParticipant, data: bytes) -> None:
-        identity = sender.identity
+    def _receive_frame(self, origin: rtc.RemoteParticipant | None, data: bytes) -> None:
+        identity = origin.identity if origin else ""
         try:
             frame = read_frame(data)
             if self._greeter.has_offered(identity, frame.link):
-                self._open(identity, frame.link)
-            if self._current_link(identity) != frame.link:
-                if frame.kind == PROBE:
-                    spawn(self._refuse(identity, frame.link))
-                return
-            peer, inbox = self._links[identity]
-            try:
-                message = peer.link.handle(frame, now())
-                self._greeter.forget(identity)
-                if not peer.link.end:
-                    inbox.heard()
-                if message:
-                    inbox.receive(message, sender)
-            finally:
-                peer.pump()
+                self._take_up(identity, frame)
+            if not origin:
+                # Only the server's word names a writer. One that is not listed will write again.
+                for peer in self._peers():
+                    if peer.link.id == frame.link:
+                        peer.note_activity()
+            elif self._current_link(identity) == frame.link:
+                self._handle_frame(frame, origin)
+            elif frame.kind == PROBE:
+                spawn(self._refuse(identity, frame.link))
         except Exception as error:
-            if now() >= self._warned_at + _MALFORMED_WARNING_INTERVAL:
-                self._warned_at = now()
-                logger.warning("dropped a malformed frame from %r: %s", identity, error)
+            self._warn_rarely("malformed", f"dropped a malformed frame from {identity!r}: {error}")
 
-    def _open(self, identity: str, link_id: int) -> None:
+    def _handle_frame(self, frame: Frame, origin: rtc.RemoteParticipant) -> None:
+        peer, inbox = self._links[origin.identity]
+        try:
+            message = peer.link.handle(frame, now())
+            self._greeter.forget(peer.identity)
+            peer.note_activity()
+            if frame.flags & Flag.REJOINED or peer.link.has_gap:
+                inbox.distrust_plain()
+            inbox.receive(message, origin)
+            if frame.flags & Flag.LEAVING:
+                peer.end("left")
+        finally:
+            peer.pump()
+
+    def _take_up(self, identity: str, frame: Frame) -> None:
+        """A page's first frame comes before all that its link names.
+
+        If that one was lost, the app may have got plain copies that the link would bring again.
+        """
         self._greeter.forget(identity)
+        if frame.n or frame.flags & Flag.BUSY:
+            return self._greeter.greet(identity)
         self._declined(identity)
-        peer = Peer(identity, link_id, self._publish, self._ended)
-        seen = self._seen.pop(identity, {})
-        remember(self._seen, identity, _MAX_SENDERS + len(self._links), seen)
-        inbox = Inbox(
-            peer,
-            seen,
-            self._room,
-            self._handlers,
-            self._rpc,
-            self._emit,
-            lambda: self._greet(identity),
+
+        def dropped(topic: str) -> None:
+            self._report(DeliveryFailure(identity, "dropped", 1, topic))
+
+        peer = Peer(identity, frame.link, self._publish, dropped, self._ended)
+        sender = self._senders.pop(identity, None) or Sender(
+            HeldPackets(
+                lambda: [each for each in self._peers() if each.identity == identity],
+                # A frame would be shown to the app of a stock page that has taken the identity.
+                lambda: self._greet(identity),
+            )
         )
-        self._links[identity] = _Linked(peer, inbox)
-        self._outbox.start(peer)
+        self._senders[identity] = sender
+        if len(idle := [each for each in self._senders if each not in self._links]) > _MAX_SENDERS:
+            del self._senders[idle[0]]
+        port = InboxPort(
+            self._room, self._handlers, self._rpc, self._nameless, self._max_stream_size, self._emit
+        )
+        self._links[identity] = _Linked(peer, Inbox(peer, sender, port))
+        self._writers.join(peer)
 
     def _declined(self, identity: str) -> None:
         """Whoever holds this identity does not have our link."""
         if peer := self._find(identity):
             peer.end("replaced")
 
-    def _ended(self, peer: Peer, reason: Reason) -> None:
+    def _ended(self, peer: Peer, reason: EndReason) -> None:
         identity = peer.identity
         inbox = self._links.pop(identity).inbox
-        lost = peer.link.unacked()
-        had_streams = inbox.has_open_streams or bool(self._outbox.streams_to(peer))
+        # For each packet or stream that the page may lack: whether it was directed to it.
+        lost = [
+            m.is_directed for m in peer.link.unacked() if m.is_directed is not None and not m.stream
+        ]
+        lost += [body.is_directed for body in peer.bodies.unconfirmed()]
+        had_streams = inbox.has_open_streams or self._writers.is_writing_to(peer)
         self._rpc.ended(peer, reason)
         inbox.end()
+        self._senders[identity].held.review()
+        self._nameless.review()
         if reason in ("away", "overflow", "reset"):
             self._greet(identity)
 
         # Someone who hangs up during broadcasts is no failure.
-        is_lossy = any(message.is_directed or reason != "left" for message in lost)
-        if not is_lossy and (reason in ("left", "disconnected") or not had_streams):
-            return
-        if self.on_delivery_failed:
-            return run_app(self.on_delivery_failed, DeliveryFailure(identity, reason, len(lost)))
-        logger.warning(
-            "the link to %r ended (%s) with %d packets unconfirmed; "
-            "pass on_delivery_failed to reliable() to handle this",
-            *(identity, reason, len(lost)),
-        )
+        is_lossy = any(is_directed or reason != "left" for is_directed in lost)
+        if is_lossy or (had_streams and reason not in ("left", "disconnected")):
+            self._report(DeliveryFailure(identity, reason, len(lost)))
+
+    def _report(self, failure: DeliveryFailure) -> None:
+        identity, callback = failure.identity, self.on_delivery_failed
+        advice = "pass on_delivery_failed to reliable() to handle this"
+        if callback:
+            run_app(callback, failure)
+        elif failure.reason == "dropped":
+            warning = f"{identity!r} has no handler for the topic {failure.topic!r}; {advice}"
+            self._warn_rarely(failure.reason, warning)
+        else:
+            logger.warning(
+                "the link to %r ended (%s) with %d packets unconfirmed; %s",
+                *(identity, failure.reason, failure.count, advice),
+            )
+
+    def _warn_rarely(self, kind: str, warning: str) -> None:
+        if now() >= self._warned_at.get(kind, -inf) + _WARNING_INTERVAL:
+            self._warned_at[kind] = now()
+            logger.warning("%s", warning)
 
     def _end_all(self) -> list[asyncio.Future[None]]:
         self._greeter.clear()
         self._rpc.cancel_handlers()
         # The frameworks leave as soon as their user has, which is within that page's grace.
-        peers = [peer for peer, _ in self._links.values()]
+        peers = self._peers()
         ends = [peer.end("left" if peer.leaves_at < inf else "disconnected") for peer in peers]
         return [told for told in ends if told]
+
+    def _peers(self) -> list[Peer]:
+        return [peer for peer, _ in self._links.values()]
+
+    def _find_callee(self, identity: str) -> Peer | None:
+        return next(
+            (p for p in self._peers() if p.identity == identity and p.leaves_at == inf), None
+        )
 
     def _find(self, identity: str) -> Peer | None:
         return self._links[identity].peer if identity in self._links else None

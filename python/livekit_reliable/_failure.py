@@ -1,16 +1,22 @@
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 
-Reason = Literal["away", "left", "replaced", "overflow", "reset", "disconnected"]
+EndReason = Literal["away", "left", "replaced", "overflow", "reset", "disconnected"]
 
 
 @dataclass(frozen=True)
 class DeliveryFailure:
-    """The link to one page has ended while something was under way."""
+    """A page lacks something that the agent sent."""
 
     identity: str
-    reason: Reason
+    reason: Literal["dropped"] | EndReason
     """
+    - ``dropped``: the page has no handler or listener for a message that was directed to it.
+
+    With any other reason, the link to the page has ended while something was under way:
+
     - ``away``: the page stayed away too long.
     - ``left``: it hung up or was removed.
     - ``replaced``: it reloaded, or another page took its identity.
@@ -20,3 +26,5 @@ class DeliveryFailure:
     """
     count: int
     """How many of the agent's packets the page may lack. With 0, an open stream was cut."""
+    topic: str | None = None
+    """With ``dropped``: the message's topic."""

@@ -6,7 +6,7 @@ from typing import Any, Callable, Optional
 
 from livekit import rtc
 
-from ._sdk import after, now, registered_before, run_app
+from ._sdk import after, discard, now, registered_before, run_app
 
 _CHAT = ("text", "lk.chat")
 # How long a stream waits for its handler. Chat waits for `session.start()`, which takes longer.
@@ -107,7 +107,7 @@ class Handlers:
         def listen(topic: str) -> None:
             def arrive(reader: Any, identity: str) -> None:
                 def enter(handler: Handler | None) -> None:
-                    run_app(handler, reader, identity) if handler else reader.close()
+                    run_app(handler, reader, identity) if handler else discard(reader)
 
                 guest = Guest((kind, topic), identity, enter, enter)
                 self._screen(reader, identity, lambda: self.admit(guest))

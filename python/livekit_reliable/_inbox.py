@@ -1,85 +1,76 @@
 from __future__ import annotations
 
-import asyncio
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple
+from functools import partial
+from typing import Any, Callable
 
 from livekit import rtc
+from livekit.protocol.models import DataPacket
 
-from . import _packets as packets
-from ._frame import LINK_TOPIC
+from ._frame import LINK_TOPIC, Form
 from ._handlers import Guest, Handler, Handlers
-from ._link import OVERHEAD, Delivered, MiB, read_start
+from ._held import HeldPackets, Plain, data_key, stream_key
+from ._incoming_stream import IncomingStream
+from ._link import OVERHEAD, Delivered, MiB
+from ._packets import Header, is_text
 from ._peer import Peer
-from ._protobuf import Fields
 from ._readers import ByteReader, Collector, Sink, TextReader
 from ._rpc import RPC_TOPICS, Rpc
-from ._sdk import after, has_listener, now, remember, run_app
+from ._sdk import discard, has_listener, now, remember, run_app
 
 # Bounds for one page: its streams that are open or waiting, and what the app has not read of them.
 _MAX_STREAMS = 1000
 _MAX_UNREAD = 64 * MiB
-_MAX_PARKED = 10_000
-_MAX_PARKED_BYTES = 16 * MiB
-_MAX_STREAM_IDS = 10_000
+_MAX_STREAM_ID_LENGTH = 1024
 _MAX_MESSAGE_IDS = 10_000
-# A copy on the link follows a plain packet sooner than this, unless another page sent it.
-_COPY_WAIT = 2000
-_LEGACY_CHAT_TOPIC = "lk-chat-topic"
+# LiveKit's own components send these in case an agent has a use for them.
+_SPARE_TOPICS = ("lk-chat-topic", "lk.agent.pre-connect-audio-buffer")
 
 # Where a packet stands in a message that has a `messageId`.
 _WHOLE, _FIRST, _FURTHER, _LAST = range(4)
 
 
-class Plain(NamedTuple):
-    """Something that came from the page's identity, but not over the link."""
+@dataclass
+class Sender:
+    """What is kept of one identity, across its links."""
 
-    size: int
-    deliver: Callable[[], None]
-    drop: Callable[[], None] = lambda: None
-    stream_id: str = ""
+    held: HeldPackets
+    # The `messageId`s that the app has got.
+    seen: dict[int, None] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
-class _Stream:
-    id: str
-    header: Delivered
-    # What it holds, apart from its sink.
-    size: int
-    sink: Sink = field(default_factory=Sink)
-    # What has come of it while it waits for its handler, with the message that brought each part.
-    steps: list[tuple[int, Callable[[Sink], None]]] = field(default_factory=list)
+@dataclass
+class InboxPort:
+    room: rtc.Room
+    handlers: Handlers
+    rpc: Rpc
+    # Plain packets whose sender the room did not list.
+    nameless: HeldPackets
+    # The longest stream that the room accepts.
+    max_stream_size: int
+    # The room's own `emit`.
+    emit: Callable[..., None]
+
+
+def event_key(packet: rtc.DataPacket | rtc.SipDTMF) -> Hashable:
+    """What a packet's two copies have in common."""
+    if isinstance(packet, rtc.SipDTMF):
+        return (packet.code, packet.digit)
+    return data_key(packet.data, packet.topic)
 
 
 class Inbox:
-    """Gives the app what one page sends over its link, and drops the plain copies of it.
+    """Gives the app what one page sends over its link, and one copy of what it sends plainly."""
 
-    `seen` holds the `messageId`s that the app has got from this identity, over any link.
-    `greet` finds out which page holds the identity.
-    """
-
-    def __init__(
-        self,
-        peer: Peer,
-        seen: dict[int, None],
-        room: rtc.Room,
-        handlers: Handlers,
-        rpc: Rpc,
-        emit: Callable[..., None],
-        greet: Callable[[], None],
-    ) -> None:
-        self._peer, self._seen, self._room = peer, seen, room
-        self._handlers, self._rpc, self._emit, self._greet = handlers, rpc, emit, greet
-        # Those whose end has yet to come.
-        self._streams: dict[str, _Stream] = {}
-        self._waiting: dict[_Stream, Guest] = {}
-        # Streams that began before the link, and so have no copy on it.
-        self._plain_streams: set[str] = set()
-        self._stream_ids: dict[str, None] = {}
-        # What came since the last frame. The next shows it to be copies, and not a new page's.
-        self._parked: list[Plain] = []
-        self._parked_bytes = 0
-        self._doubt: asyncio.TimerHandle | None = None
+    def __init__(self, peer: Peer, sender: Sender, port: InboxPort) -> None:
+        self._peer, self._sender, self._port = peer, sender, port
+        # The streams that are open or wait for a handler, each with its place in the waiting room.
+        self._streams: dict[IncomingStream, Guest | None] = {}
+        # Those whose end has yet to come: by the page's number if sent plainly, or else by id.
+        self._open: dict[int | str, IncomingStream] = {}
+        # By key: those whose plain copy the SDK has yet to hand us.
+        self._awaited: dict[Hashable, IncomingStream] = {}
         # The `messageId`s that have begun and have lost nothing so far.
         self._begun: dict[int, None] = {}
         # How much more may come before the unread bytes are counted again.
@@ -87,172 +78,205 @@ class Inbox:
 
     @property
     def has_open_streams(self) -> bool:
-        return bool(self._streams or self._waiting)
+        return bool(self._streams)
 
-    def screen(self, plain: Plain) -> None:
-        if plain.stream_id in self._plain_streams:
-            self._plain_streams.remove(plain.stream_id)
-            return plain.deliver()
-        if plain.stream_id in self._stream_ids:
-            return plain.drop()
-        self._doubt = self._doubt or after(_COPY_WAIT, self._greet)
-        self._parked.append(plain)
-        self._parked_bytes += plain.size
-        if len(self._parked) > _MAX_PARKED or self._parked_bytes > _MAX_PARKED_BYTES:
-            self._peer.end("overflow")
+    def adopt(self, plain: Plain) -> bool:
+        """Returns whether the link has named this plain stream, and so reads it."""
+        if stream := self._awaited.pop(plain.key, None):
+            stream.read_plain(plain.reader)
+        return stream is not None
 
-    def heard(self) -> None:
-        """The page that has the link is still there."""
-        for plain in self._parked:
-            plain.drop()
-        if self._doubt:
-            self._doubt.cancel()
-        self._parked, self._parked_bytes, self._doubt = [], 0, None
+    def distrust_plain(self) -> None:
+        """Plain chunks may have been lost, which not every SDK notices."""
+        for stream in list(self._streams):
+            stream.ask_for_rest()
 
-    def receive(self, message: Delivered, sender: rtc.RemoteParticipant) -> None:
-        if message.n == 1:
-            self._plain_streams = read_start(message)
-            return
+    def receive(self, message: Delivered | None, origin: rtc.RemoteParticipant) -> None:
+        """Takes each frame, with the message that it completes. Raises if that is malformed."""
         try:
-            self._dispatch(Fields(message.packet), message, sender)
+            deliver = message and self._read(message, origin)
+            # Packets that the link will never name are older than this one.
+            self._sender.held.heard()
+            self._port.nameless.heard()
+            if deliver:
+                deliver()
         except Exception:
-            self._settle(message, False)
+            if message:
+                self._refuse(message)
             raise
 
     def end(self) -> None:
-        if self._doubt:
-            self._doubt.cancel()
-        for stream in [*self._streams.values(), *self._waiting]:
-            self._fail(stream, f"the link to {self._peer.identity} has ended")
-        for plain in self._parked:
-            plain.deliver()
+        for stream in list(self._streams):
+            stream.fail(f"the link to {self._peer.identity} has ended")
 
-    def _dispatch(self, packet: Fields, message: Delivered, sender: rtc.RemoteParticipant) -> None:
-        peer, rpc = self._peer, self._rpc
-        kind = max(packet.blobs.keys() - {4, 5, 17}, default=0)
-        value = packet.message(kind)
-        if kind in (packets.USER, packets.DTMF):
-            self._announce(kind, value, message, sender)
-        elif kind == packets.RPC_REQUEST:
-            rpc.serve(peer, value.text(1), value.text(2), value.text(3), value.number(4))
-        elif kind == packets.RPC_ACK:
-            rpc.acked(peer, value.text(1))
-        elif kind == packets.RPC_RESPONSE:
-            rpc.answered(peer, value.text(1), packets.read_outcome(value))
-        elif kind == packets.HEADER:
-            self._open(packets.read_header(value), message)
-        elif kind == packets.CHUNK:
-            content = value.blob(3)
-            self._feed(value.text(1), message, lambda sink: sink.write(content))
-        elif kind == packets.TRAILER and value.text(2):
-            self._fail(self._streams.get(value.text(1)), value.text(2))
-        elif kind == packets.TRAILER:
-            self._finish(value.text(1), value.table(3), message)
-        else:
-            self._settle(message, False)
+    def _read(self, message: Delivered, origin: rtc.RemoteParticipant) -> Callable[[], object]:
+        """Claims the plain copy, if there is one. Returns what gives the message to the app."""
+        peer, rpc = self._peer, self._port.rpc
+        if message.form == Form.ASK:
+            return partial(peer.bodies.asked, message)
+        if message.form in (Form.REST, Form.PROGRESS):
+            content = message.packet if message.form == Form.REST else None
+            return partial(self._continue, message.stream, message, content)
 
-    def _announce(
-        self, kind: int, value: Fields, message: Delivered, sender: rtc.RemoteParticipant
-    ) -> None:
-        if value.text(4) == LINK_TOPIC:
-            raise ValueError("a frame inside a frame")
-        if message.id in self._seen:
-            return
-        event = "data_received" if kind == packets.USER else "sip_dtmf_received"
-        # `useChat` follows each line with a copy for old clients, which no agent misses.
-        if value.text(4) != _LEGACY_CHAT_TOPIC and not has_listener(self._room, event):
-            return self._settle(message, False)
-        self._remember(message)
-        if kind == packets.USER:
+        packet = DataPacket.FromString(message.packet)
+        kind = packet.WhichOneof("value")
+        value = getattr(packet, kind) if kind else None
+        if kind == "user":
+            if packet.user.topic == LINK_TOPIC:
+                raise ValueError("a frame inside a frame")
             reliable = rtc.DataPacketKind.KIND_RELIABLE
-            run_app(
-                self._emit, event, rtc.DataPacket(value.blob(2), reliable, sender, value.text(4))
-            )
-        else:
-            run_app(self._emit, event, rtc.SipDTMF(value.number(3), value.text(4), sender))
+            data = rtc.DataPacket(packet.user.payload, reliable, origin, packet.user.topic)
+            return self._read_event(message, "data_received", data)
+        if kind == "sip_dtmf":
+            tone = rtc.SipDTMF(packet.sip_dtmf.code, packet.sip_dtmf.digit, origin)
+            return self._read_event(message, "sip_dtmf_received", tone)
+        if kind == "stream_header":
+            return self._read_header(message, packet.stream_header)
+        if kind == "stream_chunk":
+            chunk = packet.stream_chunk
+            return partial(self._continue, chunk.stream_id, message, chunk.content)
+        steps: dict[str | None, Callable[[Any], None]] = {
+            "stream_trailer": partial(self._close, message),
+            "rpc_request": lambda request: rpc.serve(peer, request, message.deadline, request.id),
+            "rpc_ack": lambda ack: rpc.acked(peer, ack.request_id),
+            "rpc_response": partial(rpc.answered, peer),
+        }
+        return partial(steps[kind], value) if kind in steps else partial(self._refuse, message)
 
-    def _open(self, header: packets.Header, message: Delivered) -> None:
-        peer, streams = self._peer, self._streams
-        remember(self._stream_ids, header.id, _MAX_STREAM_IDS)
-        if header.id in streams or len(streams) >= _MAX_STREAMS or not self._fits(message):
-            return self._settle(message, False)
+    def _read_event(
+        self, message: Delivered, event: str, packet: rtc.DataPacket | rtc.SipDTMF
+    ) -> Callable[[], None]:
+        copy = self._claim(event_key(packet)) if message.form == Form.COPY else None
 
-        stream = streams[header.id] = _Stream(header.id, message, len(message.packet))
-        if header.topic in RPC_TOPICS:
-            stream.sink = Collector(header, lambda text: self._rpc.streamed(peer, header, text))
-        else:
-            guest = self._waiting[stream] = Guest(
-                ("text" if header.is_text else "byte", header.topic),
-                peer.identity,
-                enter=lambda handler: self._enter(stream, header, handler),
-                turn_away=lambda _: self._fail(stream, "no handler"),
-                # Whether this is a repeat depends on how the first one ends.
-                is_blocked=lambda: message.part == _FIRST and message.id in self._begun,
-            )
-            peer.link.hold(message.n)
-            self._handlers.admit(guest)
-        if (inline := header.inline) is not None:
-            self._feed(header.id, message, lambda sink: sink.write(inline))
-            self._finish(header.id, {}, message)
-
-    def _enter(self, stream: _Stream, header: packets.Header, handler: Handler) -> None:
-        """Only now is the stream confirmed, and only now is it clear whether it is a repeat."""
-        message, steps = stream.header, stream.steps
-        del self._waiting[stream]
-        stream.steps, stream.size = [], len(message.packet)
-        for n in (message.n, *(n for n, _ in steps)):
-            self._peer.link.settle(n, True, now())
-        if message.id not in self._seen:
-            stream.sink = TextReader(header) if header.is_text else ByteReader(header)
-            if message.part == _FIRST:
-                remember(self._begun, message.id, _MAX_STREAMS)
-            run_app(handler, stream.sink, self._peer.identity)
-        for _, step in steps:
-            step(stream.sink)
-        self._peer.pump()
-
-    def _feed(self, stream_id: str, message: Delivered, step: Callable[[Sink], None]) -> None:
-        stream = self._streams.get(stream_id)
-        if not stream or not self._fits(message):
-            self._fail(stream, "too much of what this participant sent is unread")
-            self._settle(message, False)
-        elif stream in self._waiting:
-            self._peer.link.hold(message.n)
-            stream.steps.append((message.n, step))
-            stream.size += len(message.packet) + OVERHEAD
-        else:
-            step(stream.sink)
-
-    def _finish(self, stream_id: str, attributes: dict[str, str], message: Delivered) -> None:
-        def finish(sink: Sink) -> None:
-            sink.finish(attributes)
+        def deliver() -> None:
+            if (copy and not copy.deliver) or message.id in self._sender.seen:
+                return self._remember(message)
+            is_spare = getattr(packet, "topic", None) in _SPARE_TOPICS
+            if not is_spare and not has_listener(self._port.room, event):
+                return self._refuse(message)
             self._remember(message)
+            run_app(self._port.emit, event, packet)
 
-        try:
-            self._feed(stream_id, message, finish)
-        finally:
-            self._streams.pop(stream_id, None)
+        return deliver
 
-    def _fail(self, stream: _Stream | None, reason: str) -> None:
+    def _read_header(self, message: Delivered, header: Header) -> Callable[[], None]:
+        is_known = header.WhichOneof("content_header") and header.compression <= 1
+        if not is_known or len(header.stream_id) > _MAX_STREAM_ID_LENGTH:
+            raise ValueError("a stream header that cannot be read")
+        key = stream_key(header.stream_id, header.timestamp)
+        copy = self._claim(key) if message.form else None
+        # The app is reading the plain copy, and only one that came whole can be vouched for.
+        if copy and not copy.deliver:
+            return partial(self._remember if message.form == Form.COPY else self._refuse, message)
+
+        def deliver() -> None:
+            stream = self._begin(message, header)
+            if copy:
+                (stream.read_plain if stream else discard)(copy.reader)
+            elif stream and message.form == Form.HEADER:
+                remember(self._awaited, key, _MAX_STREAMS, stream)
+
+        return deliver
+
+    def _claim(self, key: Hashable) -> Plain | None:
+        held = self._sender.held
+        copy = held.claim(key) or self._port.nameless.claim(key)
+        if not copy:
+            held.expect(key)
+        return copy
+
+    def _begin(self, message: Delivered, header: Header) -> IncomingStream | None:
+        peer, port = self._peer, self._port
+        key = message.stream or header.stream_id
+        if (
+            key in self._open
+            or len(self._open) >= _MAX_STREAMS
+            or not self._fits(len(message.packet))
+        ):
+            self._refuse(message)
+            return None
+
+        def collected(text: str) -> None:
+            port.rpc.streamed(peer, header, text, (stream.last or message).deadline)
+
+        sink: Sink
+        if is_call := header.topic in RPC_TOPICS:
+            sink = Collector(header, collected)
+        else:
+            is_compressed = bool(header.compression) and message.form != Form.HEADER
+            reader_class = TextReader if is_text(header) else ByteReader
+            sink = reader_class(header, is_compressed, port.max_stream_size)
+        stream = IncomingStream(peer, message, sink, self._fits, partial(self._ended, key))
+        guest = self._streams[stream] = None if is_call else self._guest(stream, header, sink)
+        if header.HasField("inline_content"):
+            stream.write(header.inline_content)
+            stream.close(message, {})
+        else:
+            self._open[key] = stream
+        if stream not in self._streams:
+            return None
+        if guest:
+            port.handlers.admit(guest)
+        else:
+            stream.enter(is_repeat=False)
+        return stream
+
+    def _guest(self, stream: IncomingStream, header: Header, reader: Sink) -> Guest:
+        message, identity = stream.first, self._peer.identity
+
+        def enter(handler: Handler) -> None:
+            is_repeat = message.id in self._sender.seen
+            if not is_repeat and message.part == _FIRST:
+                remember(self._begun, message.id, _MAX_STREAMS)
+            # Confirmed first, because the app may answer it by leaving.
+            stream.enter(is_repeat)
+            if not is_repeat:
+                run_app(handler, reader, identity)
+
+        return Guest(
+            ("text" if is_text(header) else "byte", header.topic),
+            identity,
+            enter,
+            turn_away=lambda _: stream.turn_away(header.topic in _SPARE_TOPICS),
+            # Whether this is a repeat depends on how the first one ends.
+            is_blocked=lambda: message.part == _FIRST and message.id in self._begun,
+        )
+
+    def _continue(self, key: int | str, message: Delivered, content: bytes | None) -> None:
+        if not (stream := self._open.get(key)):
+            return self._refuse(message)
+        if content:
+            stream.write(content)
+        if message.form != Form.REST:
+            stream.claim(message)
+
+    def _close(self, message: Delivered, trailer: Any) -> None:
+        stream = self._open.get(message.stream or trailer.stream_id)
+        if trailer.reason:
+            self._port.rpc.recalled(self._peer, trailer.stream_id)
+            return stream.fail(trailer.reason) if stream else None
         if not stream:
-            return
-        if self._streams.get(stream.id) is stream:
-            del self._streams[stream.id]
-        stream.sink.fail(f"Data stream {stream.id} closed abnormally: {reason}")
-        if guest := self._waiting.pop(stream, None):
-            self._handlers.dismiss(guest)
-            for n, _ in stream.steps:
-                self._peer.link.settle(n, False, now())
-            self._settle(stream.header, False)
-        # A message of which a part is lost may come again.
-        if not guest or stream.header.part == _FURTHER:
-            self._conclude(stream.header.id)
+            return self._refuse(message)
+        # An id is free from here on. A number is not, since bytes that were asked for may follow.
+        if not message.stream:
+            del self._open[trailer.stream_id]
+        stream.close(message, dict(trailer.attributes))
 
-    def _fits(self, message: Delivered) -> bool:
-        size = len(message.packet) + OVERHEAD
+    def _ended(self, key: int | str, stream: IncomingStream, last: Delivered | None) -> None:
+        if self._open.get(key) is stream:
+            del self._open[key]
+        if guest := self._streams.pop(stream):
+            self._port.handlers.dismiss(guest)
+        if last:
+            self._remember(last)
+        # A message of which a part is lost may come again.
+        elif not stream.is_waiting or stream.first.part == _FURTHER:
+            self._conclude(stream.first.id)
+
+    def _fits(self, size: int) -> bool:
+        size += OVERHEAD
         if size > self._allowance:
-            streams = {*self._streams.values(), *self._waiting}
-            self._allowance = _MAX_UNREAD - sum(each.size + each.sink.size for each in streams)
+            self._allowance = _MAX_UNREAD - sum(stream.cost for stream in self._streams)
         if size > self._allowance:
             return False
         self._allowance -= size
@@ -261,16 +285,15 @@ class Inbox:
     def _remember(self, message: Delivered) -> None:
         part = message.part
         if message.id and (part == _WHOLE or (part == _LAST and self._conclude(message.id))):
-            remember(self._seen, message.id, _MAX_MESSAGE_IDS)
+            remember(self._sender.seen, message.id, _MAX_MESSAGE_IDS)
 
     def _conclude(self, message_id: int) -> bool:
         """Returns whether the message had begun."""
         if message_id not in self._begun:
             return False
         del self._begun[message_id]
-        self._handlers.wake_soon()
+        self._port.handlers.wake_soon()
         return True
 
-    def _settle(self, message: Delivered, is_taken: bool) -> None:
-        self._peer.link.settle(message.n, is_taken, now())
-        self._peer.pump()
+    def _refuse(self, message: Delivered) -> None:
+        self._peer.link.settle(message.n, False, now())

@@ -1,28 +1,37 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from typing import Callable, NamedTuple, TypeVar
+import re
+from typing import Any, Callable, NamedTuple, TypeVar
 
 from livekit import rtc
 
+from ._frame import Form
 from ._link import Message
 from ._peer import Peer
-from ._sdk import logger, spawn
+from ._sdk import spawn
 
 T = TypeVar("T")
 
+# The frameworks send these to every user, and a page that does not show them is no failure.
+_OPTIONAL_TOPIC = re.compile(r"lk\.(transcription$|agent\.)")
+
 
 class Route(NamedTuple):
-    peers: list[Peer]
-    is_directed: bool
-    # Whom the SDK sends to. `None` if links reach them all.
-    plain: list[str] | None
+    """The way that one send takes."""
 
-    def send(self, packet: bytes) -> None:
-        message = Message(packet, self.is_directed)
-        for peer in self.peers:
-            peer.send(message)
+    # The addressees that have a link.
+    peers: list[Peer]
+    # Whether they are all of its addressees. If not, the SDK sends it, and links name it.
+    is_link_only: bool
+    is_directed: bool
+
+    def first(self, packet: bytes, topic: str, form: Form, stream: int = 0) -> Message:
+        """The first packet of a message with this topic."""
+        is_wanted = self.is_directed and not _OPTIONAL_TOPIC.match(topic)
+        return Message(
+            packet, form, stream, is_directed=self.is_directed, topic=topic if is_wanted else None
+        )
 
     async def pace(self) -> None:
         for peer in self.peers:
@@ -30,63 +39,48 @@ class Route(NamedTuple):
 
 
 class Outbox:
-    """Decides which links a message goes over, and whom the SDK sends it to."""
+    """Chooses each send's route, and lets sends onto the links in the order of their calls."""
 
-    def __init__(self, room: rtc.Room, peers: Callable[[], Iterable[Peer]]) -> None:
-        # Held while a message takes its place on the links.
-        self.turn = asyncio.Lock()
-        # The streams that are being written, with their destinations.
-        self.writers: dict[str, list[str]] = {}
-        self._room = room
-        self._peers = peers
-        # What the SDK has yet to finish sending.
-        self._under_way: set[asyncio.Future[None]] = set()
-        # Pending while a link is starting.
-        self._gate: asyncio.Future[None] | None = None
+    def __init__(self, room: rtc.Room, peers: Callable[[], list[Peer]]) -> None:
+        self._room, self._peers = room, peers
+        self._last_turn: asyncio.Future[Any] | None = None
 
-    def start(self, peer: Peer) -> None:
-        """The page drops the SDK's packets from the start on, so that must fall between two."""
-        before = self._under_way | ({self._gate} if self._gate else set())
-        streams = self.streams_to(peer)
+    def restart(self) -> None:
+        """The SDK never finishes a send that a disconnect has cut short."""
+        self._last_turn = None
 
-        async def start() -> None:
-            if before:
-                await asyncio.wait(before)
-            await peer.start(streams)
-
-        self._gate = spawn(start())
-
-    def streams_to(self, peer: Peer) -> list[str]:
-        return [name for name, to in self.writers.items() if not to or peer.identity in to]
-
-    def route(self, destinations: Iterable[str] | None) -> Route:
-        """While it is not known who holds an identity, it gets both copies, and takes one."""
-        wanted = list(destinations or ())
-        if not wanted:
-            return Route(list(self._peers()), False, [])
+    def route(self, destinations: Any) -> Route:
+        if not destinations:
+            return Route(self._peers(), False, False)
+        # What is no list of identities is the SDK's to judge.
+        wanted = list(destinations) if isinstance(destinations, (list, tuple, set)) else [None]
         peers = [peer for peer in self._peers() if peer.identity in wanted]
-        reached = {peer.identity for peer in peers if not peer.link.is_suspended}
-        return Route(peers, True, [to for to in wanted if to not in reached] or None)
+        reached = [peer.identity for peer in peers if self._reaches(peer)]
+        return Route(peers, all(to in reached for to in wanted), True)
 
-    async def plainly(self, route: Route, send: Callable[[list[str]], Awaitable[T]]) -> T | None:
-        """Has the SDK send it. Await it in the turn in which the route was chosen.
+    def in_turn(
+        self, peers: list[Peer], accepted: asyncio.Future[Any] | None, commit: Callable[[Any], T]
+    ) -> asyncio.Future[T]:
+        """Runs `commit` once the SDK has accepted a send, and earlier sends have had their turn.
 
-        A failure is not the caller's if links reach everyone who is listed.
+        So nothing enters a link that the SDK refuses, and a plain copy is always ahead of its name.
         """
-        if route.plain is None:
-            return None
-        done: asyncio.Future[None] = asyncio.Future()
-        self._under_way.add(done)
-        try:
-            if self._gate and not self._gate.done():
-                await asyncio.shield(self._gate)
-            return await send(route.plain)
-        except Exception as error:
-            linked = {peer.identity for peer in route.peers if not peer.link.end}
-            if not linked or not linked.issuperset(route.plain or self._room.remote_participants):
-                raise
-            logger.warning("only linked pages get a message, since the SDK failed with %r", error)
-            return None
-        finally:
-            self._under_way.remove(done)
-            done.set_result(None)
+        waits = [work for work in (self._last_turn, accepted) if work and not work.done()]
+
+        async def take_turn() -> T:
+            if waits:
+                await asyncio.wait(waits)
+            for peer in peers:
+                peer.expect(-1)
+            return commit(accepted and accepted.result())
+
+        for peer in peers:
+            peer.expect(1)
+        turn = self._last_turn = spawn(take_turn())
+        return turn
+
+    def _reaches(self, peer: Peer) -> bool:
+        """Another page may hold a suspended link's identity. Acks need a permission."""
+        participant = self._room.remote_participants.get(peer.identity)
+        may_publish = bool(participant and participant.permissions.can_publish_data)
+        return may_publish and not peer.link.is_suspended

@@ -6,18 +6,24 @@ from contextlib import suppress
 from math import inf
 from typing import Callable
 
-from ._failure import Reason
-from ._frame import CLOSE, Frame, write_frame
-from ._link import Link, Message, MiB
-from ._sdk import after, now, spawn
+from ._bodies import Bodies
+from ._failure import EndReason
+from ._frame import CLOSE, Flag, Frame, write_frame
+from ._link import Link, Message, MiB, Outcome
+from ._sdk import Alarm, now, spawn
 
 _ACK_DELAY = 20
 # How long a page may be silent while we wait for it, unless a call waits longer.
 _PATIENCE = 60_000
-# With this much unconfirmed, a send waits for a page that confirmed some within `_RESPONSIVE`.
+# With this much unconfirmed, any send waits for a page that confirmed some within `_RESPONSIVE`.
 _CONGESTED = 8 * MiB
 _RESPONSIVE = 3000
-_POLL_SECONDS = 0.01
+# How often a wait looks at a condition that time alone can change.
+_POLL_SECONDS = 0.1
+# How long a plain packet is held while the link is catching up, and for a page that the room does
+# not list and that shows no sign of life.
+_CATCH_UP_WAIT = 10_000
+UNLISTED_WAIT = 500
 
 
 class Peer:
@@ -28,83 +34,119 @@ class Peer:
         identity: str,
         link_id: int,
         publish: Callable[[str, bytes], Awaitable[None]],
-        ended: Callable[[Peer, Reason], None],
+        dropped: Callable[[str], None],
+        ended: Callable[[Peer, EndReason], None],
     ) -> None:
         self.identity = identity
-        self.link = Link(link_id, _ACK_DELAY, now())
+        self.link = Link(link_id, _ACK_DELAY, now(), self._acked)
+        self.bodies = Bodies(self.link)
+        self.started_at = now()
         # When it counts as gone, if it has hung up. A rejoin may look the same at first.
         self.leaves_at = inf
         # When the last call to it runs out of time.
         self.calls_end_at = 0.0
-        self._publish = publish
-        self._ended = ended
+        self._publish, self._dropped, self._ended = publish, dropped, ended
+        # Until when the link is taken to be catching up, if it is behind.
+        self._active_until = 0.0
+        # The sends for this page that the SDK has yet to finish.
+        self._expected = 0
+        # The frame that is being written.
         self._writing: asyncio.Future[None] | None = None
-        self._relief: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = inf
+        self._changed: asyncio.Future[None] | None = None
+        self._alarm = Alarm(self._wake)
         self._is_ended = False
 
-    async def start(self, streams: list[str]) -> None:
-        """Returns once the start is with the SDK, so that nothing can overtake it."""
-        self.link.start(streams)
-        self.pump()
-        while self._writing and not self.link.written:
-            await asyncio.shield(self._writing)
-        # Plain copies are about to follow, and must not come first.
-        if not self.link.written:
-            self.end("reset")
-        elif self._writing:
-            await asyncio.shield(self._writing)
+    @property
+    def can_inflate(self) -> bool:
+        return bool(self.link.peer_flags & Flag.INFLATES)
+
+    @property
+    def is_caught_up(self) -> bool:
+        """Whether every plain packet that we have from the page is named, if it ever will be."""
+        link = self.link
+        return link.is_caught_up and not link.is_poking and not link.is_suspended
+
+    @property
+    def holds_until(self) -> float:
+        """Until when a plain packet must wait, since earlier ones may still come over the link."""
+        return 0 if self.is_caught_up else self._active_until
+
+    @property
+    def has_all(self) -> bool:
+        """Whether the page is known to have all that was sent."""
+        return not (self._expected or self.link.backlog or self.bodies.unconfirmed())
+
+    def note_activity(self) -> None:
+        """The page shows signs of life, or one of us is back in the room."""
+        self._active_until = now() + _CATCH_UP_WAIT
+
+    def suspend(self) -> None:
+        """The room no longer lists the page."""
+        self.link.suspend(now())
+        self._active_until = min(self._active_until, now() + UNLISTED_WAIT)
+
+    def expect(self, count: int) -> None:
+        """Counts a send in, with 1, from its call until the link has it, with -1."""
+        self._expected += count
+        self.link.is_expecting = self._expected > 0
 
     def send(self, message: Message) -> None:
         self.link.send(message, now())
         self.pump()
 
     async def pace(self) -> None:
-        """Keeps the caller's loop from running ahead of the SDK, or of a page that is reading."""
-        if self._is_congested and not self._relief:
-            self._relief = spawn(self._await_relief())
-        if wait := self._relief or self._writing:
-            await asyncio.shield(wait)
+        """Keeps the caller's loop from running ahead of the SDK, or far ahead of a reading page."""
+        if self._writing:
+            await asyncio.shield(self._writing)
+        await self._wait_while(lambda: self._is_congested)
+
+    async def room(self) -> None:
+        """Waits, also through an outage, until a stream's next chunk would hold up little else."""
+        await self._wait_while(lambda: not self.link.has_room)
 
     async def drain(self, deadline: float) -> None:
         """Gives the page until `deadline` to confirm all."""
-        if self._is_responsive and self.link.backlog:
-            self.link.poke(now())
+        self.bodies.tick(now(), is_urgent=True)
+        if not self.has_all:
+            self.link.probe(now())
         self.pump()
-        await _wait_while(lambda: self._is_responsive and self.link.backlog > 0, deadline)
+        await self._wait_while(
+            lambda: self._is_responsive and not self.has_all and now() < deadline
+        )
 
     def pump(self) -> None:
         """Call it after anything that may have changed the link."""
+        self._wake_waiters()
         if self.link.end:
             self.end("overflow" if self.link.end == "overflow" else "reset")
-        elif self._writing:
             return
-        elif frame := self.link.poll(now()):
+        self.bodies.tick(now())
+        if self._writing:
+            return
+        if frame := self.link.poll(now()):
             self._writing = spawn(self._write_and_go_on(frame))
         else:
-            self._set_timer()
+            self._alarm.set(min(self.link.wake_at, self.bodies.wake_at, self._gives_up_at))
 
-    def end(self, reason: Reason) -> asyncio.Future[None] | None:
+    def end(self, reason: EndReason) -> asyncio.Future[None] | None:
         """Returns the write that tells the page, if it can be told."""
         if self._is_ended:
             return None
         self._is_ended = True
-        if self._timer:
-            self._timer.cancel()
+        self._alarm.cancel()
         is_listening = not self.link.is_suspended and self.link.end != "closed by the peer"
+        if reason == "disconnected":
+            self.link.flags |= Flag.LEAVING
         close = self.link.control(CLOSE, now())
-        # Unless we are leaving, the SDK's packets may overtake this, so it claims no clean end.
-        if reason != "disconnected":
-            close = close._replace(n=0)
-        told = spawn(self._write(close)) if is_listening and reason != "replaced" else None
+        is_told = is_listening and reason not in ("replaced", "left")
+        told = spawn(self._write(close)) if is_told else None
+        self._wake_waiters()
         self._ended(self, reason)
         return told
 
     @property
     def _is_responsive(self) -> bool:
-        link = self.link
-        return not link.end and not link.is_suspended and now() < link.quiet_since + _RESPONSIVE
+        return not self.link.is_suspended and now() < self.link.quiet_since + _RESPONSIVE
 
     @property
     def _is_congested(self) -> bool:
@@ -116,9 +158,20 @@ class Peer:
         away_at = max(self.link.quiet_since + _PATIENCE, self.calls_end_at)
         return min(self.leaves_at, away_at if self.link.is_waiting else inf)
 
-    async def _await_relief(self) -> None:
-        await _wait_while(lambda: self._is_congested)
-        self._relief = None
+    def _acked(self, message: Message, outcome: Outcome) -> None:
+        self.bodies.acked(message, outcome)
+        if outcome == "refused" and message.topic is not None:
+            self._dropped(message.topic)
+
+    async def _wait_while(self, condition: Callable[[], bool]) -> None:
+        while not self.link.end and condition():
+            self._changed = self._changed or asyncio.Future()
+            await asyncio.wait([self._changed], timeout=_POLL_SECONDS)
+
+    def _wake_waiters(self) -> None:
+        if self._changed:
+            self._changed.set_result(None)
+        self._changed = None
 
     async def _write(self, frame: Frame) -> None:
         # A frame that cannot be written is one more that was lost.
@@ -130,23 +183,8 @@ class Peer:
         self._writing = None
         self.pump()
 
-    def _set_timer(self) -> None:
-        """The timer is only brought forward, so steady traffic does not set one per message."""
-        at = min(self.link.wake_at, self._gives_up_at)
-        if at >= self._timer_at:
-            return
-        if self._timer:
-            self._timer.cancel()
-        self._timer, self._timer_at = after(at - now(), self._wake), at
-
     def _wake(self) -> None:
-        self._timer_at = inf
         if now() >= self._gives_up_at:
             self.end("left" if now() >= self.leaves_at else "away")
         else:
             self.pump()
-
-
-async def _wait_while(condition: Callable[[], bool], deadline: float = inf) -> None:
-    while condition() and now() < deadline:  # noqa: ASYNC110 (time alone can change a condition)
-        await asyncio.sleep(_POLL_SECONDS)

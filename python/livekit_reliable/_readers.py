@@ -1,4 +1,4 @@
-"""Turns the packets of a stream into one of the SDK's readers, or into an RPC's payload."""
+"""Turns the bytes of a stream into one of the SDK's readers, or into an RPC's payload."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from livekit import rtc
 
 from ._link import MAX_MESSAGE, OVERHEAD
 from ._packets import CHUNK_SIZE, Header
-from ._sdk import sdk_class
+from ._sdk import StreamError, sdk_class
 
 if TYPE_CHECKING:
     from livekit.rtc import ByteStreamReader, TextStreamReader
@@ -39,10 +39,14 @@ class Sink:
 class _Reader(Sink):
     """Takes the place of all that the SDK's readers do, since those read from the FFI."""
 
-    def __init__(self, header: Header) -> None:
-        self._header = header
+    def __init__(self, header: Header, is_compressed: bool, max_size: int) -> None:
+        """`is_compressed` says whether what it is given is."""
+        self._attributes = dict(header.attributes)
+        self._total_size = header.total_length if header.HasField("total_length") else None
+        self._max_size = max_size
+        self._size_read = 0
         self._chunks: deque[bytes] = deque()
-        self._inflater = zlib.decompressobj(-zlib.MAX_WBITS) if header.compression else None
+        self._inflater = zlib.decompressobj(-zlib.MAX_WBITS) if is_compressed else None
         self._is_inflating = False
         self._end: Exception | None = None
         self._changed = asyncio.Event()
@@ -54,15 +58,15 @@ class _Reader(Sink):
             self._changed.set()
 
     def finish(self, attributes: dict[str, str]) -> None:
-        self._header.attributes.update(attributes)
+        self._attributes.update(attributes)
         self._stop(StopAsyncIteration())
 
     def fail(self, reason: str) -> None:
-        self._stop(rtc.StreamError(reason))
+        self._stop(StreamError(f"stream has been closed abnormally: {reason}"))
 
     def close(self) -> None:
         self._chunks.clear()
-        self.size, self._is_inflating = 0, False
+        self.size, self._is_inflating, self._total_size = 0, False, None
         self._stop(StopAsyncIteration())
 
     async def aclose(self) -> None:
@@ -73,6 +77,21 @@ class _Reader(Sink):
         self._changed.set()
 
     async def _read(self) -> bytes:
+        """Makes the checks that the SDK makes of a stream's content, and raises its errors."""
+        try:
+            content = await self._read_unchecked()
+        except StopAsyncIteration:
+            if self._size_read < (self._total_size or 0):
+                raise StreamError("stream data is incomplete") from None
+            raise
+        self._size_read += len(content)
+        if max(self._size_read, self._total_size or 0) > self._max_size:
+            raise StreamError("stream payload exceeds maximum size")
+        if self._total_size is not None and self._size_read > self._total_size:
+            raise StreamError("read length exceeded total length specified in stream header")
+        return content
+
+    async def _read_unchecked(self) -> bytes:
         """May give nothing. It inflates only as fast as the app reads."""
         if self._inflater and self._is_inflating:
             content = self._inflater.unconsumed_tail
@@ -89,15 +108,20 @@ class _Reader(Sink):
         try:
             content = self._inflater.decompress(content, 4 * CHUNK_SIZE)
         except zlib.error as error:
-            raise rtc.StreamError(f"cannot decompress the stream: {error}") from error
+            raise StreamError("decompression failed") from error
         self._is_inflating = len(content) == 4 * CHUNK_SIZE
         return content
 
 
+def _describe(header: Header) -> tuple[str, str, str, int, int]:
+    return header.stream_id, header.mime_type, header.topic, header.timestamp, header.total_length
+
+
 class TextReader(_Reader, TextStreamReader):
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
-        self._text_info = header.text_info()
+    def __init__(self, header: Header, is_compressed: bool, max_size: int) -> None:
+        super().__init__(header, is_compressed, max_size)
+        attachments = list(header.text_header.attached_stream_ids)
+        self._text_info = rtc.TextStreamInfo(*_describe(header), self._attributes, attachments)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     @property
@@ -111,9 +135,10 @@ class TextReader(_Reader, TextStreamReader):
 
 
 class ByteReader(_Reader, ByteStreamReader):
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
-        self._byte_info = header.byte_info()
+    def __init__(self, header: Header, is_compressed: bool, max_size: int) -> None:
+        super().__init__(header, is_compressed, max_size)
+        name = header.byte_header.name
+        self._byte_info = rtc.ByteStreamInfo(*_describe(header), self._attributes, name)
 
     @property
     def info(self) -> rtc.ByteStreamInfo:

@@ -2,6 +2,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import logging
+import time
 import uuid
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
@@ -10,18 +12,36 @@ from math import ceil, inf
 from typing import Any, Callable
 
 from livekit import rtc
+from livekit.protocol import models
 
 from . import _packets as packets
-from ._failure import Reason
+from ._failure import EndReason
 from ._frame import LINK_CALL_PREFIX
 from ._link import MAX_MESSAGE, Message, MiB
+from ._outbox import Outbox
+from ._packets import Header
 from ._peer import Peer
-from ._sdk import after, logger, now, registered_before, rpc_error, spawn
+from ._sdk import (
+    SdkCall,
+    after,
+    now,
+    registered_before,
+    replace_method,
+    rpc_error,
+    spawn,
+    without_interceptors,
+)
 
-_REQUEST_TOPIC = "lk.rpc_request"
-RPC_TOPICS = (_REQUEST_TOPIC, "lk.rpc_response")
+_REQUEST_TOPIC, _RESPONSE_TOPIC = RPC_TOPICS = ("lk.rpc_request", "lk.rpc_response")
+_ID, _METHOD = "lk.rpc_request_id", "lk.rpc_request_method"
+_TIMEOUT, _VERSION = "lk.rpc_request_response_timeout_ms", "lk.rpc_request_version"
+# A longer payload goes as a stream, which can be compressed.
+_MAX_PACKET_PAYLOAD = 1024
 # The SDK's own.
 _DEFAULT_TIMEOUT = 15_000
+# How long a call waits for its method, and for how long after its link began.
+_METHOD_WAIT = 5000
+_START_UP_TIME = 10_000
 # The payloads of one identity's running calls, of which there may be 10,000 small ones.
 _MAX_LOAD = 64 * MiB
 _MIN_COST = ceil(_MAX_LOAD / 10_000)
@@ -47,88 +67,92 @@ class _Call:
         self.settle(rpc_error("RESPONSE_TIMEOUT" if self.is_acked else "CONNECTION_TIMEOUT"))
 
 
+@dataclass(eq=False)
+class _Early:
+    """A page's call that waits for its method."""
+
+    peer: Peer
+    # The id by which its caller recalls it.
+    id: str
+    method: str
+    may_start: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+
+    def end(self, may_start: bool) -> None:
+        if not self.may_start.done():
+            self.may_start.set_result(may_start)
+
+
 class Rpc:
     """RPC over links, with the methods and interceptors that the app gives its local participant.
 
-    `linked` gives the link that a call goes over, and `turn` keeps it in order with other sends.
-    `started` is called when a handler's task has been made, and has yet to run.
+    `linked` gives the link that a call goes over. `started` is called when a handler's task has
+    been made, and has yet to run.
     """
 
     def __init__(
         self,
         room: rtc.Room,
+        outbox: Outbox,
         linked: Callable[[str], Peer | None],
-        turn: asyncio.Lock,
         started: Callable[[], None],
     ) -> None:
-        self._room, self._linked, self._turn, self._started = room, linked, turn, started
+        self._room, self._outbox, self._linked, self._started = room, outbox, linked, started
         self._methods: dict[str, Callable[..., Any]] = {}
-        self._interceptors: list[rtc.RpcInterceptor] = []
+        self._interceptors: list[Any] = []
         self._calls: dict[str, _Call] = {}
+        self._early: set[_Early] = set()
         self._running: dict[asyncio.Future[None], rtc.RpcInvocationData] = {}
         self._loads: dict[str, int] = {}
 
     def wrap(self, local: rtc.LocalParticipant) -> None:
         methods = self._methods = dict(registered_before(local, "_rpc_handlers"))
         layers = self._interceptors = list(registered_before(local, "_rpc_interceptors"))
-        register, unregister = local.register_rpc_method, local.unregister_rpc_method
-        add_layer, remove_layer = local.add_rpc_interceptor, local.remove_rpc_interceptor
-        perform = local.perform_rpc
+        sdk = {name: getattr(local, name) for name in dir(type(local)) if "_rpc_" in name}
+        self._perform_bare = without_interceptors(local)
 
         def register_rpc_method(method_name: str, handler: Any = None) -> Any:
             if handler is None:
                 return partial(register_rpc_method, method_name)
+            registered = sdk["register_rpc_method"](method_name, handler)
             methods[method_name] = handler
-            return register(method_name, handler)
+            for call in self._early:
+                if call.method == method_name:
+                    call.end(True)
+            return registered
 
         def unregister_rpc_method(method: str) -> None:
+            sdk["unregister_rpc_method"](method)
             methods.pop(method, None)
-            unregister(method)
 
-        def add_rpc_interceptor(interceptor: rtc.RpcInterceptor) -> None:
+        def add_rpc_interceptor(interceptor: object) -> None:
+            sdk["add_rpc_interceptor"](interceptor)
             if all(layer is not interceptor for layer in layers):
                 layers.append(interceptor)
-            add_layer(interceptor)
 
-        def remove_rpc_interceptor(interceptor: rtc.RpcInterceptor) -> None:
+        def remove_rpc_interceptor(interceptor: object) -> None:
+            sdk["remove_rpc_interceptor"](interceptor)
             layers[:] = [layer for layer in layers if layer is not interceptor]
-            remove_layer(interceptor)
-
-        async def last(call: rtc.RpcCallInfo) -> str:
-            seconds = call.response_timeout
-            timeout = _DEFAULT_TIMEOUT if seconds is None else ceil(min(seconds * 1000, 2**31 - 1))
-            deadline = now() + timeout
-            while peer := self._linked(call.destination_identity):
-                if (response := await self._call(peer, call, timeout, deadline)) is not None:
-                    return response
-            return await perform(
-                **{**vars(call), "response_timeout": max(1, deadline - now()) / 1000}
-            )
-
-        async def perform_rpc(*, destination_identity: str, **rest: Any) -> str:
-            if not self._linked(destination_identity):
-                return await perform(destination_identity=destination_identity, **rest)
-            chain: Callable[[rtc.RpcCallInfo], Awaitable[str]] = last
-            for layer in reversed(layers):
-                chain = partial(_intercept, layer.intercept_outgoing, chain)
-            return await chain(rtc.RpcCallInfo(destination_identity=destination_identity, **rest))
 
         for wrapper in (
-            *(register_rpc_method, unregister_rpc_method, perform_rpc),
+            *(register_rpc_method, unregister_rpc_method),
             *(add_rpc_interceptor, remove_rpc_interceptor),
         ):
-            setattr(local, wrapper.__name__, wrapper)
+            if wrapper.__name__ in sdk:
+                setattr(local, wrapper.__name__, wrapper)
+        replace_method(local, "perform_rpc", self._perform_rpc)
 
-    def serve(self, peer: Peer, request_id: str, method: str, payload: str, timeout: int) -> None:
-        loads, identity = self._loads, peer.identity
-        peer.send(Message(packets.rpc_ack(request_id)))
+    def serve(
+        self, peer: Peer, request: models.RpcRequest, deadline: float, recall_id: str
+    ) -> None:
+        loads, identity, timeout = self._loads, peer.identity, request.response_timeout_ms
+        peer.send(Message(packets.encode(rpc_ack=models.RpcAck(request_id=request.id))))
         if loads.get(identity, 0) >= _MAX_LOAD:
-            refusal = packets.rpc_response(request_id, rpc_error("APPLICATION_ERROR"))
-            return peer.send(Message(refusal))
-        call = rtc.RpcInvocationData(request_id, identity, payload, timeout / 1000, method)
-        task = spawn(self._answer(peer, call))
+            return self._respond(peer, request.id, rpc_error("APPLICATION_ERROR"))
+        call = rtc.RpcInvocationData(request.id, identity, request.payload, timeout / 1000)
+        vars(call).update(method=request.method, cancel_reason=None)
+        task = spawn(self._answer(peer, call, deadline, recall_id))
         timer = after(timeout, lambda: _cancel(task, call, "RESPONSE_TIMEOUT"))
-        cost = max(_MIN_COST, len(request_id) + len(payload))
+        cost = max(_MIN_COST, len(request.id) + len(request.payload))
         self._running[task], loads[identity] = call, loads.get(identity, 0) + cost
 
         def finish(_: object) -> None:
@@ -141,24 +165,39 @@ class Rpc:
         task.add_done_callback(finish)
         self._started()
 
-    def streamed(self, peer: Peer, header: packets.Header, payload: str) -> None:
+    def streamed(self, peer: Peer, header: Header, payload: str, deadline: float) -> None:
         """A request or a response that came as a text stream."""
-        request_id = header.attributes.get("lk.rpc_request_id", "")
+        request_id, attributes = header.attributes.get(_ID, ""), header.attributes
         if header.topic != _REQUEST_TOPIC:
-            return self.answered(peer, request_id, payload)
-        method = header.attributes.get("lk.rpc_request_method", "")
-        timeout = header.attributes.get("lk.rpc_request_response_timeout_ms", _DEFAULT_TIMEOUT)
-        self.serve(peer, request_id, method, payload, int(float(timeout)))
+            return self.answered(peer, models.RpcResponse(request_id=request_id, payload=payload))
+        request = models.RpcRequest(
+            id=request_id,
+            method=attributes.get(_METHOD, ""),
+            payload=payload,
+            response_timeout_ms=int(min(float(attributes.get(_TIMEOUT, _DEFAULT_TIMEOUT)), 2**31)),
+        )
+        self.serve(peer, request, deadline, header.stream_id)
 
     def acked(self, peer: Peer, request_id: str) -> None:
         if (call := self._calls.get(request_id)) and call.peer is peer:
             call.is_acked = True
 
-    def answered(self, peer: Peer, request_id: str, outcome: str | rtc.RpcError) -> None:
-        if (call := self._calls.get(request_id)) and call.peer is peer:
-            call.settle(outcome)
+    def answered(self, peer: Peer, response: models.RpcResponse) -> None:
+        if (call := self._calls.get(response.request_id)) and call.peer is peer:
+            error = response.error
+            failure = rtc.RpcError(error.code, error.message, error.data)
+            call.settle(failure if response.HasField("error") else response.payload)
 
-    def ended(self, peer: Peer, reason: Reason) -> None:
+    def recalled(self, peer: Peer, recall_id: str) -> None:
+        """The page has given up on the request with this id, or in the stream with this id."""
+        for call in self._early:
+            if call.peer is peer and call.id == recall_id:
+                call.end(False)
+
+    def ended(self, peer: Peer, reason: EndReason) -> None:
+        for early in self._early:
+            if early.peer is peer:
+                early.end(False)
         for call in self._calls.values():
             if call.peer is peer:
                 is_unsent = reason == "replaced" and call.in_doubt_since == peer.link.quiet_since
@@ -169,49 +208,114 @@ class Rpc:
         for task, call in self._running.items():
             _cancel(task, call, "RECIPIENT_DISCONNECTED")
 
-    async def _call(
-        self, peer: Peer, info: rtc.RpcCallInfo, timeout: int, deadline: float
-    ) -> str | None:
+    def _perform_rpc(self, call: SdkCall) -> Awaitable[str] | None:
+        if not self._linked(call.arguments["destination_identity"]):
+            return None
+        if not self._interceptors:
+            return self._perform(call.arguments)
+
+        def chain(info: Any) -> Awaitable[str]:
+            return self._perform(vars(info))
+
+        perform: Callable[[Any], Awaitable[str]] = chain
+        for layer in reversed(self._interceptors):
+            perform = partial(_intercept, layer.intercept_outgoing, perform)
+        return perform(rtc.RpcCallInfo(**call.arguments))
+
+    async def _perform(self, arguments: dict[str, Any]) -> str:
+        method, payload = arguments["method"], arguments["payload"]
+        seconds = arguments.get("response_timeout")
+        seconds = _DEFAULT_TIMEOUT / 1000 if seconds is None else seconds
+        is_usual = isinstance(seconds, (int, float)) and 0 <= seconds < 2**32 / 1000
+        # Unusual arguments are the SDK's to judge.
+        if not (is_usual and isinstance(method, str) and isinstance(payload, str)):
+            return await self._perform_bare(**arguments)
+        timeout = int(min(seconds * 1000, 2**31 - 1))
+        deadline = now() + timeout
+        while peer := self._linked(arguments["destination_identity"]):
+            request = models.RpcRequest(
+                id=f"{LINK_CALL_PREFIX}{uuid.uuid4()}",
+                method=method,
+                payload=payload,
+                response_timeout_ms=timeout,
+                version=1,
+            )
+            if (response := await self._call(peer, request, deadline)) is not None:
+                return response
+        rest = max(1, deadline - now()) / 1000
+        return await self._perform_bare(**{**arguments, "response_timeout": rest})
+
+    async def _call(self, peer: Peer, request: models.RpcRequest, deadline: float) -> str | None:
         """Gives nothing if the call never left, and is for whoever has taken this page's place."""
-        request_id = f"{LINK_CALL_PREFIX}{uuid.uuid4()}"
-        packet = packets.rpc_request(request_id, info.method, info.payload, timeout)
-        if len(packet) > MAX_MESSAGE:
+        timeout = str(request.response_timeout_ms)
+        attributes = {_ID: request.id, _METHOD: request.method, _TIMEOUT: timeout, _VERSION: "2"}
+        packet = _as_stream(peer, _REQUEST_TOPIC, attributes, request.payload)
+        message = Message(packet or packets.encode(rpc_request=request), is_directed=True)
+        if len(message.packet) > MAX_MESSAGE:
             raise rpc_error("REQUEST_PAYLOAD_TOO_LARGE")
-        message = Message(packet, deadline=deadline)
-        async with self._turn:
-            if peer.link.end:
-                return None
-            call = self._calls[request_id] = _Call(peer)
-            if peer.link.is_suspended and peer.identity in self._room.remote_participants:
-                call.in_doubt_since = peer.link.quiet_since
-            peer.calls_end_at = max(peer.calls_end_at, deadline)
-            peer.send(message)
+        message.deadline = deadline
+        call = self._calls[request.id] = _Call(peer)
+        if peer.link.is_suspended and peer.identity in self._room.remote_participants:
+            call.in_doubt_since = peer.link.quiet_since
+        peer.calls_end_at = max(peer.calls_end_at, deadline)
+        self._send_in_turn(peer, message)
         timer = after(deadline - now(), call.time_out)
         try:
             return await call.result
+        except asyncio.CancelledError:
+            # The page may have it, and be waiting for its method.
+            self._send_in_turn(peer, Message(packets.trailer(request.id, "cancelled")))
+            raise
         finally:
-            # A caller that was cancelled has given up too.
             message.deadline = -inf
             timer.cancel()
-            del self._calls[request_id]
+            del self._calls[request.id]
 
-    async def _answer(self, peer: Peer, call: rtc.RpcInvocationData) -> None:
-        chain: Callable[[rtc.RpcInvocationData], Awaitable[str | None]] = self._invoke
-        for layer in reversed(self._interceptors):
-            chain = partial(_intercept, layer.intercept_incoming, chain)
+    def _send_in_turn(self, peer: Peer, message: Message) -> None:
+        self._outbox.in_turn([peer], None, lambda _: peer.send(message))
+
+    async def _answer(
+        self, peer: Peer, call: rtc.RpcInvocationData, deadline: float, recall_id: str
+    ) -> None:
         outcome: str | rtc.RpcError
         try:
+            if call.method not in self._methods:
+                await self._await_method(_Early(peer, recall_id, call.method), deadline)
+            chain: Callable[[rtc.RpcInvocationData], Awaitable[str | None]] = self._invoke
+            for layer in reversed(self._interceptors):
+                chain = partial(_intercept, layer.intercept_incoming, chain)
             outcome = await chain(call) or ""
             if len(outcome.encode()) + len(call.request_id) >= MAX_MESSAGE - 64:
                 outcome = rpc_error("RESPONSE_PAYLOAD_TOO_LARGE")
         except rtc.RpcError as error:
             outcome = error
         except asyncio.CancelledError:
-            outcome = rpc_error("RESPONSE_TIMEOUT" if call.cancel_reason else "APPLICATION_ERROR")
+            outcome = rpc_error(
+                call.cancel_reason.name if call.cancel_reason else "APPLICATION_ERROR"
+            )
         except Exception:
-            logger.exception("the RPC handler for %s failed: APPLICATION_ERROR", call.method)
+            # In the SDK's log and its words, which an app's alerts may look for.
+            logging.getLogger("livekit").exception(
+                f"Uncaught error returned by RPC handler for {call.method}. "
+                "Returning APPLICATION_ERROR instead. "
+            )
             outcome = rpc_error("APPLICATION_ERROR")
-        peer.send(Message(packets.rpc_response(call.request_id, outcome)))
+        self._respond(peer, call.request_id, outcome)
+
+    async def _await_method(self, call: _Early, deadline: float) -> None:
+        """Raises unless the call may start, which it may not once its caller has given up."""
+        start_up = call.peer.started_at + _START_UP_TIME - now()
+        wait = min(_METHOD_WAIT, start_up, (deadline - now()) / 2)
+        timer = after(wait, lambda: call.end(True))
+        self._early.add(call)
+        try:
+            if not await call.may_start:
+                raise rpc_error("RESPONSE_TIMEOUT")
+        finally:
+            timer.cancel()
+            self._early.remove(call)
+        if call.method not in self._methods:
+            raise rpc_error("UNSUPPORTED_METHOD")
 
     async def _invoke(self, call: rtc.RpcInvocationData) -> str | None:
         if call.method not in self._methods:
@@ -219,6 +323,26 @@ class Rpc:
         result = self._methods[call.method](call)
         response: str | None = await result if inspect.isawaitable(result) else result
         return response
+
+    def _respond(self, peer: Peer, request_id: str, outcome: str | rtc.RpcError) -> None:
+        response, packet = models.RpcResponse(request_id=request_id), None
+        if isinstance(outcome, str):
+            response.payload = outcome
+            packet = _as_stream(peer, _RESPONSE_TOPIC, {_ID: request_id}, outcome)
+        else:
+            error = models.RpcError(code=outcome.code, message=outcome.message, data=outcome.data)
+            response.error.CopyFrom(error)
+        packet = packet or packets.encode(rpc_response=response)
+        self._send_in_turn(peer, Message(packet, is_directed=True))
+
+
+def _as_stream(peer: Peer, topic: str, attributes: dict[str, str], payload: str) -> bytes | None:
+    """A request or a response as a text stream in one packet, if that is worth it."""
+    if len(payload) <= _MAX_PACKET_PAYLOAD or not peer.can_inflate:
+        return None
+    content, timestamp = payload.encode(), int(time.time() * 1000)
+    info = rtc.TextStreamInfo(attributes[_ID], "text/plain", topic, timestamp, 0, attributes, [])
+    return packets.inline(packets.to_header(info, len(content)), content, may_compress=True)
 
 
 def _intercept(layer: Callable[[Any, Any], Any], rest: object, call: object) -> Any:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import functools
 import inspect
 import logging
 from collections.abc import Awaitable
+from contextvars import ContextVar
+from math import inf
 from typing import Any, Callable, TypeVar
 
 from livekit import rtc
@@ -20,11 +24,15 @@ _ROOM_METHODS = (
 )
 _PARTICIPANT_METHODS = (
     "publish_data send_text stream_text stream_bytes send_file "
-    "perform_rpc register_rpc_method unregister_rpc_method add_rpc_interceptor"
+    "perform_rpc register_rpc_method unregister_rpc_method"
 )
-_CLASSES = (
-    "TextStreamReader ByteStreamReader TextStreamWriter ByteStreamWriter StreamError RpcCallInfo"
-)
+_CLASSES = "TextStreamReader ByteStreamReader TextStreamInfo ByteStreamInfo"
+
+# What a broken stream's reader raises. Older SDKs have no class for it.
+StreamError: type[Exception] = getattr(rtc, "StreamError", ConnectionError)
+
+# Older SDKs build one send method on another, which must not meet our stand-in for that one.
+_is_inside_sdk = ContextVar("is_inside_sdk", default=False)
 
 _tasks: set[asyncio.Future[Any]] = set()
 
@@ -39,7 +47,7 @@ def check_sdk(room: rtc.Room) -> None:
     ]
     if missing:
         raise TypeError(
-            f"reliable() needs an rtc.Room of livekit 1.1.21 or a later 1.x, "
+            f"reliable() needs an rtc.Room of livekit 1.1.8 or a later 1.x, "
             f"but found no {', '.join(missing)}"
         )
 
@@ -61,6 +69,60 @@ def registered_before(owner: object, table: str) -> Any:
 def has_listener(room: rtc.Room, event: str) -> bool:
     listeners = vars(room).get("_events")
     return listeners is None or bool(listeners.get(event))
+
+
+def without_interceptors(local: rtc.LocalParticipant) -> Callable[..., Awaitable[str]]:
+    """The SDK's `perform_rpc`, less the app's interceptors. The framework traces calls with one."""
+    bare = copy.copy(local)
+    vars(bare)["_rpc_interceptors"] = []
+    return functools.partial(type(local).perform_rpc, bare)
+
+
+def discard(reader: object) -> None:
+    """Lets go of a reader that nobody will read, if the SDK has a way to."""
+    getattr(reader, "close", lambda: None)()
+
+
+class SdkCall:
+    """A call of one of the SDK's methods, with all its arguments by name."""
+
+    def __init__(self, method: Callable[..., Awaitable[Any]], arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+        self._method = method
+
+    def start(self, **changes: object) -> asyncio.Future[Any]:
+        return spawn(self.run(**changes))
+
+    async def run(self, **changes: object) -> Any:
+        token = _is_inside_sdk.set(True)
+        try:
+            return await self._method(**{**self.arguments, **changes})
+        finally:
+            _is_inside_sdk.reset(token)
+
+
+def replace_method(
+    owner: object, name: str, stand_in: Callable[[SdkCall], Awaitable[Any] | None]
+) -> None:
+    """Gives the calls of a method to `stand_in`, which returns None for those that it leaves alone.
+
+    The SDK itself refuses the arguments that do not fit its signature.
+    """
+    method = getattr(owner, name, None)
+    if not method:
+        return
+    signature = inspect.signature(getattr(type(owner), name))
+
+    @functools.wraps(method)
+    async def replacement(*args: Any, **options: Any) -> Any:
+        try:
+            _, *arguments = signature.bind(owner, *args, **options).arguments.items()
+        except TypeError:
+            return await method(*args, **options)
+        work = None if _is_inside_sdk.get() else stand_in(SdkCall(method, dict(arguments)))
+        return await (work or method(*args, **options))
+
+    setattr(owner, name, replacement)
 
 
 def rpc_error(name: str) -> rtc.RpcError:
@@ -85,6 +147,11 @@ def spawn(work: Awaitable[T]) -> asyncio.Future[T]:
     return task
 
 
+def finish(work: Awaitable[T]) -> Awaitable[T]:
+    """As in the SDK, a send that has begun goes on when its caller is cancelled."""
+    return asyncio.shield(spawn(work))
+
+
 def now() -> float:
     """In milliseconds, as all times here."""
     return asyncio.get_running_loop().time() * 1000
@@ -92,6 +159,29 @@ def now() -> float:
 
 def after(delay: float, run: Callable[[], object]) -> asyncio.TimerHandle:
     return asyncio.get_running_loop().call_later(delay / 1000, run)
+
+
+class Alarm:
+    """A timer that is only brought forward, so that steady traffic does not set one per message."""
+
+    def __init__(self, ring: Callable[[], None]) -> None:
+        self._ring = ring
+        self._timer: asyncio.TimerHandle | None = None
+        self._at = inf
+
+    def set(self, at: float) -> None:
+        if at < self._at:
+            self.cancel()
+            self._timer, self._at = after(at - now(), self._wake), at
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._at = inf
+
+    def _wake(self) -> None:
+        self._at = inf
+        self._ring()
 
 
 def remember(table: dict[Any, Any], key: object, size: int, value: object = None) -> None:

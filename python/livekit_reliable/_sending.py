@@ -1,4 +1,9 @@
-"""The local participant's methods for data and streams, over links and through the SDK."""
+"""Stands in for the SDK's methods that send a whole message.
+
+The SDK sees every call, so it judges the arguments and makes the result. A call that links alone
+carry is first made to ourselves, with no content: the server drops what a participant addresses to
+itself. Unusual content is left to the SDK.
+"""
 
 from __future__ import annotations
 
@@ -6,252 +11,209 @@ import asyncio
 import mimetypes
 import os
 from collections.abc import AsyncIterator, Awaitable
-from typing import TYPE_CHECKING, Any, Callable, TypeVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Callable
 
 from livekit import rtc
+from livekit.protocol.models import DataStream, UserPacket
 
 from . import _packets as packets
+from ._frame import Form
+from ._link import MAX_BACKLOG
 from ._outbox import Outbox, Route
+from ._outgoing_streams import LinkOnlyStream, NamedStream
 from ._packets import CHUNK_SIZE, Header
-from ._sdk import sdk_class, spawn
+from ._sdk import SdkCall, finish, replace_method, spawn
 
-if TYPE_CHECKING:
-    from livekit.rtc import ByteStreamWriter, TextStreamWriter
-else:
-    TextStreamWriter, ByteStreamWriter = map(sdk_class, ("TextStreamWriter", "ByteStreamWriter"))
+# Content up to this size goes in one packet of a link. With a plain copy, it then travels twice.
+_MAX_COPIED = 4096
+_MAX_INLINE = CHUNK_SIZE
+# How much is read or compressed at a time.
+_BLOCK_SIZE = 16 * CHUNK_SIZE
 
-T = TypeVar("T")
-
-# No server forwards more.
-_MAX_DATA = 65_535
-_OCTETS = "application/octet-stream"
+_BYTES = (bytes, bytearray, memoryview)
 
 
 class Sending:
-    """Each public method takes the place of the SDK's, and passes on the options as they came."""
-
     def __init__(self, local: rtc.LocalParticipant, outbox: Outbox) -> None:
-        self._local = local
-        self._outbox = outbox
-        self._plain: dict[str, Callable[..., Awaitable[Any]]] = {}
-        outbox.writers.clear()
-        for name in vars(Sending):
-            if not name.startswith("_") and hasattr(local, name):
-                self._plain[name] = getattr(local, name)
-                setattr(local, name, getattr(self, name))
+        self._local, self._outbox = local, outbox
+        replace_method(local, "publish_data", self._publish_data)
+        replace_method(local, "send_text", lambda call: self._send(call, "text", str))
+        replace_method(local, "send_bytes", lambda call: self._send(call, "data", bytes))
+        replace_method(local, "send_file", self._send_file)
 
-    async def publish_data(self, payload: bytes | str, **options: Any) -> None:
-        if not options.get("reliable", True):
-            await self._plain["publish_data"](payload, **options)
-            return
-        data = payload.encode() if isinstance(payload, str) else bytes(payload)
-        async with self._outbox.turn:
-            route = self._route(options)
-            if route.peers and len(data) > _MAX_DATA:
-                raise ValueError(f"cannot publish {len(data)} bytes: the limit is {_MAX_DATA}")
-            if route.peers:
-                route.send(packets.user(data, options.get("topic", "")))
-        await self._plainly(route, "publish_data", data, options)
-        await route.pace()
+    def _publish_data(self, call: SdkCall) -> Awaitable[None] | None:
+        route, given = self._route(call), call.arguments["payload"]
+        is_usual = isinstance(given, (str, *_BYTES))
+        if not route.peers or not is_usual or not call.arguments.get("reliable", True):
+            return None
+        payload = given.encode() if isinstance(given, str) else bytes(given)
+        # The SDK has a limit on the size, so it is shown what may pass that.
+        sample = payload if len(payload) > CHUNK_SIZE else payload[:1]
+        accepted = self._rehearse(call, payload=sample) if route.is_link_only else call.start()
+        topic = call.arguments.get("topic") or ""
+        return self._send_packet(
+            route,
+            topic,
+            accepted,
+            lambda _: packets.encode(user=UserPacket(payload=payload, topic=topic)),
+        )
 
-    async def send_text(self, text: str, **options: Any) -> rtc.TextStreamInfo:
-        data = text.encode()
-        header = _describe(True, options, len(data))
-        info: rtc.TextStreamInfo | None = None
-        async with self._outbox.turn:
-            route = self._route(options)
-            if route.peers:
-                # The SDK chooses this stream's id, and everyone should see the same.
-                info = await self._plainly(route, "send_text", text, options)
-                header.id = info.stream_id if info else header.id
-                _begin(route, header, data)
-        if route.peers:
-            await _pour(route, header, _chunks_of(data, True))
+    def _send(self, call: SdkCall, parameter: str, kind: type) -> Awaitable[Any] | None:
+        route, given = self._route(call), call.arguments[parameter]
+        if not route.peers or not isinstance(given, kind):
+            return None
+        content = given.encode() if isinstance(given, str) else call.arguments[parameter]
+        size = len(content)
+        if route.is_link_only:
+            sent = spawn(_corrected(self._rehearse(call, **{parameter: kind()}), size=size))
         else:
-            info = await self._plainly(route, "send_text", text, options)
-        return info or header.text_info()
+            sent = call.start()
 
-    async def send_bytes(self, data: bytes, **options: Any) -> rtc.ByteStreamInfo:
-        header = _describe(False, options, len(data))
-        content = bytes(data)
-        return await self._send("send_bytes", data, options, header, content)
+        def describe(info: Any) -> Header:
+            return packets.to_header(info, size, call.arguments.get("reply_to_id"))
 
-    async def send_file(self, file_path: str, **options: Any) -> rtc.ByteStreamInfo:
-        header = _describe(False, options, None)
-        header.name = os.path.basename(file_path)
-        header.mime_type = mimetypes.guess_type(file_path)[0] or _OCTETS
-        return await self._send("send_file", file_path, options, header, None)
+        if size <= (_MAX_INLINE if route.is_link_only else _MAX_COPIED):
+            compresses = _may_compress(call) and all(peer.can_inflate for peer in route.peers)
+            return self._send_packet(
+                route,
+                call.arguments.get("topic") or "",
+                sent,
+                lambda info: packets.inline(describe(info), content, compresses),
+            )
+        if route.is_link_only:
+            return self._send_over_links(call, route, sent, describe, lambda: _blocks_of(content))
+        return self._name(route, size, sent, describe, content)
 
-    async def stream_text(self, **options: Any) -> rtc.TextStreamWriter:
-        sender = options.get("sender_identity") or None
-        # As in the SDK, a text stream's size stays with its writer.
-        writer = _TextWriter(self._outbox, _describe(True, options, None), options)
-        await writer.open(
-            self._plain["stream_text"], None if sender == self._local.identity else sender
+    def _send_file(self, call: SdkCall) -> Awaitable[Any] | None:
+        route, path = self._route(call), call.arguments["file_path"]
+        if not route.peers or not isinstance(path, str) or not os.path.isfile(path):
+            return None
+        size = os.path.getsize(path)
+
+        def describe(info: Any) -> Header:
+            return packets.to_header(info, size)
+
+        if not route.is_link_only:
+            sent = call.start()
+            return self._name(route, size, sent, describe, spawn(asyncio.to_thread(_keep, path)))
+        mime_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+        empty = self._rehearse(call, file_path=os.devnull)
+        sent = spawn(_corrected(empty, size=size, name=os.path.basename(path), mime_type=mime_type))
+        return self._send_over_links(call, route, sent, describe, lambda: _blocks_in(path))
+
+    def _route(self, call: SdkCall) -> Route:
+        return self._outbox.route(call.arguments.get("destination_identities"))
+
+    def _rehearse(self, call: SdkCall, **content: object) -> asyncio.Future[Any]:
+        return call.start(destination_identities=[self._local.identity], **content)
+
+    def _send_packet(
+        self,
+        route: Route,
+        topic: str,
+        accepted: asyncio.Future[Any],
+        make_packet: Callable[[Any], bytes],
+    ) -> Awaitable[Any]:
+        def commit(result: Any) -> None:
+            form = Form.PACKET if route.is_link_only else Form.COPY
+            message = route.first(make_packet(result), topic, form)
+            for peer in route.peers:
+                peer.send(message)
+
+        async def send(turn: Awaitable[None]) -> Any:
+            await turn
+            await route.pace()
+            return accepted.result()
+
+        return finish(send(self._outbox.in_turn(route.peers, accepted, commit)))
+
+    def _send_over_links(
+        self,
+        call: SdkCall,
+        route: Route,
+        accepted: asyncio.Future[Any],
+        describe: Callable[[Any], Header],
+        read: Callable[[], AsyncIterator[bytes]],
+    ) -> Awaitable[Any]:
+        """Each page reads at its own pace."""
+
+        def begin(info: Any) -> list[Awaitable[None]]:
+            pours: list[Awaitable[None]] = []
+            for peer in route.peers:
+                header = describe(info)
+                if _may_compress(call) and peer.can_inflate:
+                    header.compression = DataStream.DEFLATE_RAW
+                stream = LinkOnlyStream(route._replace(peers=[peer]), header)
+                pours.append(stream.pour(_deflated(read()) if header.compression else read()))
+            return pours
+
+        async def send(turn: Awaitable[list[Awaitable[None]]]) -> Any:
+            await asyncio.gather(*await turn)
+            return accepted.result()
+
+        return finish(send(self._outbox.in_turn(route.peers, accepted, begin)))
+
+    def _name(
+        self,
+        route: Route,
+        size: int,
+        sent: asyncio.Future[Any],
+        describe: Callable[[Any], Header],
+        content: bytes | Awaitable[bytes],
+    ) -> Awaitable[Any]:
+        """Has the links name a stream that the SDK is sending."""
+        stream = NamedStream(route)
+
+        async def name(placed: Awaitable[None]) -> Any:
+            await placed
+            try:
+                info = await sent
+            except Exception:
+                stream.close("it could not be sent")
+                raise
+            stream.name_whole(
+                describe(info), content if isinstance(content, bytes) else await content
+            )
+            await route.pace()
+            return info
+
+        return finish(
+            name(self._outbox.in_turn(route.peers, None, lambda _: stream.keep_place(size)))
         )
-        return writer
-
-    async def stream_bytes(self, name: str, **options: Any) -> rtc.ByteStreamWriter:
-        options["name"] = name
-        header = _describe(False, options, options.get("total_size"))
-        writer = _ByteWriter(self._outbox, header, options)
-        await writer.open(self._plain["stream_bytes"], None)
-        return writer
-
-    def _route(self, options: dict[str, Any]) -> Route:
-        return self._outbox.route(options.get("destination_identities"))
-
-    def _plainly(self, route: Route, name: str, first: object, options: dict[str, Any]) -> Any:
-        send = self._plain[name]
-        return self._outbox.plainly(
-            route, lambda to: send(first, **{**options, "destination_identities": to})
-        )
-
-    async def _send(
-        self, name: str, first: Any, options: dict[str, Any], header: Header, data: bytes | None
-    ) -> rtc.ByteStreamInfo:
-        """Sends `data`, or the file named `first`."""
-        async with self._outbox.turn:
-            route = self._route(options)
-            if route.peers and data is None:
-                header.size = _size_of(first)
-            _begin(route, header, data)
-        chunks = _chunks_in(first) if data is None else _chunks_of(data, False)
-        poured = spawn(_pour(route, header, chunks))
-        try:
-            info = await self._plainly(route, name, first, {**options, "stream_id": header.id})
-            await poured
-        finally:
-            poured.cancel()
-        return info or header.byte_info()
 
 
-def _describe(is_text: bool, options: dict[str, Any], size: int | None) -> Header:
-    header = Header(is_text, options.get("topic", ""), dict(options.get("attributes") or {}))
-    header.id = options.get("stream_id") or header.id
-    header.size, header.reply_to = size, options.get("reply_to_id") or None
-    if not is_text:
-        header.name = options.get("name") or ""
-        header.mime_type = options.get("mime_type") or _OCTETS
-    return header
+def _may_compress(call: SdkCall) -> bool:
+    return bool(call.arguments.get("compress", True))
 
 
-def _begin(route: Route, header: Header, data: bytes | None) -> None:
-    if data is not None and len(data) <= CHUNK_SIZE:
-        header.inline = data
-    if route.peers:
-        route.send(packets.header(header))
+async def _corrected(info: Awaitable[Any], **fields: object) -> Any:
+    """The info of a stream that was sent with no content, as it would be with it."""
+    return replace(await info, **fields)
 
 
-async def _pour(route: Route, header: Header, chunks: AsyncIterator[bytes]) -> None:
-    """The rest of a stream that is sent whole."""
-    if route.peers and header.inline is None:
-        index = 0
-        try:
-            async for content in chunks:
-                route.send(packets.chunk(header.id, index, content))
-                index += 1
-                await route.pace()
-        except BaseException as error:
-            route.send(packets.trailer(header.id, repr(error)))
-            raise
-        route.send(packets.trailer(header.id))
-    await route.pace()
-
-
-async def _chunks_of(data: bytes, is_text: bool) -> AsyncIterator[bytes]:
-    for content in packets.split(data, is_text):
-        yield content
-
-
-async def _chunks_in(path: str) -> AsyncIterator[bytes]:
-    with await asyncio.to_thread(lambda: open(path, "rb")) as file:
-        while block := await asyncio.to_thread(file.read, 16 * CHUNK_SIZE):
-            for content in packets.split(block, False):
-                yield content
-
-
-def _size_of(path: str) -> int:
+def _keep(path: str) -> bytes:
+    """What can be kept of a file for its repair."""
     try:
-        return os.path.getsize(path)
-    except OSError as error:
-        raise rtc.StreamError(str(error)) from error
+        return Path(path).read_bytes() if os.path.getsize(path) <= MAX_BACKLOG else b""
+    except OSError:
+        return b""
 
 
-class _Writer:
-    """Takes the place of all that the SDK's writers do. A write goes to the links there are."""
-
-    def __init__(self, outbox: Outbox, header: Header, options: dict[str, Any]) -> None:
-        self._outbox, self._header, self._given = outbox, header, options
-        self._destinations = list(options.get("destination_identities") or ())
-        self._plain_to: list[str] | None = None
-        self._plain: Any = None
-        self._index = 0
-        self._is_open = True
-
-    async def open(self, open_plainly: Callable[..., Awaitable[Any]], sender: str | None) -> None:
-        outbox, header = self._outbox, self._header
-        async with outbox.turn:
-            route = outbox.route(self._destinations)
-            outbox.writers[header.id] = self._destinations
-            route.send(packets.header(header, sender))
-        options = {**self._given, "stream_id": header.id}
-        self._plain = await self._step(
-            route, lambda to: open_plainly(**{**options, "destination_identities": to})
-        )
-        self._plain_to = route.plain if self._plain else None
-
-    async def aclose(self, *, reason: str = "", attributes: dict[str, str] | None = None) -> None:
-        async with self._outbox.turn:
-            if not self._is_open:
-                raise RuntimeError("Stream already closed")
-            self._is_open = False
-            route = self._route()
-            self._end(route, reason, attributes)
-        await self._step(route, lambda _: self._plain.aclose(reason=reason, attributes=attributes))
-
-    async def _write(self, given: str | bytes, data: bytes) -> None:
-        async with self._outbox.turn:
-            if not self._is_open:
-                raise RuntimeError("Cannot write after stream is closed")
-            route = self._route()
-            for content in packets.split(data, self._header.is_text):
-                if route.peers:
-                    route.send(packets.chunk(self._header.id, self._index, content))
-                self._index += 1
-        await self._step(route, lambda _: self._plain.write(given))
-
-    def _route(self) -> Route:
-        return self._outbox.route(self._destinations)._replace(plain=self._plain_to)
-
-    def _end(self, route: Route, reason: str, attributes: dict[str, str] | None = None) -> None:
-        if self._outbox.writers.pop(self._header.id, None) is not None:
-            route.send(packets.trailer(self._header.id, reason, attributes))
-
-    async def _step(self, route: Route, send: Callable[[list[str]], Awaitable[T]]) -> T | None:
-        """A stream that fails for the app ends for the links too."""
-        try:
-            result = await self._outbox.plainly(route, send)
-        except Exception as error:
-            self._end(route, repr(error))
-            raise
-        await route.pace()
-        return result
+async def _blocks_of(content: bytes) -> AsyncIterator[bytes]:
+    yield content
 
 
-class _TextWriter(_Writer, TextStreamWriter):
-    @property
-    def info(self) -> rtc.TextStreamInfo:
-        return self._plain.info if self._plain else self._header.text_info()
-
-    async def write(self, text: str) -> None:
-        await self._write(text, text.encode())
+async def _blocks_in(path: str) -> AsyncIterator[bytes]:
+    with await asyncio.to_thread(lambda: open(path, "rb")) as file:
+        while block := await asyncio.to_thread(file.read, _BLOCK_SIZE):
+            yield block
 
 
-class _ByteWriter(_Writer, ByteStreamWriter):
-    @property
-    def info(self) -> rtc.ByteStreamInfo:
-        return self._plain.info if self._plain else self._header.byte_info()
-
-    async def write(self, data: bytes) -> None:
-        await self._write(data, bytes(data))
+async def _deflated(blocks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    deflater = packets.new_deflater()
+    async for block in blocks:
+        for at in range(0, len(block), _BLOCK_SIZE):
+            yield await asyncio.to_thread(deflater.compress, block[at : at + _BLOCK_SIZE])
+    yield deflater.flush()

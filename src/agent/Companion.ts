@@ -1,19 +1,32 @@
 import * as rtc from '@livekit/rtc-node';
-import { trim } from '../room/core/bounded';
-import { LINK_TOPIC, LinkKind, readLinkFrame, writeLinkFrame } from '../room/link/frame';
+import { streamKey } from '../room/link/Copies';
+import {
+  LINK_TOPIC,
+  LinkFlag,
+  type LinkFrame,
+  LinkKind,
+  readLinkFrame,
+  writeLinkFrame,
+} from '../room/link/frame';
 import { Greeter } from './Greeter';
 import { Handlers, discard } from './Handlers';
-import { Inbox } from './Inbox';
+import { HeldPackets, type Plain } from './HeldPackets';
+import { Inbox, type Sender, eventKey } from './Inbox';
 import { Outbox } from './Outbox';
 import { type EndReason, Peer } from './Peer';
 import { Rpc } from './Rpc';
-import type { ReliableOptions } from './options';
-import { now, runApp, sleep, warn } from './sdk';
+import { Sending } from './Sending';
+import { Writers } from './Writers';
+import type { DeliveryFailure, ReliableOptions } from './options';
+import { now, runApp, sleep, warn, withoutInterceptors } from './sdk';
 
 /** How long a page may take to come back after a Leave, which a rejoin may also send. */
 const GRACE_AFTER_LEAVE = 5000;
 const DRAIN_TIMEOUT = 2000;
-const MALFORMED_WARNING_INTERVAL = 10_000;
+/** A warning that a page can cause again and again is logged no more often than this. */
+const WARNING_INTERVAL = 10_000;
+/** The SDK's own. */
+const DEFAULT_MAX_STREAM_SIZE = 5_000_000_000;
 /** Identities whose `messageId`s are remembered. */
 const MAX_SENDERS = 100;
 
@@ -31,16 +44,18 @@ export class Companion {
 
   private readonly links = new Map<string, Linked>();
 
-  private readonly seen = new Map<string, Set<number>>();
+  private readonly senders = new Map<string, Sender>();
+
+  /** Plain packets whose sender the room does not list. A page that rejoins is such a sender for a while. */
+  private readonly nameless = new HeldPackets(() =>
+    this.peers().filter((peer) => !peer.isCaughtUp),
+  );
 
   private readonly handlers: Handlers;
 
   private readonly outbox: Outbox;
 
-  private readonly rpc = new Rpc(
-    (identity) => this.links.get(identity)?.peer,
-    (identity) => this.room.remoteParticipants.has(identity),
-  );
+  private readonly rpc: Rpc;
 
   private readonly greeter = new Greeter({
     call: (destinationIdentity, method) =>
@@ -56,15 +71,24 @@ export class Companion {
   /** The local participant's methods as they were. */
   private plain?: Pick<rtc.LocalParticipant, 'publishData' | 'performRpc'>;
 
-  private warnedAt = -Infinity;
+  private writers?: Writers;
+
+  private maxStreamSize = DEFAULT_MAX_STREAM_SIZE;
+
+  /** By kind of warning. */
+  private readonly warnedAt = new Map<string, number>();
 
   constructor(private readonly room: rtc.Room) {
-    this.outbox = new Outbox(room, () => Array.from(this.links.values(), ({ peer }) => peer));
-    this.handlers = new Handlers(room, (reader, identity, pass) => {
-      const inbox = this.links.get(identity)?.inbox;
-      const { streamId } = reader.info;
-      if (inbox) inbox.screen({ size: 0, streamId, pass, drop: () => discard(reader) });
-      else pass();
+    this.outbox = new Outbox(room, () => this.peers());
+    this.rpc = new Rpc(
+      this.outbox,
+      (identity) =>
+        this.peers().find((peer) => peer.identity === identity && peer.leavesAt === Infinity),
+      (identity) => room.remoteParticipants.has(identity),
+    );
+    this.handlers = new Handlers(room, (reader, identity, deliver) => {
+      const key = streamKey(reader.info.streamId, reader.info.timestamp);
+      this.receiveStream(identity, { key, size: 0, reader, deliver });
     });
     // Listeners would not do: the app must not see frames, and may remove all listeners.
     this.emit = room.emit.bind(room) as Companion['emit'];
@@ -72,12 +96,13 @@ export class Companion {
     const connect = room.connect.bind(room);
     const disconnect = room.disconnect.bind(room);
     room.connect = async (...args) => {
+      this.maxStreamSize = args[2]?.dataStream?.maxPayloadByteLength ?? DEFAULT_MAX_STREAM_SIZE;
       await connect(...args);
       this.attach();
     };
     room.disconnect = async (...args) => {
       const deadline = now() + DRAIN_TIMEOUT;
-      await Promise.all(Array.from(this.links.values(), ({ peer }) => peer.drain(deadline)));
+      await Promise.all(this.peers().map((peer) => peer.drain(deadline)));
       await Promise.race([this.endAll(), sleep(DRAIN_TIMEOUT / 10)]);
       return disconnect(...args);
     };
@@ -91,11 +116,16 @@ export class Companion {
     this.local = local;
     this.plain = {
       publishData: local.publishData.bind(local),
-      performRpc: local.performRpc.bind(local),
+      performRpc: local.performRpc.bind(withoutInterceptors(local)),
     };
-    this.outbox.wrap(local);
+    new Sending(local, this.outbox);
+    this.writers = new Writers(local, this.outbox);
     this.rpc.wrap(local);
     this.greetAll();
+  }
+
+  private peers(): Peer[] {
+    return Array.from(this.links.values(), ({ peer }) => peer);
   }
 
   private greetAll(): void {
@@ -107,18 +137,20 @@ export class Companion {
     const participant = args[SENDER_AT[event] ?? 0] as rtc.RemoteParticipant | undefined;
     const isData = event === 'dataReceived';
     if (isData && args[3] === LINK_TOPIC) {
-      // Only the server's word names a writer. One that is not listed yet will write again.
-      if (participant) this.receive(participant.identity, args[0] as Uint8Array);
+      this.receiveFrame(participant?.identity, args[0] as Uint8Array);
       return true;
     }
-    if (event in SENDER_AT && !(isData && args[2] === rtc.DataPacketKind.KIND_LOSSY)) {
-      const inbox = participant && this.links.get(participant.identity)?.inbox;
+    const isReliable = event in SENDER_AT && !(isData && args[2] === rtc.DataPacketKind.KIND_LOSSY);
+    const held = isReliable && this.heldFor(participant?.identity);
+    if (held) {
       const size = isData ? (args[0] as Uint8Array).length : JSON.stringify(args[0]).length;
-      inbox?.screen({ size, pass: () => runApp(() => this.emit(event, ...args)) });
-      if (inbox) return true;
+      const deliver = (): void => runApp(() => this.emit(event, ...args));
+      held.hold({ key: eventKey(event, args), size, deliver });
+      return true;
     }
     if (event === 'participantConnected') this.listed(participant!);
     else if (event === 'participantDisconnected') this.unlisted(participant!);
+    else if (event === 'reconnecting') this.links.forEach(({ inbox }) => inbox.distrustPlain());
     else if (event === 'reconnected') this.reconnected();
     else if (event === 'disconnected' || event === 'moved') void this.endAll();
     if (event === 'moved') this.greetAll();
@@ -132,6 +164,7 @@ export class Companion {
   private listed(participant: rtc.RemoteParticipant): void {
     const peer = this.links.get(participant.identity)?.peer;
     if (peer) peer.leavesAt = Infinity;
+    peer?.noteActivity();
     this.greet(participant);
     this.handlers.wakeSoon();
   }
@@ -141,79 +174,134 @@ export class Companion {
     const peer = this.links.get(identity)?.peer;
     this.greeter.forget(identity);
     if (!peer) return;
-    peer.link.suspend(now());
+    peer.suspend();
+    this.links.get(identity)!.inbox.distrustPlain();
     if (disconnectReason === CLIENT_INITIATED) peer.leavesAt = now() + GRACE_AFTER_LEAVE;
     if (disconnectReason === PARTICIPANT_REMOVED) peer.leavesAt = now();
+    if (peer.leavesAt < Infinity) this.rpc.ended(peer, 'left');
     peer.pump();
   }
 
   private reconnected(): void {
     for (const { peer } of this.links.values()) {
       if (!peer.link.isSuspended) peer.link.poke(now());
+      peer.noteActivity();
       peer.pump();
     }
   }
 
-  private receive(identity: string, bytes: Uint8Array): void {
+  /** Where a plain packet waits for its name, if a link may give it one. */
+  private heldFor(identity: string | undefined): HeldPackets | undefined {
+    if (identity) return this.links.has(identity) ? this.senders.get(identity)!.held : undefined;
+    const isAnyUnlisted = this.peers().some(({ link }) => link.isSuspended);
+    return isAnyUnlisted || this.nameless.copies.heldSince < Infinity ? this.nameless : undefined;
+  }
+
+  /** The SDK may hand over a stream after its link has named it, and even after that link has ended. */
+  private receiveStream(identity: string, plain: Plain): void {
+    const held = this.senders.get(identity)?.held;
+    if (this.links.get(identity)?.inbox.adopt(plain)) return;
+    if (!held) plain.deliver();
+    else if (!held.hold(plain)) discard(plain.reader!);
+  }
+
+  private receiveFrame(identity: string | undefined, bytes: Uint8Array): void {
     try {
       const frame = readLinkFrame(bytes);
-      if (this.greeter.hasOffered(identity, frame.link)) this.open(identity, frame.link);
+      // Only the server's word names a writer. One that is not listed yet will write again.
+      if (!identity)
+        return this.peers()
+          .find(({ link }) => link.id === frame.link)
+          ?.noteActivity();
+      if (this.greeter.hasOffered(identity, frame.link)) this.takeUp(identity, frame);
       const linked = this.links.get(identity);
-      if (linked?.peer.link.id !== frame.link) {
-        const close = writeLinkFrame({ link: frame.link, kind: LinkKind.Close });
-        if (frame.kind === LinkKind.Probe) this.publish(identity, close).catch(() => {});
-        return;
-      }
-      const message = linked.peer.link.handle(frame, now());
-      this.greeter.forget(identity);
-      if (!linked.peer.link.end) linked.inbox.heard();
-      if (message) linked.inbox.receive(message);
-      linked.peer.pump();
+      const close = { link: frame.link, kind: LinkKind.Close };
+      if (linked?.peer.link.id === frame.link) this.handleFrame(linked, frame);
+      else if (frame.kind === LinkKind.Probe)
+        this.publish(identity, writeLinkFrame(close)).catch(() => {});
     } catch (error) {
-      this.malformed(identity, error);
+      this.warnRarely(
+        'malformed',
+        `dropped a malformed frame from ${JSON.stringify(identity)}: ${error}`,
+      );
     }
   }
 
-  private open(identity: string, id: number): void {
-    const { room, handlers, rpc, emit } = this;
+  private handleFrame({ peer, inbox }: Linked, frame: LinkFrame): void {
+    const { flags = 0 } = frame;
+    try {
+      const message = peer.link.handle(frame, now());
+      this.greeter.forget(peer.identity);
+      peer.noteActivity();
+      if (flags & LinkFlag.Rejoined || peer.link.hasGap) inbox.distrustPlain();
+      inbox.receive(message);
+      if (flags & LinkFlag.Leaving) void peer.end('left');
+    } finally {
+      peer.pump();
+    }
+  }
+
+  /** A page's first frame comes before all that its link names. Without it, the app may have got some twice. */
+  private takeUp(identity: string, { link: id, n, flags = 0 }: LinkFrame): void {
     this.greeter.forget(identity);
-    void this.links.get(identity)?.peer.end('replaced');
+    if (n || flags & LinkFlag.Busy) return this.greeter.greet(identity);
+    const { room, handlers, rpc, emit, nameless, maxStreamSize, senders, links } = this;
+    void links.get(identity)?.peer.end('replaced');
     const peer = new Peer(identity, id, {
       publish: (...frame) => this.publish(...frame),
-      ended: (...news) => this.ended(...news),
+      dropped: (topic) => this.report({ identity, reason: 'dropped', count: 1, topic }),
+      ended: (reason) => this.ended(peer, reason),
     });
-    const seen = this.seen.get(identity) ?? new Set();
-    this.seen.delete(identity);
-    trim(this.seen.set(identity, seen), MAX_SENDERS + this.links.size);
-    const malformed = (from: string, error: unknown): void => this.malformed(from, error);
-    const greet = (): unknown =>
-      room.remoteParticipants.has(identity) && this.greeter.greet(identity);
-    const inbox = new Inbox(peer, seen, { room, handlers, rpc, emit, malformed, greet });
-    this.links.set(identity, { peer, inbox });
-    this.outbox.start(peer);
+    const sender = senders.get(identity) ?? {
+      seen: new Set(),
+      held: new HeldPackets(
+        () => this.peers().filter((each) => each.identity === identity),
+        // A frame would be shown to the app of a stock page that has taken the identity.
+        () => this.greeter.greet(identity),
+      ),
+    };
+    senders.delete(identity);
+    senders.set(identity, sender);
+    const idle = [...senders.keys()].filter((each) => !links.has(each));
+    if (idle.length > MAX_SENDERS) senders.delete(idle[0]);
+    const inbox = new Inbox(peer, sender, { room, handlers, rpc, emit, nameless, maxStreamSize });
+    links.set(identity, { peer, inbox });
+    this.writers!.join(peer);
   }
 
   private ended(peer: Peer, reason: EndReason): void {
-    const { identity, link } = peer;
+    const { identity, link, bodies } = peer;
     const { inbox } = this.links.get(identity)!;
-    const lost = link.unacked();
-    const hadStreams = inbox.hasOpenStreams || this.outbox.streamsTo(peer).length > 0;
+    const lost = [
+      ...link.unacked().filter(({ isDirected, stream }) => isDirected !== undefined && !stream),
+      ...bodies.unconfirmed().map(({ label }) => label!),
+    ];
+    const hadStreams = inbox.hasOpenStreams || this.writers!.isWritingTo(peer);
     this.links.delete(identity);
     this.rpc.ended(peer, reason);
     inbox.end();
+    this.senders.get(identity)!.held.review();
+    this.nameless.review();
     const participant = this.room.remoteParticipants.get(identity);
     if (participant && ['away', 'overflow', 'reset'].includes(reason)) this.greet(participant);
 
     // Someone who hangs up during broadcasts is no failure.
     const isMeant = reason === 'left' || reason === 'disconnected';
-    const isTold = (isDirected: boolean): boolean => isDirected || reason !== 'left';
-    if (!lost.some(({ isDirected }) => isTold(isDirected)) && (isMeant || !hadStreams)) return;
-    const failure = { identity, reason, count: lost.length };
-    if (this.onDeliveryFailed) return runApp(() => this.onDeliveryFailed!(failure));
-    warn(
-      `the link to "${identity}" ended (${reason}) with ${lost.length} packets unconfirmed; ` +
-        'pass onDeliveryFailed to reliable() to handle this',
-    );
+    const isLossy = lost.some(({ isDirected }) => isDirected || reason !== 'left');
+    if (isLossy || (hadStreams && !isMeant)) this.report({ identity, reason, count: lost.length });
+  }
+
+  private report(failure: DeliveryFailure): void {
+    const { identity, reason, count, topic } = failure;
+    const advice = 'pass onDeliveryFailed to reliable() to handle this';
+    // The link may be in the middle of an ack, and the app may send from its callback.
+    if (this.onDeliveryFailed) queueMicrotask(() => runApp(() => this.onDeliveryFailed!(failure)));
+    else if (reason === 'dropped')
+      this.warnRarely(reason, `"${identity}" has no handler for the topic "${topic}"; ${advice}`);
+    else
+      warn(
+        `the link to "${identity}" ended (${reason}) with ${count} packets unconfirmed; ${advice}`,
+      );
   }
 
   private endAll(): Promise<unknown> {
@@ -229,9 +317,9 @@ export class Companion {
     return this.plain!.publishData(frame, options);
   }
 
-  private malformed(identity: string, error: unknown): void {
-    if (now() < this.warnedAt + MALFORMED_WARNING_INTERVAL) return;
-    this.warnedAt = now();
-    warn(`dropped a malformed frame from ${JSON.stringify(identity)}: ${error}`);
+  private warnRarely(kind: string, message: string): void {
+    if (now() < (this.warnedAt.get(kind) ?? -Infinity) + WARNING_INTERVAL) return;
+    this.warnedAt.set(kind, now());
+    warn(message);
   }
 }

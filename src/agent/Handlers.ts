@@ -24,8 +24,8 @@ export interface Guest {
   turnAway(handler?: Handler): void;
 }
 
-/** Lets go of a reader that nobody will read. Early versions of 0.13 have no way to. */
-export const discard = (reader: Reader): void => void reader.close?.();
+/** Lets go of a reader that nobody will read. */
+export const discard = (reader: Reader): void => void reader.close();
 
 /** The app's stream handlers, and the waiting room for streams that come before them. */
 export class Handlers {

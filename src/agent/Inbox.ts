@@ -2,76 +2,62 @@ import { DataPacket, type DataStream_Header } from '@livekit/protocol';
 import * as rtc from '@livekit/rtc-node';
 import { trim } from '../room/core/bounded';
 import { Part } from '../room/core/wire/messageId';
-import { type Delivered, readStart } from '../room/link/Link';
-import { LINK_TOPIC } from '../room/link/frame';
-import type { Guest, Handler, Handlers } from './Handlers';
+import { type Copy, dataKey, streamKey } from '../room/link/Copies';
+import { type Delivered, OVERHEAD } from '../room/link/Link';
+import { LINK_TOPIC, LinkForm } from '../room/link/frame';
+import { type Guest, type Handlers, discard } from './Handlers';
+import type { HeldPackets, Plain } from './HeldPackets';
+import { IncomingStream } from './IncomingStream';
 import type { Peer } from './Peer';
 import { RPC_TOPICS, type Rpc } from './Rpc';
-import { OVERHEAD, type Sink, collectText, openReader } from './readers';
+import { collectText, openReader } from './readers';
 import { now, runApp } from './sdk';
 
 /** Bounds for one page: its streams that are open or waiting, and what its app has not read of them. */
 const MAX_STREAMS = 1000;
 const MAX_UNREAD = 64 * 1024 * 1024;
-const MAX_PARKED = 10_000;
-const MAX_PARKED_BYTES = 16 * 1024 * 1024;
-const MAX_STREAM_IDS = 10_000;
 const MAX_STREAM_ID_LENGTH = 1024;
 const MAX_MESSAGE_IDS = 10_000;
-/** A copy on the link follows a plain packet sooner than this, unless another page sent it. */
-const COPY_WAIT = 2000;
-const LEGACY_CHAT_TOPIC = 'lk-chat-topic';
+/** LiveKit's own components send these in case an agent has a use for them. */
+const SPARE_TOPICS = ['lk-chat-topic', 'lk.agent.pre-connect-audio-buffer'];
+
+/** What is kept of one identity, across its links. */
+export interface Sender {
+  readonly held: HeldPackets;
+  /** The `messageId`s that the app has got. */
+  readonly seen: Set<number>;
+}
 
 export interface InboxPort {
   readonly room: rtc.Room;
   readonly handlers: Handlers;
   readonly rpc: Rpc;
+  /** Plain packets whose sender the room did not list. */
+  readonly nameless: HeldPackets;
+  /** The longest stream that the room accepts. */
+  readonly maxStreamSize: number;
   /** The room's own `emit`. */
   emit(event: string, ...args: unknown[]): void;
-  malformed(identity: string, error: unknown): void;
-  /** Finds out which page holds the identity. */
-  greet(identity: string): void;
 }
 
-/** Something that came from the page's identity, but not over the link. */
-export interface Plain {
-  readonly size: number;
-  readonly streamId?: string;
-  pass(): void;
-  drop?(): void;
+/** What a packet's two copies have in common, from the arguments of the room's event for it. */
+export function eventKey(event: string, args: unknown[]): string {
+  if (event === 'dataReceived') return dataKey(args[0] as Uint8Array, args[3] as string);
+  if (event === 'dtmfReceived') return `dtmf ${args[0]} ${args[1]}`;
+  const { id, editTimestamp } = args[0] as rtc.ChatMessage;
+  return `chat ${id} ${editTimestamp || 0}`;
 }
 
-interface Stream {
-  readonly id: string;
-  readonly header: Delivered;
-  /** What it holds, apart from its sink. */
-  size: number;
-  sink: Sink;
-  guest?: Guest;
-  /** What has come of it while it waits for its handler, by the number of each message. */
-  steps?: Array<[number, (sink: Sink) => void]>;
-}
-
-const NOWHERE: Sink = { size: 0, write() {}, close() {}, fail() {} };
-
-/** Gives the app what one page sends over its link, and drops the plain copies of it. */
+/** Gives the app what one page sends over its link, and one copy of what it also sends plainly. */
 export class Inbox {
-  /** Those whose end has yet to come. */
-  private readonly streams = new Map<string, Stream>();
+  /** The streams that are open or wait for a handler, each with its place in the waiting room. */
+  private readonly streams = new Map<IncomingStream, Guest | undefined>();
 
-  private readonly waiting = new Set<Stream>();
+  /** Those whose end has yet to come: by the page's number if they are sent plainly, or else by id. */
+  private readonly open = new Map<string | number, IncomingStream>();
 
-  /** Streams that began before the link, and so have no copy on it. */
-  private plainStreams = new Set<string>();
-
-  private readonly streamIds = new Set<string>();
-
-  /** What came since the last frame. The next frame shows it to be copies; a new page may have sent it. */
-  private parked: Plain[] = [];
-
-  private parkedBytes = 0;
-
-  private doubt?: NodeJS.Timeout;
+  /** By key: those whose plain copy the SDK has yet to hand us. */
+  private readonly awaited = new Map<string, IncomingStream>();
 
   /** The `messageId`s that have begun and have lost nothing so far. */
   private readonly begun = new Set<number>();
@@ -79,191 +65,216 @@ export class Inbox {
   /** How much more may come before the unread bytes are counted again. */
   private allowance = MAX_UNREAD;
 
-  /** `seen`: the `messageId`s that the app has got from this identity, over any link. */
   constructor(
     private readonly peer: Peer,
-    private readonly seen: Set<number>,
+    private readonly sender: Sender,
     private readonly port: InboxPort,
   ) {}
 
   get hasOpenStreams(): boolean {
-    return this.streams.size + this.waiting.size > 0;
+    return this.streams.size > 0;
   }
 
-  screen(plain: Plain): void {
-    const { streamId = '' } = plain;
-    if (this.plainStreams.delete(streamId)) return plain.pass();
-    if (this.streamIds.has(streamId)) return plain.drop?.();
-    this.doubt ??= setTimeout(() => this.port.greet(this.peer.identity), COPY_WAIT).unref();
-    this.parkedBytes += plain.size;
-    if (this.parked.push(plain) > MAX_PARKED || this.parkedBytes > MAX_PARKED_BYTES)
-      void this.peer.end('overflow');
+  /** Returns whether the link has named this plain stream, and so reads it. */
+  adopt({ key, reader }: Plain): boolean {
+    const stream = this.awaited.get(key);
+    this.awaited.delete(key);
+    void stream?.readPlain(reader!);
+    return !!stream;
   }
 
-  /** The page that has the link is still there. */
-  heard(): void {
-    this.parked.splice(0).forEach((plain) => plain.drop?.());
-    this.parkedBytes = 0;
-    clearTimeout(this.doubt);
-    this.doubt = undefined;
+  /** Plain chunks may have been lost, which not every SDK notices. */
+  distrustPlain(): void {
+    for (const stream of this.streams.keys()) stream.askForRest();
   }
 
-  receive(message: Delivered): void {
-    if (message.n === 1) {
-      this.plainStreams = new Set(readStart(message));
-      return;
-    }
+  /** Takes each frame, with the message that it completes. Throws if that is malformed. */
+  receive(message: Delivered | undefined): void {
+    const { sender, port } = this;
     try {
-      this.dispatch(DataPacket.fromBinary(message.packet).value, message);
+      const deliver = message && this.read(message);
+      // Packets that the link will never name are older than this one.
+      sender.held.heard();
+      port.nameless.heard();
+      deliver?.();
     } catch (error) {
-      this.settle(message, false);
-      this.port.malformed(this.peer.identity, error);
+      this.refuse(message!);
+      throw error;
     }
   }
 
   end(): void {
-    clearTimeout(this.doubt);
-    for (const stream of [...this.streams.values(), ...this.waiting])
-      this.fail(stream, `the link to ${this.peer.identity} has ended`);
-    this.parked.splice(0).forEach((plain) => plain.pass());
+    for (const stream of this.streams.keys())
+      stream.fail(`the link to ${this.peer.identity} has ended`);
   }
 
-  private dispatch({ case: kind, value }: DataPacket['value'], message: Delivered): void {
-    const { port, peer } = this;
-    const sender = port.room.remoteParticipants.get(peer.identity);
-    const emit = (event: string, ...args: unknown[]): void => {
-      if (this.isRepeat(message)) return;
-      // `useChat` follows each line with a copy for old clients, which no agent misses.
-      const isSpare = args[3] === LEGACY_CHAT_TOPIC;
-      if (!isSpare && !port.room.listenerCount(event as never)) return this.settle(message, false);
-      this.remember(message);
-      runApp(() => port.emit(event, ...args));
-    };
+  /** Claims the plain copy, if there is one. Returns what gives the message to the app. */
+  private read(message: Delivered): (() => void) | undefined {
+    const { port, peer, open } = this;
+    const { form, stream: number = 0 } = message;
+    if (form === LinkForm.Ask) return () => peer.bodies.asked(message);
+    if (form === LinkForm.Rest) return () => open.get(number)?.write(message.packet);
+    if (form === LinkForm.Progress) return () => this.continue(number, message);
+
+    const { case: kind, value } = DataPacket.fromBinary(message.packet).value;
+    const from = port.room.remoteParticipants.get(peer.identity);
     switch (kind) {
       case 'user': {
         if (value.topic === LINK_TOPIC) throw new RangeError('a frame inside a frame');
         const { KIND_RELIABLE } = rtc.DataPacketKind;
-        return emit('dataReceived', value.payload.slice(), sender, KIND_RELIABLE, value.topic);
+        const args = [value.payload.slice(), from, KIND_RELIABLE, value.topic];
+        return this.readEvent(message, 'dataReceived', args);
       }
       case 'sipDtmf':
-        return emit('dtmfReceived', value.code, value.digit, sender);
+        return this.readEvent(message, 'dtmfReceived', [value.code, value.digit, from]);
       case 'chatMessage': {
         const { id, message: text, timestamp, editTimestamp } = value;
         const times = { timestamp: Number(timestamp), editTimestamp: Number(editTimestamp) };
-        return emit('chatMessage', { id, message: text, ...times, generated: false }, sender);
+        const chat = { id, message: text, ...times, generated: false };
+        return this.readEvent(message, 'chatMessage', [chat, from]);
       }
       case 'rpcRequest':
-        return port.rpc.serve(peer, value);
+        return () => port.rpc.serve(peer, value, message.deadline);
       case 'rpcAck':
-        return port.rpc.acked(peer, value.requestId);
-      case 'rpcResponse':
-        if (value.value.case === 'compressedPayload') return this.settle(message, false);
-        return port.rpc.answered(peer, value.requestId, value.value.value ?? '');
+        return () => port.rpc.acked(peer, value.requestId);
+      case 'rpcResponse': {
+        const { requestId, value: outcome } = value;
+        if (outcome.case === 'compressedPayload') return () => this.refuse(message);
+        return () => port.rpc.answered(peer, requestId, outcome.value ?? '');
+      }
       case 'streamHeader':
-        return this.open(value, message);
+        return this.readHeader(message, value);
       case 'streamChunk':
-        return this.feed(value.streamId, message, (sink) => sink.write(value.content));
+        return () => {
+          open.get(value.streamId)?.write(value.content);
+          this.continue(value.streamId, message);
+        };
       case 'streamTrailer':
-        if (!value.reason) return this.finish(value.streamId, value.attributes, message);
-        return this.fail(this.streams.get(value.streamId), value.reason);
+        if (!value.reason) return () => this.continue(number || value.streamId, message, true);
+        return () => {
+          port.rpc.recalled(peer, value.streamId);
+          open.get(number || value.streamId)?.fail(value.reason);
+        };
       default:
-        this.settle(message, false);
+        return () => this.refuse(message);
     }
   }
 
-  private open(header: DataStream_Header, message: Delivered): void {
-    const { streamId: id, topic, inlineContent, contentHeader, compression } = header;
-    const { peer, port, streams } = this;
-    if (id.length > MAX_STREAM_ID_LENGTH || !contentHeader.case || compression > 1)
+  private readEvent(message: Delivered, event: string, args: unknown[]): (() => void) | undefined {
+    const { port } = this;
+    if (message.form === LinkForm.Copy && this.claim(eventKey(event, args))?.isDelivered)
+      return () => this.remember(message);
+    if (this.isRepeat(message)) return undefined;
+    return () => {
+      const isWanted =
+        port.room.listenerCount(event as never) || SPARE_TOPICS.includes(args[3] as string);
+      if (!isWanted) return this.refuse(message);
+      this.remember(message);
+      runApp(() => port.emit(event, ...args));
+    };
+  }
+
+  private readHeader(message: Delivered, header: DataStream_Header): () => void {
+    const { streamId, timestamp, contentHeader, compression } = header;
+    if (streamId.length > MAX_STREAM_ID_LENGTH || !contentHeader.case || compression > 1)
       throw new RangeError('a stream header that cannot be read');
-    trim(this.streamIds.add(id), MAX_STREAM_IDS);
-    if (streams.has(id) || streams.size >= MAX_STREAMS || !this.fits(message))
-      return this.settle(message, false);
+    const key = streamKey(streamId, Number(timestamp));
+    const copy = message.form ? this.claim(key) : undefined;
+    // The app is reading the plain copy, and only one that came whole can be vouched for.
+    if (copy?.isDelivered)
+      return () => (message.form === LinkForm.Copy ? this.remember(message) : this.refuse(message));
+    return () => {
+      const stream = this.begin(message, header);
+      const reader = copy?.item!.reader;
+      if (reader && stream) void stream.readPlain(reader);
+      else if (reader) discard(reader);
+      else if (stream && message.form === LinkForm.Header)
+        trim(this.awaited.set(key, stream), MAX_STREAMS);
+    };
+  }
 
-    const stream: Stream = { id, header: message, size: message.packet.length, sink: NOWHERE };
-    streams.set(id, stream);
-    if (RPC_TOPICS.includes(topic)) {
-      stream.sink = collectText(header, (text) => port.rpc.streamed(peer, header, text));
+  private claim(key: string): Copy<Plain> | undefined {
+    const { copies } = this.sender.held;
+    const copy = copies.claim(key) ?? this.port.nameless.copies.claim(key);
+    if (!copy) copies.expect(key, now());
+    return copy;
+  }
+
+  private begin(message: Delivered, header: DataStream_Header): IncomingStream | undefined {
+    const { streamId, topic, inlineContent, contentHeader, compression } = header;
+    const { peer, port, open } = this;
+    const { identity } = peer;
+    const key = message.stream ?? streamId;
+    if (open.has(key) || open.size >= MAX_STREAMS || !this.fits(message.packet.length))
+      return void this.refuse(message);
+
+    const isCall = RPC_TOPICS.includes(topic);
+    const isCompressed = !!compression && message.form !== LinkForm.Header;
+    const [reader, sink] = isCall
+      ? [
+          undefined,
+          collectText(header, (text) => port.rpc.streamed(peer, header, text, stream.last!)),
+        ]
+      : openReader(header, isCompressed, port.maxStreamSize);
+    const stream: IncomingStream = new IncomingStream(peer, message, sink, {
+      fits: (size) => this.fits(size),
+      ended: (ended, last) => {
+        if (open.get(key) === ended) open.delete(key);
+        this.ended(ended, last);
+      },
+    });
+    const guest: Guest | undefined = reader && {
+      kind: contentHeader.case === 'textHeader' ? 'Text' : 'Byte',
+      topic,
+      identity,
+      // Whether this is a repeat depends on how the first one ends.
+      isBlocked: () => message.part === Part.First && this.begun.has(message.id!),
+      enter: (handler) => {
+        const isRepeat = this.isRepeat(message);
+        if (!isRepeat && message.part === Part.First)
+          trim(this.begun.add(message.id!), MAX_STREAMS);
+        // Confirmed first, because the app may answer it by leaving.
+        stream.enter(isRepeat);
+        if (!isRepeat) runApp(() => handler(reader, { identity }));
+      },
+      turnAway: () => stream.turnAway(SPARE_TOPICS.includes(topic)),
+    };
+    this.streams.set(stream, guest);
+    if (inlineContent) {
+      stream.write(inlineContent);
+      stream.claim(message, true);
     } else {
-      stream.steps = [];
-      stream.guest = {
-        kind: contentHeader.case === 'textHeader' ? 'Text' : 'Byte',
-        topic,
-        identity: peer.identity,
-        // Whether this is a repeat depends on how the first one ends.
-        isBlocked: () => message.part === Part.First && this.begun.has(message.id!),
-        enter: (handler) => this.enter(stream, header, handler),
-        turnAway: () => this.fail(stream, 'no handler'),
-      };
-      this.waiting.add(stream);
-      peer.link.hold(message.n);
-      port.handlers.admit(stream.guest);
+      open.set(key, stream);
     }
-    if (!inlineContent) return;
-    this.feed(id, message, (sink) => sink.write(inlineContent));
-    this.finish(id, {}, message);
+    if (!this.streams.has(stream)) return undefined;
+    if (guest) port.handlers.admit(guest);
+    else stream.enter(false);
+    return stream;
   }
 
-  /** Only now is the stream confirmed, and only now is it clear whether it is a repeat. */
-  private enter(stream: Stream, header: DataStream_Header, handler: Handler): void {
-    const { header: message, steps = [] } = stream;
-    this.waiting.delete(stream);
-    stream.steps = undefined;
-    stream.size = message.packet.length;
-    for (const n of [message.n, ...steps.map(([n]) => n)]) this.peer.link.settle(n, true, now());
-    if (!this.isRepeat(message)) {
-      const [reader, sink] = openReader(header);
-      stream.sink = sink;
-      if (message.part === Part.First) trim(this.begun.add(message.id!), MAX_STREAMS);
-      runApp(() => handler(reader, { identity: this.peer.identity }));
-    }
-    steps.forEach(([, step]) => step(stream.sink));
-    this.peer.pump();
+  private continue(key: string | number, message: Delivered, isLast = false): void {
+    const stream = this.open.get(key);
+    // An id is free from here on. A number is not, since bytes that were asked for may follow.
+    if (isLast && typeof key === 'string') this.open.delete(key);
+    if (stream) stream.claim(message, isLast);
+    else this.refuse(message);
   }
 
-  private feed(id: string, message: Delivered, step: (sink: Sink) => void): void {
-    const stream = this.streams.get(id);
-    if (!stream || !this.fits(message)) {
-      this.fail(stream, 'too much of what this participant sent is unread');
-      this.settle(message, false);
-    } else if (stream.steps) {
-      this.peer.link.hold(message.n);
-      stream.steps.push([message.n, step]);
-      stream.size += message.packet.length + OVERHEAD;
-    } else {
-      step(stream.sink);
-    }
-  }
-
-  private finish(id: string, attributes: Record<string, string>, message: Delivered): void {
-    try {
-      this.feed(id, message, (sink) => {
-        sink.close(attributes);
-        this.remember(message);
-      });
-    } finally {
-      this.streams.delete(id);
-    }
-  }
-
-  private fail(stream: Stream | undefined, reason: string): void {
-    if (!stream) return;
-    if (this.streams.get(stream.id) === stream) this.streams.delete(stream.id);
-    stream.sink.fail(new Error(`Data stream ${stream.id} closed abnormally: ${reason}`));
-    const isWaiting = this.waiting.delete(stream);
-    if (isWaiting) this.port.handlers.dismiss(stream.guest!);
-    for (const [n] of stream.steps ?? []) this.peer.link.settle(n, false, now());
-    if (isWaiting) this.settle(stream.header, false);
+  private ended(stream: IncomingStream, last: Delivered | undefined): void {
+    const { first, isWaiting } = stream;
+    const guest = this.streams.get(stream);
+    this.streams.delete(stream);
+    if (guest) this.port.handlers.dismiss(guest);
+    if (last) this.remember(last);
     // A message of which a part is lost may come again.
-    if (!isWaiting || stream.header.part === Part.Further) this.conclude(stream.header.id);
+    else if (!isWaiting || first.part === Part.Further) this.conclude(first.id);
   }
 
-  private fits({ packet }: Delivered): boolean {
-    const size = packet.length + OVERHEAD;
+  private fits(bytes: number): boolean {
+    const size = bytes + OVERHEAD;
     if (size > this.allowance) {
       this.allowance = MAX_UNREAD;
-      for (const stream of new Set([...this.streams.values(), ...this.waiting]))
-        this.allowance -= stream.size + stream.sink.size;
+      for (const { cost } of this.streams.keys()) this.allowance -= cost;
     }
     if (size > this.allowance) return false;
     this.allowance -= size;
@@ -271,12 +282,12 @@ export class Inbox {
   }
 
   private isRepeat({ id }: Delivered): boolean {
-    return !!id && this.seen.has(id);
+    return !!id && this.sender.seen.has(id);
   }
 
   private remember({ id, part = Part.Whole }: Delivered): void {
     if (id && (part === Part.Whole || (part === Part.Last && this.conclude(id))))
-      trim(this.seen.add(id), MAX_MESSAGE_IDS);
+      trim(this.sender.seen.add(id), MAX_MESSAGE_IDS);
   }
 
   /** Returns whether the message had begun. */
@@ -286,8 +297,7 @@ export class Inbox {
     return hadBegun;
   }
 
-  private settle({ n }: Delivered, isTaken: boolean): void {
-    this.peer.link.settle(n, isTaken, now());
-    this.peer.pump();
+  private refuse({ n }: Delivered): void {
+    this.peer.link.settle(n, false, now());
   }
 }

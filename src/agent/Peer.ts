@@ -1,30 +1,45 @@
+import { Bodies } from '../room/link/Bodies';
+import { CATCH_UP_WAIT } from '../room/link/Copies';
 import { Link, type LinkMessage } from '../room/link/Link';
-import { type LinkFrame, LinkKind, writeLinkFrame } from '../room/link/frame';
+import { LinkFlag, type LinkFrame, LinkKind, writeLinkFrame } from '../room/link/frame';
 import type { DeliveryFailure } from './options';
-import { now, sleep } from './sdk';
+import { now } from './sdk';
 
 const ACK_DELAY = 20;
 /** How long a page may be silent while we wait for it, unless a call waits longer. */
 const PATIENCE = 60_000;
-/** With this much unconfirmed, a send waits for a page that confirmed some within `RESPONSIVE`. */
+/** With this much unconfirmed, any send waits for a page that confirmed some within `RESPONSIVE`. */
 const CONGESTED = 8 * 1024 * 1024;
 const RESPONSIVE = 3000;
-const POLL_INTERVAL = 10;
+/** How often a wait looks at a condition that time alone can change. */
+const POLL_INTERVAL = 100;
+/** How long a plain packet is held for a page that the room does not list, and that shows no sign of life. */
+export const UNLISTED_WAIT = 500;
 
-export interface Outgoing extends LinkMessage {
-  readonly isDirected: boolean;
+/** On each message that holds something of the app's. */
+export interface Label {
+  readonly isDirected?: boolean;
+  /** Set on the first packet of a message that the app should be told of, if the page drops it. */
+  readonly topic?: string;
 }
 
-export type EndReason = DeliveryFailure['reason'];
+export type Outgoing = LinkMessage & Label;
+
+export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 
 export interface PeerPort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
-  ended(peer: Peer, reason: EndReason): void;
+  dropped(topic: string): void;
+  ended(reason: EndReason): void;
 }
 
 /** Runs the link to one page on the room and the clock. */
 export class Peer {
   readonly link: Link<Outgoing>;
+
+  readonly bodies: Bodies<Label>;
+
+  readonly startedAt = now();
 
   /** When it counts as gone, if it has hung up. A rejoin may look the same at first. */
   leavesAt = Infinity;
@@ -32,10 +47,16 @@ export class Peer {
   /** When the last call to it runs out of time. */
   callsEndAt = 0;
 
+  /** Until when the link is taken to be catching up, if it is behind. */
+  private activeUntil = 0;
+
+  /** The sends for this page that the SDK has yet to finish. */
+  private expected = 0;
+
   /** The frame that is being written. */
   private writing?: Promise<void>;
 
-  private relief?: Promise<void>;
+  private readonly waiters = new Set<() => void>();
 
   private timer?: NodeJS.Timeout;
 
@@ -48,42 +69,83 @@ export class Peer {
     id: number,
     private readonly port: PeerPort,
   ) {
-    this.link = new Link(id, ACK_DELAY, now());
+    this.link = new Link(id, ACK_DELAY, now(), (message, outcome) => {
+      this.bodies.acked(message, outcome);
+      if (outcome === 'refused' && message.topic !== undefined) port.dropped(message.topic);
+    });
+    this.bodies = new Bodies(this.link);
   }
 
-  /** Resolves once the start is with the SDK, so that nothing can overtake it. */
-  async start(streams: string[]): Promise<void> {
-    this.link.start(streams);
-    this.pump();
-    while (!this.link.written && this.writing) await this.writing;
-    // Plain copies are about to follow, and must not come first.
-    if (!this.link.written) void this.end('reset');
-    await this.writing;
+  get canInflate(): boolean {
+    return !!(this.link.peerFlags & LinkFlag.Inflates);
   }
 
-  /** The message has its place at once. The promise gives the caller's loop its pace. */
-  send(message: Outgoing): Promise<void> | undefined {
+  /** Whether every plain packet that we have from the page has been named, if it ever will be. */
+  get isCaughtUp(): boolean {
+    const { link } = this;
+    return link.isCaughtUp && !link.isBehind && !link.isSuspended;
+  }
+
+  /** Until when a plain packet must wait, since earlier ones may still come over the link. */
+  get holdsUntil(): number {
+    return this.isCaughtUp ? 0 : this.activeUntil;
+  }
+
+  /** Whether the page is known to have all that was sent. */
+  get hasAll(): boolean {
+    return !this.expected && !this.link.backlog && !this.bodies.unconfirmed().length;
+  }
+
+  /** The page shows signs of life, or one of us is back in the room. */
+  noteActivity(): void {
+    this.activeUntil = now() + CATCH_UP_WAIT;
+  }
+
+  /** The room no longer lists the page. */
+  suspend(): void {
+    this.link.suspend(now());
+    this.activeUntil = Math.min(this.activeUntil, now() + UNLISTED_WAIT);
+  }
+
+  /** Counts a send in, with 1, from its call until the link has it, with -1. */
+  expect(count: 1 | -1): void {
+    this.expected += count;
+    this.link.isExpecting = this.expected > 0;
+  }
+
+  send(message: Outgoing): void {
     this.link.send(message, now());
     this.pump();
-    return this.isCongested ? (this.relief ??= this.awaitRelief()) : this.writing;
   }
 
-  get isCongested(): boolean {
-    const { backlog, movedAt } = this.link;
-    return backlog > CONGESTED && this.isResponsive && now() < movedAt + RESPONSIVE;
+  /** Keeps the caller's loop from running ahead of the SDK, or far ahead of a page that is reading. */
+  async pace(): Promise<void> {
+    const { link } = this;
+    await this.writing;
+    await this.waitWhile(
+      () => link.backlog > CONGESTED && this.isResponsive && now() < link.movedAt + RESPONSIVE,
+    );
+  }
+
+  /** Waits, also through an outage, until a stream's next chunk would hold up little else. */
+  room(): Promise<void> {
+    return this.waitWhile(() => !this.link.hasRoom);
   }
 
   /** Gives the page until `deadline` to confirm all. */
   async drain(deadline: number): Promise<void> {
-    if (this.isResponsive && this.link.backlog) this.link.poke(now());
+    this.bodies.tick(now(), true);
+    if (!this.hasAll) this.link.probe(now());
     this.pump();
-    while (this.isResponsive && this.link.backlog && now() < deadline) await sleep(POLL_INTERVAL);
+    await this.waitWhile(() => this.isResponsive && !this.hasAll && now() < deadline);
   }
 
   /** Call it after anything that may have changed the link. */
   pump(): void {
     const { link } = this;
+    this.waiters.forEach((wake) => wake());
     if (link.end) return void this.end(link.end === 'overflow' ? 'overflow' : 'reset');
+    this.bodies.tick(now());
     if (this.writing) return;
     const frame = link.poll(now());
     if (!frame) return this.setTimer();
@@ -100,22 +162,31 @@ export class Peer {
     this.isEnded = true;
     clearTimeout(this.timer);
     const isListening = !link.isSuspended && link.end !== 'closed by the peer';
-    const account = link.control(LinkKind.Close, now());
-    // Unless we are leaving, the SDK's packets may overtake this, so it claims no clean end.
-    const close = reason === 'disconnected' ? account : { ...account, n: 0 };
-    const told = isListening && reason !== 'replaced' && this.write(close);
-    this.port.ended(this, reason);
+    if (reason === 'disconnected') link.flags |= LinkFlag.Leaving;
+    const close = link.control(LinkKind.Close, now());
+    const told = isListening && reason !== 'replaced' && reason !== 'left' && this.write(close);
+    this.waiters.forEach((wake) => wake());
+    this.port.ended(reason);
     await told;
   }
 
   private get isResponsive(): boolean {
     const { link } = this;
-    return !link.end && !link.isSuspended && now() < link.quietSince + RESPONSIVE;
+    return !link.isSuspended && now() < link.quietSince + RESPONSIVE;
   }
 
-  private async awaitRelief(): Promise<void> {
-    while (this.isCongested) await sleep(POLL_INTERVAL);
-    this.relief = undefined;
+  private async waitWhile(condition: () => boolean): Promise<void> {
+    while (!this.link.end && condition()) {
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          clearTimeout(timer);
+          this.waiters.delete(wake);
+          resolve();
+        };
+        const timer = setTimeout(wake, POLL_INTERVAL);
+        this.waiters.add(wake);
+      });
+    }
   }
 
   /** A frame that cannot be written is one more that was lost. */
@@ -131,7 +202,7 @@ export class Peer {
 
   /** The timer is only ever brought forward, so that steady traffic does not set one per message. */
   private setTimer(): void {
-    const at = Math.min(this.link.wakeAt, this.givesUpAt, now() + PATIENCE);
+    const at = Math.min(this.link.wakeAt, this.bodies.wakeAt, this.givesUpAt, now() + PATIENCE);
     if (at >= this.timerAt) return;
     clearTimeout(this.timer);
     this.timerAt = at;

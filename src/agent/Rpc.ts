@@ -1,13 +1,24 @@
 import { randomUUID } from 'node:crypto';
-import { DataPacket, type DataStream_Header } from '@livekit/protocol';
+import type { DataStream_Header } from '@livekit/protocol';
 import * as rtc from '@livekit/rtc-node';
-import { MAX_LINK_MESSAGE } from '../room/link/Link';
+import { type Delivered, MAX_LINK_MESSAGE } from '../room/link/Link';
 import { LINK_CALL_PREFIX } from '../room/link/frame';
+import type { Outbox } from './Outbox';
 import type { EndReason, Peer } from './Peer';
-import { now, registeredBefore } from './sdk';
+import { encode, encodeInline, toHeader } from './packets';
+import { now, registeredBefore, withoutInterceptors } from './sdk';
 
 const REQUEST_TOPIC = 'lk.rpc_request';
-export const RPC_TOPICS = [REQUEST_TOPIC, 'lk.rpc_response'];
+const RESPONSE_TOPIC = 'lk.rpc_response';
+export const RPC_TOPICS = [REQUEST_TOPIC, RESPONSE_TOPIC];
+const ID = 'lk.rpc_request_id';
+const METHOD = 'lk.rpc_request_method';
+const TIMEOUT = 'lk.rpc_request_response_timeout_ms';
+/** A longer payload goes as a stream, which can be compressed. */
+const MAX_PACKET_PAYLOAD = 1024;
+/** How long a call waits for its method, and for how long after its link began. */
+const METHOD_WAIT = 5000;
+const START_UP_TIME = 10_000;
 /** The SDK's own. */
 const DEFAULT_TIMEOUT = 15_000;
 /** The payloads of one identity's running calls, of which there may be 10,000 small ones. */
@@ -26,6 +37,15 @@ interface Call {
   settle(outcome: Outcome | undefined): void;
 }
 
+/** A page's call that waits for its method. */
+interface Early {
+  readonly peer: Peer;
+  /** The id by which its caller recalls it. */
+  readonly id: string;
+  readonly method: string;
+  end(mayStart: boolean): void;
+}
+
 const builtIn = (name: keyof typeof rtc.RpcError.ErrorCode): rtc.RpcError =>
   rtc.RpcError.builtIn(name);
 
@@ -35,8 +55,22 @@ const toOutcome = ({ code, message, data }: rtc.RpcError): Outcome => ({
   data,
 });
 
-const encode = (packet: ConstructorParameters<typeof DataPacket>[0]): Uint8Array =>
-  new DataPacket(packet).toBinary();
+/** A request or a response as a text stream in one packet, if that is worth it. */
+function asStream(
+  peer: Peer,
+  topic: string,
+  attributes: Record<string, string>,
+  payload: string,
+): Uint8Array | undefined {
+  if (payload.length <= MAX_PACKET_PAYLOAD || !peer.canInflate) return undefined;
+  const content = Buffer.from(payload);
+  const info = { streamId: randomUUID(), mimeType: 'text/plain', timestamp: Date.now() };
+  return encodeInline(
+    toHeader({ ...info, topic, attributes, totalSize: content.length }),
+    content,
+    true,
+  );
+}
 
 /** RPC over links, with the methods and interceptors that the app gives its local participant. */
 export class Rpc {
@@ -48,7 +82,10 @@ export class Rpc {
 
   private readonly loads = new Map<string, number>();
 
+  private readonly early = new Set<Early>();
+
   constructor(
+    private readonly outbox: Outbox,
     private readonly linked: (identity: string) => Peer | undefined,
     private readonly isListed: (identity: string) => boolean,
   ) {}
@@ -64,16 +101,23 @@ export class Rpc {
       const original = Reflect.get(local, name)?.bind(local);
       if (original) Reflect.set(local, name, (...args: A) => (note(...args), original(...args)));
     };
-    follow('registerRpcMethod', (name: string, method: Method) => methods.set(name, method));
+    follow('registerRpcMethod', (name: string, method: Method) => {
+      methods.set(name, method);
+      for (const call of this.early) if (call.method === name) call.end(true);
+    });
     follow('unregisterRpcMethod', (name: string) => methods.delete(name));
     follow('addRpcInterceptor', (added: rtc.RpcInterceptor) => interceptors.add(added));
     follow('removeRpcInterceptor', (removed: rtc.RpcInterceptor) => interceptors.delete(removed));
 
     const performRpc = local.performRpc.bind(local);
+    const performBare = local.performRpc.bind(withoutInterceptors(local));
     const perform = async (call: rtc.RpcCallInfo): Promise<string> => {
       const peer = this.linked(call.destinationIdentity);
-      if (!peer) return performRpc(call);
-      const { responseTimeout = DEFAULT_TIMEOUT } = call;
+      const { method, payload, responseTimeout = DEFAULT_TIMEOUT } = call;
+      const isTimeout = responseTimeout === responseTimeout >>> 0;
+      // Unusual arguments are the SDK's to judge.
+      if (!peer || typeof method !== 'string' || typeof payload !== 'string' || !isTimeout)
+        return performBare(call);
       const deadline = now() + responseTimeout;
       const outcome = await this.call(peer, call, responseTimeout);
       if (typeof outcome === 'string') return outcome;
@@ -81,38 +125,37 @@ export class Rpc {
       return perform({ ...call, responseTimeout: Math.max(1, Math.floor(deadline - now())) });
     };
     local.performRpc = async (params) => {
-      if (!this.linked(params.destinationIdentity)) return performRpc(params);
+      if (!this.linked(params?.destinationIdentity)) return performRpc(params);
+      const { destinationIdentity, method, payload, responseTimeout } = params;
       return [...interceptors].reduceRight<rtc.OutgoingRpcNext>(
         (next, layer) => (call) => layer.interceptOutgoing?.(call, next) ?? next(call),
         perform,
-      )({ ...params });
+      )({ destinationIdentity, method, payload, responseTimeout });
     };
   }
 
-  serve(peer: Peer, request: Request): void {
+  /** `streamId`: set if the request came as a stream. */
+  serve(peer: Peer, request: Request, deadline = Infinity, streamId = request.id): void {
     const { id: requestId } = request;
-    const reply = (value: Parameters<typeof encode>[0]): unknown =>
-      peer.send({ packet: encode(value), isDirected: true });
-    reply({ value: { case: 'rpcAck', value: { requestId } } });
-    void this.invoke(peer, request).then((outcome) => {
-      const value =
-        typeof outcome === 'string'
-          ? ({ case: 'payload', value: outcome } as const)
-          : ({ case: 'error', value: outcome } as const);
-      reply({ value: { case: 'rpcResponse', value: { requestId, value } } });
+    peer.send({ packet: encode({ case: 'rpcAck', value: { requestId } }) });
+    void this.invoke(peer, request, deadline, streamId).then((outcome) => {
+      const isText = typeof outcome === 'string';
+      const value = isText
+        ? ({ case: 'payload', value: outcome } as const)
+        : ({ case: 'error', value: outcome } as const);
+      const packet =
+        (isText && asStream(peer, RESPONSE_TOPIC, { [ID]: requestId }, outcome)) ||
+        encode({ case: 'rpcResponse', value: { requestId, value } });
+      return this.outbox.inTurn([peer], undefined, () => peer.send({ packet, isDirected: true }));
     });
   }
 
-  /** A request or a response that came as a text stream. */
-  streamed(peer: Peer, header: DataStream_Header, payload: string): void {
-    const {
-      'lk.rpc_request_id': id = '',
-      'lk.rpc_request_method': method = '',
-      'lk.rpc_request_response_timeout_ms': timeout,
-    } = header.attributes;
+  /** A request or a response that came as a text stream, which `last` has completed. */
+  streamed(peer: Peer, header: DataStream_Header, payload: string, last: Delivered): void {
+    const { [ID]: id = '', [METHOD]: method = '', [TIMEOUT]: timeout } = header.attributes;
     if (header.topic !== REQUEST_TOPIC) return this.answered(peer, id, payload);
     const responseTimeoutMs = Number(timeout) || DEFAULT_TIMEOUT;
-    this.serve(peer, { id, method, payload, responseTimeoutMs });
+    this.serve(peer, { id, method, payload, responseTimeoutMs }, last.deadline, header.streamId);
   }
 
   acked(peer: Peer, id: string): void {
@@ -125,7 +168,13 @@ export class Rpc {
     if (call?.peer === peer) call.settle(outcome);
   }
 
+  /** The page has given up on the request with this id, or in the stream with this id. */
+  recalled(peer: Peer, id: string): void {
+    for (const call of this.early) if (call.peer === peer && call.id === id) call.end(false);
+  }
+
   ended(peer: Peer, reason: EndReason): void {
+    for (const call of this.early) if (call.peer === peer) call.end(false);
     for (const call of this.calls.values()) {
       if (call.peer !== peer) continue;
       const isForNewPage = reason === 'replaced' && call.inDoubtSince === peer.link.quietSince;
@@ -140,9 +189,17 @@ export class Rpc {
     const id = LINK_CALL_PREFIX + randomUUID();
     const responseTimeoutMs = Math.min(Math.ceil(timeout), 2 ** 31 - 1);
     const value = { id, method, payload, responseTimeoutMs, version: 1 };
-    const packet = encode({ value: { case: 'rpcRequest', value } });
+    const attributes = {
+      [ID]: id,
+      [METHOD]: method,
+      [TIMEOUT]: `${responseTimeoutMs}`,
+      'lk.rpc_request_version': '2',
+    };
+    const packet =
+      asStream(peer, REQUEST_TOPIC, attributes, payload) ?? encode({ case: 'rpcRequest', value });
     if (packet.length > MAX_LINK_MESSAGE) throw builtIn('REQUEST_PAYLOAD_TOO_LARGE');
     const deadline = now() + responseTimeoutMs;
+    const message = { packet, deadline, isDirected: true };
     peer.callsEndAt = Math.max(peer.callsEndAt, deadline);
     return new Promise((resolve) => {
       const pending: Call = {
@@ -152,6 +209,7 @@ export class Rpc {
         settle: (outcome) => {
           clearTimeout(timer);
           this.calls.delete(id);
+          message.deadline = -Infinity;
           resolve(outcome);
         },
       };
@@ -160,27 +218,58 @@ export class Rpc {
         pending.settle(toOutcome(error));
       }, responseTimeoutMs);
       this.calls.set(id, pending);
-      void peer.send({ packet, deadline, isDirected: true });
+      void this.outbox.inTurn([peer], undefined, () => peer.send(message));
     });
   }
 
-  private async invoke(peer: Peer, request: Request): Promise<Outcome> {
+  /** Resolves with whether the call may start, which it may not once its caller has given up. */
+  private awaitMethod(peer: Peer, id: string, method: string, wait: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const end = (mayStart: boolean): void => {
+        clearTimeout(timer);
+        this.early.delete(call);
+        resolve(mayStart);
+      };
+      const call = { peer, id, method, end };
+      const timer = setTimeout(() => end(true), wait);
+      this.early.add(call);
+    });
+  }
+
+  private async invoke(
+    peer: Peer,
+    request: Request,
+    deadline: number,
+    id: string,
+  ): Promise<Outcome> {
     const { id: requestId, method, payload, responseTimeoutMs: responseTimeout } = request;
     const { identity } = peer;
-    const handle = [...this.interceptors].reduceRight<rtc.IncomingRpcNext>(
-      (next, layer) => (invocation) =>
-        layer.interceptIncoming?.(invocation, next) ?? next(invocation),
-      async (invocation) => {
-        const handler = this.methods.get(invocation.method ?? method);
-        if (!handler) throw builtIn('UNSUPPORTED_METHOD');
-        return handler(invocation);
-      },
-    );
     const load = this.loads.get(identity) ?? 0;
     const cost = Math.max(MIN_COST, requestId.length + payload.length);
     if (load >= MAX_LOAD) return toOutcome(builtIn('APPLICATION_ERROR'));
     this.loads.set(identity, load + cost);
     try {
+      const wait = Math.min(
+        METHOD_WAIT,
+        peer.startedAt + START_UP_TIME - now(),
+        (deadline - now()) / 2,
+      );
+      if (
+        !this.methods.has(method) &&
+        wait > 0 &&
+        !(await this.awaitMethod(peer, id, method, wait))
+      )
+        throw builtIn('RESPONSE_TIMEOUT');
+      if (!this.methods.has(method)) throw builtIn('UNSUPPORTED_METHOD');
+      const handle = [...this.interceptors].reduceRight<rtc.IncomingRpcNext>(
+        (next, layer) => (invocation) =>
+          layer.interceptIncoming?.(invocation, next) ?? next(invocation),
+        async (invocation) => {
+          const handler = this.methods.get(invocation.method ?? method);
+          if (!handler) throw builtIn('UNSUPPORTED_METHOD');
+          return handler(invocation);
+        },
+      );
       const invocation = {
         requestId,
         callerIdentity: identity,
@@ -193,8 +282,9 @@ export class Rpc {
       throw builtIn('RESPONSE_PAYLOAD_TOO_LARGE');
     } catch (error) {
       if (error instanceof rtc.RpcError) return toOutcome(error);
+      // In the SDK's words, which an app's alerts may look for.
       console.warn(
-        `The RPC handler for ${method} failed, so its caller gets APPLICATION_ERROR.`,
+        `Uncaught error returned by RPC handler for ${method}. Returning APPLICATION_ERROR instead.`,
         error,
       );
       return toOutcome(builtIn('APPLICATION_ERROR'));

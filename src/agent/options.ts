@@ -1,7 +1,11 @@
-/** The link to one page has ended while something was under way. */
+/** A page lacks something that the agent sent. */
 export interface DeliveryFailure {
   readonly identity: string;
   /**
+   * - `dropped`: the page has no handler or listener for a message that was directed to it.
+   *
+   * With any other reason, the link to the page has ended while something was under way:
+   *
    * - `away`: the page stayed away too long.
    * - `left`: it hung up or was removed.
    * - `replaced`: it reloaded, or another page took its identity.
@@ -9,12 +13,14 @@ export interface DeliveryFailure {
    * - `reset`: the page gave the link up, or an outage cut its set-up short.
    * - `disconnected`: the agent's own room was disconnected.
    */
-  readonly reason: 'away' | 'left' | 'replaced' | 'overflow' | 'reset' | 'disconnected';
+  readonly reason: 'dropped' | 'away' | 'left' | 'replaced' | 'overflow' | 'reset' | 'disconnected';
   /** How many of the agent's packets the page may lack. With 0, an open stream was cut. */
   readonly count: number;
+  /** With `dropped`: the message's topic. */
+  readonly topic?: string;
 }
 
 export interface ReliableOptions {
-  /** Without it, each failure is logged as one warning. */
+  /** Without it, failures are logged as warnings. */
   onDeliveryFailed?: (failure: DeliveryFailure) => void;
 }

@@ -1,28 +1,67 @@
-// Turns the packets of a stream into one of the SDK's readers, or into an RPC's payload.
+// Turns the bytes of a stream into one of the SDK's readers, or into an RPC's payload.
 import { inflateRawSync } from 'node:zlib';
 import type { DataStream_Header } from '@livekit/protocol';
 import * as rtc from '@livekit/rtc-node';
-import { MAX_LINK_MESSAGE } from '../room/link/Link';
+import { MAX_LINK_MESSAGE, OVERHEAD } from '../room/link/Link';
+import { wholeLength } from '../room/link/chunks';
 import type { Reader } from './Handlers';
-
-/** What a chunk that is kept costs beyond its bytes. */
-export const OVERHEAD = 256;
 
 /** Where the chunks of an open stream go. */
 export interface Sink {
   /** The bytes that it holds. */
   readonly size: number;
   write(content: Uint8Array): void;
-  close(attributes: Record<string, string>): void;
+  close(): void;
   fail(error: Error): void;
 }
 
-export function openReader(header: DataStream_Header): [Reader, Sink] {
-  const { streamId, mimeType, topic, attributes, contentHeader, compression } = header;
+export const NOWHERE: Sink = { size: 0, write() {}, close() {}, fail() {} };
+
+/** Makes the checks that the SDK makes of a stream's content, and throws its errors. */
+class Content {
+  private size = 0;
+
+  private index = 0n;
+
+  /** The start of a character. The SDK's text reader needs whole ones in each chunk. */
+  private partial: Uint8Array = new Uint8Array();
+
+  constructor(
+    private readonly isText: boolean,
+    private readonly totalSize: number | undefined,
+    private readonly maxSize: number,
+  ) {}
+
+  /** Returns the next chunk for a reader, if these bytes make one. */
+  take(bytes: Uint8Array): object | undefined {
+    this.size += bytes.length;
+    if (Math.max(this.size, this.totalSize ?? 0) > this.maxSize)
+      throw new Error('stream payload exceeds maximum size');
+    if (this.size > (this.totalSize ?? Infinity))
+      throw new Error('read length exceeded total length specified in stream header');
+    const all = this.partial.length ? new Uint8Array([...this.partial, ...bytes]) : bytes;
+    const length = this.isText ? wholeLength(all) : all.length;
+    this.partial = all.slice(length);
+    return length ? { content: all.subarray(0, length), chunkIndex: this.index++ } : undefined;
+  }
+
+  end(): void {
+    if (this.size < (this.totalSize ?? 0)) throw new Error('stream data is incomplete');
+  }
+}
+
+/** `isCompressed`: whether what the sink is given is. */
+export function openReader(
+  header: DataStream_Header,
+  isCompressed: boolean,
+  maxSize: number,
+): [Reader, Sink] {
+  const { streamId, mimeType, topic, attributes, contentHeader } = header;
   const totalSize = header.totalLength === undefined ? undefined : Number(header.totalLength);
   const timestamp = Number(header.timestamp);
   const info = { streamId, mimeType, topic, timestamp, totalSize, attributes };
   const isText = contentHeader.case === 'textHeader';
+  const content = new Content(isText, totalSize, maxSize);
 
   let source: ReadableStreamDefaultController | undefined;
   let failure: Error | undefined;
@@ -35,20 +74,33 @@ export function openReader(header: DataStream_Header): [Reader, Sink] {
     },
     { highWaterMark: 0, size: (chunk) => (chunk.content ?? chunk).length + OVERHEAD },
   );
-  let chunkIndex = 0n;
-  const toChunk = (content: Uint8Array): object => ({ content, chunkIndex: chunkIndex++ });
-  const chunks = compression ? inflate(raw, isText, toChunk) : raw;
+  const attempt = (step: () => void): void => {
+    try {
+      if (!failure) step();
+    } catch (error) {
+      sink.fail(error as Error);
+    }
+  };
   const sink: Sink = {
     get size() {
       return -(source?.desiredSize ?? 0);
     },
-    write: (content) => content.length && source?.enqueue(compression ? content : toChunk(content)),
-    close: (more) => {
-      Object.assign(attributes, more);
-      source?.close();
+    write: (bytes) =>
+      attempt(() => {
+        const chunk = isCompressed ? bytes : content.take(bytes);
+        if (chunk) source?.enqueue(chunk);
+      }),
+    close: () =>
+      attempt(() => {
+        if (!isCompressed) content.end();
+        source?.close();
+      }),
+    fail(error) {
+      failure ??= error;
+      if (!sink.size) source?.error(failure);
     },
-    fail: (error) => (sink.size ? (failure = error) : source?.error(error)),
   };
+  const chunks = isCompressed ? inflate(raw, content) : raw;
   const name = contentHeader.case === 'byteHeader' ? contentHeader.value.name : '';
   const reader = isText
     ? new rtc.TextStreamReader(info, chunks as never, totalSize)
@@ -56,18 +108,15 @@ export function openReader(header: DataStream_Header): [Reader, Sink] {
   return [reader, sink];
 }
 
-/** Only as fast as the app reads. The SDK's text reader needs whole characters in each chunk. */
-function inflate(
-  raw: ReadableStream,
-  isText: boolean,
-  toChunk: (content: Uint8Array) => object,
-): ReadableStream {
-  const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
-  const whole = (bytes: Uint8Array): Uint8Array =>
-    isText ? Buffer.from(decoder.decode(bytes, { stream: true })) : bytes;
+/** Only as fast as the app reads. */
+function inflate(raw: ReadableStream, content: Content): ReadableStream {
   return raw.pipeThrough(new DecompressionStream('deflate-raw')).pipeThrough(
     new TransformStream({
-      transform: (bytes, controller) => controller.enqueue(toChunk(whole(bytes))),
+      transform(bytes, controller) {
+        const chunk = content.take(bytes);
+        if (chunk) controller.enqueue(chunk);
+      },
+      flush: () => content.end(),
     }),
   );
 }

@@ -9,7 +9,7 @@ const PARTICIPANT_METHODS = [
   ...['publishData', 'sendText', 'streamText', 'streamBytes', 'sendFile'],
   ...['performRpc', 'registerRpcMethod', 'unregisterRpcMethod'],
 ];
-const CLASSES = ['TextStreamReader', 'ByteStreamReader', 'TextStreamWriter', 'ByteStreamWriter'];
+const CLASSES = ['TextStreamReader', 'ByteStreamReader'];
 
 export function checkSdk(room: rtc.Room): void {
   const lacking = (owner: object | undefined, names: string[]): string[] =>
@@ -21,21 +21,31 @@ export function checkSdk(room: rtc.Room): void {
     ...lacking(room, ROOM_METHODS),
     ...lacking(room?.localParticipant ?? rtc.LocalParticipant?.prototype, PARTICIPANT_METHODS),
     ...lacking(rtc, CLASSES),
+    // Readers that lack it also take a broken stream for a whole one.
+    ...lacking(rtc.TextStreamReader?.prototype, ['close']),
   ];
   if (isSealed) missing.push('way to wrap its methods');
   if (!missing.length) return;
   throw new TypeError(
-    `reliable() needs a Room of @livekit/rtc-node 0.13 or 1.x, but found no ${missing.join(', ')}`,
+    `reliable() needs a Room of @livekit/rtc-node 0.13.34 or later, but found no ${missing.join(', ')}`,
   );
 }
 
 /**
  * What the app registered before it called `reliable()`. The SDK has no public way to list that, and
- * without it those handlers would miss all that comes over a link. Nothing else private is used.
+ * without it those handlers would miss all that comes over a link.
  */
 export function registeredBefore<T>(owner: object, table: string): T[] {
   return [...(Reflect.get(owner, table) ?? [])];
 }
+
+/** The participant, less the app's RPC interceptors. The frameworks trace every call with one. */
+export const withoutInterceptors = (local: rtc.LocalParticipant): rtc.LocalParticipant =>
+  Object.create(local, { rpcInterceptors: { value: [] } });
+
+/** A reader's chunks as bytes. Its own iterator decodes text, and logs errors that a link can mend. */
+export const chunksOf = (reader: object): ReadableStream<{ content: Uint8Array }> =>
+  Reflect.get(reader, 'reader');
 
 export function warn(message: string): void {
   console.warn(`livekit-client-reliable: ${message}`);

@@ -8,7 +8,8 @@ import { Watches } from './confirm/Watches';
 import { type Effect, type Event, type Join, UplinkState, type TransportSample } from './events';
 import { Pinger } from './fallback/Pinger';
 import { StockGaps } from './fallback/StockGaps';
-import { MAX_ROUND_TRIP, type Peer, type PeerInfo, isFor } from './peers/Peer';
+import type { AgentLink } from './peers/AgentLink';
+import { Departure, MAX_ROUND_TRIP, type Peer, type PeerInfo, isFor } from './peers/Peer';
 import { Roster } from './peers/Roster';
 import { Receiver } from './receive/Receiver';
 import { Announcer } from './repair/Announcer';
@@ -74,7 +75,7 @@ export class Delivery {
     const context = (this.context = new Context(host, config));
     const roster = (this.roster = new Roster(context, {
       floorAt: (peer, joinedAt) => this.floorAt(peer, joinedAt),
-      ended: (peer) => this.ended(peer),
+      ended: (peer, link) => this.ended(peer, link),
       forgotten: (peer) => this.forget(peer),
     }));
     const queue = (this.queue = new SendQueue(context));
@@ -162,7 +163,7 @@ export class Delivery {
         event.packets.forEach((bytes) => this.controls.interject(bytes, [event.peer.identity]));
         return this.pump();
       case 'linkEnded':
-        return this.roster.end(event.peer);
+        return this.endLink(event.peer, event.isSilent);
       case 'flush':
         this.flushes.add(event.flush);
         return this.tick();
@@ -184,8 +185,7 @@ export class Delivery {
       case 'announced':
         return this.announce(event.peer);
       case 'departed':
-        this.roster.depart(event.identity, event.sid, event.how);
-        return this.watches.changed(this.roster.get(event.identity));
+        return this.depart(this.roster.get(event.identity), event.sid, event.how);
       case 'listed':
         return event.sid === this.lastJoin?.sid ? this.hold.listed() : undefined;
       case 'permitted':
@@ -322,7 +322,22 @@ export class Delivery {
     return floor;
   }
 
-  private ended(peer: Peer): void {
+  private depart(peer: Peer, sid: string, how: Departure): void {
+    const isListed = peer.present && peer.announcedSid === sid;
+    if (isListed && peer.agent && !peer.link && how === Departure.Lost)
+      this.reports.agentLost(peer);
+    this.roster.depart(peer.identity, sid, how);
+    this.watches.changed(peer);
+  }
+
+  private endLink(peer: Peer, isSilent: boolean): void {
+    this.roster.end(peer);
+    if (peer.present && (isSilent || peer.hasSaidBye)) this.roster.unresponsive.add(peer);
+  }
+
+  private ended(peer: Peer, link?: AgentLink): void {
+    if (link) this.reports.linkEnded(peer, link.unconfirmed());
+    if (link) peer.outlived = this.numbering.last;
     this.receiver.ended(peer);
     this.stockGaps.ended(peer);
     this.reports.ended(peer);
@@ -432,6 +447,7 @@ export class Delivery {
       announcer.isAsking(peer) || !!peer.link || !(peer.present || peer.hasLeft);
     if (isOwnChoice) reports.abandon(this.debtors().filter(isSilent));
     reports.writeOff();
+    this.roster.linked.forEach((link, peer) => reports.linkEnded(peer, link.unconfirmed()));
     this.receiver.giveUpAll();
     Object.assign(context, { uplink: UplinkState.Down, isEnded: true, speaks: false });
     this.watches.changed();

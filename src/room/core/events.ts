@@ -102,7 +102,8 @@ export type Event =
   /** An agent has spoken on its link, which may be new. `ack`: what it has, in our numbers. */
   | { type: 'linkHeard'; identity: string; sid: string; link: AgentLink; ack: Ack }
   | { type: 'linkFrames'; peer: Peer; packets: Uint8Array[] }
-  | { type: 'linkEnded'; peer: Peer }
+  /** `isSilent`: the agent has stopped answering. */
+  | { type: 'linkEnded'; peer: Peer; isSilent: boolean }
   | { type: 'flush' | 'cancelFlush'; flush: Flush }
   | { type: 'packet'; packet: Arrival }
   | { type: 'decrypted'; packet: Arrival; isReadable: boolean }

@@ -1,6 +1,7 @@
 import { Fifo } from '../core/Fifo';
 import { MAX_RANGES, Ranges, touches } from '../core/wire/Ranges';
-import { type LinkFrame, LinkKind } from './frame';
+import { AckWindow, MAX_WINDOW } from './AckWindow';
+import { LinkFlag, type LinkForm, type LinkFrame, LinkKind } from './frame';
 
 const MiB = 1024 * 1024;
 
@@ -10,19 +11,27 @@ export const MAX_LINK_BACKLOG = 64 * MiB;
 /** A stream's chunk fits in one piece. */
 export const MAX_PIECE = 16_000;
 /** What a kept piece costs beyond its bytes. */
-const OVERHEAD = 256;
-/** No more than this is written ahead of the peer's ack, so a loss wastes no more. */
-const WINDOW = 2 * MiB;
-const ACK_AFTER_BYTES = WINDOW / 8;
+export const OVERHEAD = 256;
+/** Acks pace the peer's streams, so every second chunk gets one. */
+const ACK_AFTER_BYTES = 16 * 1024;
+/** A message with a deadline is late if it took this much longer to come than the fastest frame. */
+const LATE = 1000;
 const PROBE_INTERVAL = 1000;
 const POKE_INTERVAL = 250;
+const KEEP_ALIVE_INTERVAL = 10_000;
 /** Two clocks are taken to drift apart by less than this share. */
 const MAX_DRIFT = 0.001;
-const NOTHING = /* @__PURE__ */ new Uint8Array();
+export const NOTHING = /* @__PURE__ */ new Uint8Array();
 
 export interface LinkMessage {
-  /** An encoded `DataPacket`. */
+  /** An encoded `DataPacket`, unless `form` says otherwise. */
   readonly packet: Uint8Array;
+  readonly form?: LinkForm;
+  /** For the forms that concern a plain stream: the number that its writer gave it, and a count of its bytes. */
+  readonly stream?: number;
+  readonly size?: number;
+  /** On a header whose plain copy has an id that its writer does not know: that copy's latest timestamp. */
+  readonly until?: number;
   /** Its `messageId`, as in a frame between forks. */
   readonly id?: number;
   readonly part?: number;
@@ -30,20 +39,23 @@ export interface LinkMessage {
   readonly deadline?: number;
 }
 
-/** A message from the peer. The one with `n` 1 is its start, which lists streams. */
+/** A message from the peer. */
 export interface Delivered extends LinkMessage {
   readonly n: number;
 }
 
-export type LinkEnd = 'overflow' | 'start lost' | 'closed by the peer' | 'closed';
+export type LinkEnd = 'overflow' | 'closed by the peer' | 'closed';
+
+/** What the peer's app has made of a message that the peer has. */
+export type Outcome = 'waiting' | 'taken' | 'refused';
 
 interface Entry<M> {
-  /** Unset for the start, until it is made. */
-  piece?: Uint8Array;
+  readonly piece: Uint8Array;
   /** Set on a message's last piece. */
   readonly message?: M;
   /** The cost of all pieces up to and including this one. */
   readonly end: number;
+  writtenAt?: number;
 }
 
 /**
@@ -60,6 +72,14 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** Whether the peer has yet to answer a poke. */
   isPoking = false;
 
+  /** Whether the SDK is sending plain packets that the link has yet to be given. */
+  isExpecting = false;
+
+  /** Our `LinkFlag`s, which go on every frame but `Data`, and those of the peer's last such frame. */
+  flags = 0;
+
+  peerFlags = 0;
+
   /** When the peer was last heard, or when we began to wait for it if that is later. */
   quietSince: number;
 
@@ -67,7 +87,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
   movedAt: number;
 
   /** Our numbers: the last one written in this round, and the last that the peer has. */
-  written = 0;
+  private written = 0;
 
   private acked = 0;
 
@@ -83,10 +103,14 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private ackedCost = 0;
 
+  private readonly window = new AckWindow();
+
   /** The peer's numbers: the last that we have, and the last that we know of. */
   private have = 0;
 
   private known = 0;
+
+  private isPeerBusy = false;
 
   private lostRound = 0;
 
@@ -112,15 +136,17 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private offsetAt = 0;
 
+  /** The delay of a message that we have asked for again. If that is normal by now, we take the next. */
+  private usualDelay = 0;
+
   constructor(
     readonly id: number,
     private readonly ackDelay: number,
     now: number,
     /** Called when the peer has a message, and again if that had to wait for its app. */
-    private readonly onAcked?: (message: M, isRefused: boolean) => void,
+    private readonly onAcked?: (message: M, outcome: Outcome) => void,
   ) {
     this.quietSince = this.movedAt = now;
-    this.entries.push({ end: 0 });
   }
 
   get backlog(): number {
@@ -133,7 +159,22 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   /** Whether the peer may have sent something that we lack. */
   get isBehind(): boolean {
-    return this.isPoking || this.have < this.known;
+    return this.isPoking || this.hasGap;
+  }
+
+  /** Whether it has. */
+  get hasGap(): boolean {
+    return this.have < this.known;
+  }
+
+  /** Whether, as of the last frame, we have the name of every plain packet that the peer has sent. */
+  get isCaughtUp(): boolean {
+    return !this.hasGap && !this.isPeerBusy;
+  }
+
+  /** Whether a stream may send its next chunk. What is sent after that chunk waits behind it. */
+  get hasRoom(): boolean {
+    return this.backlog < this.window.size;
   }
 
   get owesAck(): boolean {
@@ -154,19 +195,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return messages.filter((message): message is M => !!message);
   }
 
-  /** Fills in message 1. Nothing else is written before it. */
-  start(streams: readonly string[]): void {
-    const encode = (from: number): Uint8Array =>
-      new TextEncoder().encode(JSON.stringify(streams.slice(from)));
-    let from = 0;
-    while (encode(from).length > MAX_PIECE) from += Math.ceil((streams.length - from) / 8);
-    this.entries.at(0)!.piece = encode(from);
-  }
-
   send(message: M, now: number): void {
     if (this.end) return;
     if (!this.isWaiting) this.quietSince = now;
-    if (!this.backlog) this.movedAt = now;
+    if (!this.backlog) this.window.restart((this.movedAt = now));
     const { packet } = message;
     for (let at = 0, isLast = false; !isLast; at += MAX_PIECE) {
       isLast = at + MAX_PIECE >= packet.length;
@@ -192,24 +224,34 @@ export class Link<M extends LinkMessage = LinkMessage> {
     this.probeAt = now;
   }
 
+  /** Asks the peer for an ack. */
+  probe(now: number): void {
+    this.probeAt = now;
+  }
+
+  /** A plain packet has come from the peer. Its frames may be queued behind many more of them. */
+  hearPlain(now: number): void {
+    this.quietSince = now;
+    this.ackAt = Math.min(this.ackAt, now + KEEP_ALIVE_INTERVAL);
+  }
+
   /** Returns the message that this frame completes. Throws if the frame cannot be right. */
   handle(frame: LinkFrame, now: number): Delivered | undefined {
     if (this.end) return undefined;
-    const { kind = LinkKind.Data, n = 0, round = 0, clock } = frame;
+    const { kind = LinkKind.Data, n = 0, round = 0, flags = 0, clock, expires } = frame;
     if (kind !== LinkKind.Data) this.handleAck(frame, now);
     if (this.isSuspended) this.poke(now);
     this.quietSince = now;
     this.known = Math.max(this.known, n);
-    if (clock) {
-      this.offset = Math.max(clock - now, this.offset - MAX_DRIFT * (now - this.offsetAt));
-      this.offsetAt = now;
-    }
+    this.isPeerBusy = !!(flags & LinkFlag.Busy);
+    const delay = clock ? this.readClock(clock, now) : 0;
+    const isNext = kind === LinkKind.Data && n === this.have + 1;
+    // Its sender may have withdrawn it meanwhile, and says so if it has to write it again.
+    if (isNext && expires && delay > this.usualDelay + LATE) this.usualDelay = delay;
+    else if (isNext) return this.handlePiece(frame, now);
     if (kind === LinkKind.Close) this.end = 'closed by the peer';
     else if (kind === LinkKind.Probe) this.ackAt = now;
-    else if (kind === LinkKind.Data && n === this.have + 1) return this.handlePiece(frame, now);
     if (n <= this.have || this.end) return undefined;
-    // Without the start, the app may have got the plain copies of what the link would bring again.
-    if (!this.have) this.end = 'start lost';
     if (round !== this.lostRound) this.ackAt = now;
     this.lostRound = round;
     return undefined;
@@ -230,9 +272,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** The next frame to write, if any. */
   poll(now: number): LinkFrame | undefined {
     if (this.end || this.isSuspended) return undefined;
-    // Whoever waits for the start to be written should not wait behind an ack.
-    const isStartNext = !this.written && this.isStarted;
-    if (now < this.wakeAt || isStartNext) return this.nextPiece(now);
+    if (now < this.wakeAt) return this.nextPiece(now);
     return this.control(now >= this.probeAt ? LinkKind.Probe : LinkKind.Ack, now);
   }
 
@@ -248,26 +288,45 @@ export class Link<M extends LinkMessage = LinkMessage> {
     if (kind === LinkKind.Close) this.end ??= 'closed';
     const n = kind === LinkKind.Close ? this.acked + this.entries.length : this.written;
     const ranges = { waiting: waiting.list, holes: this.holes.list };
-    return { link, kind, n, round, have, lost, clock: toClock(now), ...ranges };
+    const flags = this.flags | this.busyFlag;
+    return { link, kind, n, round, have, lost, clock: toClock(now), flags, ...ranges };
+  }
+
+  private get busyFlag(): number {
+    return this.isExpecting || this.written < this.acked + this.entries.length ? LinkFlag.Busy : 0;
   }
 
   private nextPiece(now: number): LinkFrame | undefined {
     const entry = this.entries.at(this.written - this.acked);
-    if (!entry?.piece || entry.end > this.ackedCost + WINDOW) return undefined;
-    const { message } = entry;
-    const deadline = message?.deadline;
+    // A loss wastes all that was written behind it, so that is bounded.
+    if (!entry || entry.end > this.ackedCost + MAX_WINDOW) return undefined;
+    const { piece, message } = entry;
+    const { form, stream, size, until, id, part, deadline } = message ?? {};
     const frame: LinkFrame = { link: this.id, n: this.written + 1, round: this.round };
+    // A message that is past its deadline is withdrawn: it ends in a frame with no piece and no form.
     if (deadline === undefined || deadline > now) {
       // A deadline waits until we know the peer's clock, which any ack tells.
       if (deadline !== undefined && this.offset === -Infinity) return this.awaitAck(now);
-      if (deadline !== undefined) frame.expires = toClock(deadline + this.offset);
-      if (!this.written) frame.clock = toClock(now);
-      else if (!message) frame.more = 1;
-      Object.assign(frame, { piece: entry.piece, id: message?.id, part: message?.part });
+      if (deadline !== undefined) {
+        frame.expires = toClock(deadline + this.offset);
+        frame.clock = toClock(now);
+      }
+      Object.assign(frame, { piece, more: message ? 0 : 1, form, stream, size, until, id, part });
     }
+    entry.writtenAt ??= now;
     this.written += 1;
+    frame.flags = this.busyFlag;
     this.awaitAck(now);
     return frame;
+  }
+
+  /** Returns how much longer than the fastest frame this one took to come. */
+  private readClock(clock: number, now: number): number {
+    this.offset = Math.max(clock - now, this.offset - MAX_DRIFT * (now - this.offsetAt));
+    this.offsetAt = now;
+    const delay = this.offset - (clock - now);
+    this.usualDelay = Math.min(this.usualDelay, delay);
+    return delay;
   }
 
   private awaitAck(now: number): undefined {
@@ -275,26 +334,33 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return undefined;
   }
 
-  private handleAck({ have = 0, lost, waiting = [], holes = [] }: LinkFrame, now: number): void {
+  private handleAck(
+    { have = 0, lost, flags = 0, waiting = [], holes = [] }: LinkFrame,
+    now: number,
+  ): void {
     const { entries } = this;
-    if (have > this.acked + entries.length || (have && !this.isStarted))
-      throw new RangeError('an ack for what was never sent');
+    const outcomeOf = (n: number): Outcome => {
+      if (touches(waiting, n - 1, n)) return 'waiting';
+      return touches(holes, n - 1, n) ? 'refused' : 'taken';
+    };
+    if (have > this.acked + entries.length) throw new RangeError('an ack for what was never sent');
     if (have < this.acked) return;
     const isProgress = have > this.acked || this.isPoking;
     this.isPoking = false;
+    this.peerFlags = flags;
     for (const [n, message] of this.waiting) {
-      if (touches(waiting, n - 1, n)) continue;
+      if (outcomeOf(n) === 'waiting') continue;
       this.waiting.delete(n);
-      this.onAcked?.(message, touches(holes, n - 1, n));
+      this.onAcked?.(message, outcomeOf(n));
     }
     while (this.acked < have) {
-      const { message, end } = entries.shift()!;
+      const { message, end, writtenAt = -Infinity } = entries.shift()!;
       const n = ++this.acked;
-      const isWaiting = touches(waiting, n - 1, n);
+      this.window.acked(end - this.ackedCost, now - writtenAt, now);
       this.ackedCost = end;
       this.movedAt = now;
-      if (message && isWaiting) this.waiting.set(n, message);
-      if (message) this.onAcked?.(message, !isWaiting && touches(holes, n - 1, n));
+      if (message && outcomeOf(n) === 'waiting') this.waiting.set(n, message);
+      if (message) this.onAcked?.(message, outcomeOf(n));
     }
     if (lost === this.round) {
       this.round += 1;
@@ -305,15 +371,11 @@ export class Link<M extends LinkMessage = LinkMessage> {
     else if (isProgress) this.probeAt = now + PROBE_INTERVAL;
   }
 
-  private get isStarted(): boolean {
-    return this.acked > 0 || !!this.entries.at(0)!.piece;
-  }
-
   private handlePiece(frame: LinkFrame, now: number): Delivered | undefined {
-    const { piece = NOTHING, more, id, part, expires } = frame;
+    const { piece = NOTHING, more, form, stream, size, until, id, part, expires } = frame;
     const n = ++this.have;
     this.unackedBytes += piece.length + OVERHEAD;
-    const isUrgent = n === 1 || this.unackedBytes >= ACK_AFTER_BYTES;
+    const isUrgent = this.unackedBytes >= ACK_AFTER_BYTES;
     this.ackAt = Math.min(this.ackAt, isUrgent ? now : now + this.ackDelay);
     this.piecesSize += Math.max(piece.length, OVERHEAD);
     if (this.piecesSize <= MAX_LINK_MESSAGE + OVERHEAD) this.pieces.push(new Uint8Array(piece));
@@ -322,20 +384,11 @@ export class Link<M extends LinkMessage = LinkMessage> {
     const { pieces, piecesSize } = this;
     this.pieces = [];
     this.piecesSize = 0;
-    // A message that its sender has withdrawn ends in an empty piece.
-    if (piece.length && piecesSize <= MAX_LINK_MESSAGE + OVERHEAD && (!expires || now < expires))
-      return { n, packet: join(pieces), id, part, deadline: expires };
+    const isWithdrawn = !piece.length && !form;
+    if (!isWithdrawn && piecesSize <= MAX_LINK_MESSAGE + OVERHEAD && (!expires || now < expires))
+      return { n, packet: join(pieces), form, stream, size, until, id, part, deadline: expires };
     this.settle(n, false, now);
     return undefined;
-  }
-}
-
-/** The streams that a start lists. */
-export function readStart({ packet }: Delivered): string[] {
-  try {
-    return JSON.parse(new TextDecoder().decode(packet.subarray(0, MAX_PIECE))).map(String);
-  } catch {
-    return [];
   }
 }
 
@@ -343,7 +396,7 @@ function toClock(time: number): number {
   return Math.max(1, Math.floor(time));
 }
 
-function join(pieces: readonly Uint8Array[]): Uint8Array {
+export function join(pieces: readonly Uint8Array[]): Uint8Array {
   if (pieces.length === 1) return pieces[0];
   const whole = new Uint8Array(pieces.reduce((size, { length }) => size + length, 0));
   pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0);

@@ -103,6 +103,7 @@ export class Handover<P extends Incoming> {
   private settle({ identity, packet, isNumbered }: Parcel<P>, isTaken: boolean): void {
     const { driver, repeats } = this;
     const { context, rules } = driver;
+    packet.onSettled?.(isTaken);
     if (isNumbered || packet.isAbort) repeats.note(packet, isTaken, context.now);
     if (!isNumbered) return;
     driver.handle({ type: 'settled', packet, fate: isTaken ? Fate.Taken : Fate.Dropped });

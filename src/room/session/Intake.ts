@@ -28,9 +28,6 @@ interface Item<P> {
   /** Unset while it is being decrypted, as is `news`. */
   packet?: P;
   news?: News;
-  /** Whether the links have seen it, and whether they left nothing of it for the app. */
-  isScreened?: boolean;
-  isSpent?: boolean;
 }
 
 interface Line<P> {
@@ -50,6 +47,9 @@ export class Intake<P extends Incoming> {
 
   /** An agent's stream header may carry another identity than its chunks, but the same SID. */
   private readonly linesBySid = new Map<string, Line<P>>();
+
+  /** What the links have put in order. It is older than all that is in a line. */
+  private readonly fromLinks = new Fifo<Parcel<P>>();
 
   /** SIDs that the server will not announce any more. */
   private readonly nameless = new Set<string>();
@@ -89,12 +89,18 @@ export class Intake<P extends Incoming> {
     // What an agent sends in another's name keeps its place among the agent's own packets.
     const identity = (packet.identity && this.driver.rules.roster.ownerOf(sid)) || packet.identity;
     const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
-    const isFirst = packet === this.arriving && !(this.lines.size && this.lineOf(item));
+    const isBehind = this.fromLinks.length || (this.lines.size && this.lineOf(item));
+    const isFirst = packet === this.arriving && !isBehind;
     if (isEncrypted) void this.decrypt(item, packet);
-    if (isFirst && !isEncrypted && this.mayScreen(item) && this.screen(item)) return;
     if (isFirst && !isEncrypted && this.acquaintance(item) === Acquaintance.Settled)
       this.ready = item;
     else this.add(item);
+  }
+
+  /** A link has put a packet in its order. */
+  deliverLinked(identity: string, packet: P): void {
+    this.fromLinks.push({ identity, packet, isNumbered: false });
+    this.releaseSoon();
   }
 
   /** Tells the app once all from before has been delivered. */
@@ -109,7 +115,7 @@ export class Intake<P extends Incoming> {
   }
 
   releaseSoon(): void {
-    if (this.isReleaseScheduled || !this.lines.size) return;
+    if (this.isReleaseScheduled || !(this.lines.size || this.fromLinks.length)) return;
     this.isReleaseScheduled = true;
     this.driver.clock.nextTask(() => {
       this.isReleaseScheduled = false;
@@ -120,10 +126,9 @@ export class Intake<P extends Incoming> {
   /** Delivers all that is held, without waiting for names or for decryption. */
   end(): void {
     this.recheck.clear();
-    for (let item; (item = this.take(true));) {
-      if (!item.packet) item.news ??= { type: 'gap', identity: item.identity, count: 1 };
-      this.dispatch(item);
-    }
+    while (this.handOverLinked() || this.dispatchNext(true));
+    this.links.end();
+    while (this.handOverLinked() || this.dispatchNext(true));
   }
 
   /** However slow the worker is, it is waited for. */
@@ -159,13 +164,22 @@ export class Intake<P extends Incoming> {
 
   /** One message per task, as the channel itself delivers them. */
   private release(): void {
-    const item = this.take(false);
-    if (item) {
-      this.dispatch(item);
-      this.releaseSoon();
-    } else if (this.lines.size) {
-      this.recheck.ensure(RECHECK_INTERVAL);
-    }
+    if (this.handOverLinked() || this.dispatchNext(false)) this.releaseSoon();
+    else if (this.lines.size) this.recheck.ensure(RECHECK_INTERVAL);
+  }
+
+  private handOverLinked(): boolean {
+    const parcel = this.fromLinks.shift();
+    if (parcel) this.handover.take(parcel);
+    return !!parcel;
+  }
+
+  private dispatchNext(isFinal: boolean): boolean {
+    const item = this.take(isFinal);
+    if (!item) return false;
+    if (!item.packet) item.news ??= { type: 'gap', identity: item.identity, count: 1 };
+    this.dispatch(item);
+    return true;
   }
 
   /** The next item that may be delivered. With `isFinal`, nothing waits any longer. */
@@ -188,7 +202,6 @@ export class Intake<P extends Incoming> {
   private mustWait(line: Line<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
     if (!item.packet && !item.news) return true;
-    if (this.mayScreen(item) && this.screen(item)) return false;
     const acquaintance = this.acquaintance(item);
     if (acquaintance === Acquaintance.Settled) return false;
     if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
@@ -199,20 +212,6 @@ export class Intake<P extends Incoming> {
     if (clock.now() < line.deadline) return true;
     this.expectNoName(item.sid);
     return false;
-  }
-
-  private mayScreen(item: Item<P>): boolean {
-    return !item.packet?.linkFrame || this.acquaintance(item) === Acquaintance.Settled;
-  }
-
-  /** At the head of its line, a link's frame becomes what it carries. Returns whether nothing is left. */
-  private screen(item: Item<P>): boolean {
-    const { packet, identity, isNumbered, isScreened } = item;
-    if (!packet || isNumbered || isScreened) return !!item.isSpent;
-    item.isScreened = true;
-    const forApp = this.links.screen(identity, packet);
-    item.packet = forApp ?? packet;
-    return (item.isSpent = !forApp);
   }
 
   private acquaintance({ identity, sid, packet, news }: Item<P>): Acquaintance {
@@ -227,7 +226,9 @@ export class Intake<P extends Incoming> {
     if (item.news) {
       this.handover.interrupt(item.identity);
       this.app.tell(item.news);
-    } else if (!this.screen(item) && (item.isNumbered || !item.packet!.ping)) {
+    } else if (!item.isNumbered && this.links.take(item.identity, item.packet!)) {
+      this.handOverLinked();
+    } else if (item.isNumbered || !item.packet!.ping) {
       this.handover.take(item as Parcel<P>);
     }
   }

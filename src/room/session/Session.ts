@@ -15,7 +15,16 @@ import { Outlet } from './Outlet';
 import type { Repeats } from './Repeats';
 import { withDeadline } from './Timer';
 import { onAbort } from './onAbort';
-import type { App, Cipher, Clock, Errors, Incoming, LinkCodec, Transport } from './ports';
+import {
+  type App,
+  type Cipher,
+  type Clock,
+  type Errors,
+  type Incoming,
+  type LinkCodec,
+  Reception,
+  type Transport,
+} from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
 /** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
@@ -84,9 +93,11 @@ export class Session<P extends Incoming> {
     this.roster = driver.rules.roster;
     this.uplink = new Uplink(driver, transport);
     this.handover = new Handover(driver, repeats, app);
-    this.links = new Links(driver, cipher, around.linkCodec, (packet) =>
-      this.intake.deliver(packet, false),
-    );
+    this.links = new Links(driver, cipher, around.linkCodec, {
+      deliver: (identity, packet) => this.intake.deliverLinked(identity, packet),
+      receiveAgain: (packet) => this.intake.deliver(packet, false),
+      isRefused: (packet) => app.reception(packet, true) === Reception.Never,
+    });
     this.intake = new Intake(driver, cipher, this.links, this.handover, app);
     this.calls = {
       driver,
@@ -200,6 +211,8 @@ export class Session<P extends Incoming> {
     this.driver.handle(event);
     if (event.type === 'sidLost') this.calls.live.forEach((call) => call.rejoined());
     else this.uplink.handle(event.type);
+    if (event.type === 'sidLost') this.links.rejoined();
+    if (event.type === 'permitted') this.links.answerGreetings();
     this.intake.releaseSoon();
   }
 

@@ -56,8 +56,30 @@ export interface Incoming extends Arrival {
   /** What it is to an agent's link, if anything. */
   readonly linkFrame?: Uint8Array;
   readonly greeting?: Greeting & { readonly requestId: string };
-  /** Whether it is data or a stream of the app, of which a link would bring a copy. */
-  readonly isCopied?: boolean;
+  /** Set if it is data of the app, the header of one of its streams, or a chunk. */
+  readonly data?: { readonly payload: Uint8Array; readonly topic?: string };
+  readonly header?: StreamHeader;
+  readonly chunk?: { readonly chunkIndex: bigint; readonly content: Uint8Array };
+  readonly encryptionType?: number;
+  /** For a packet that came over a link: told whether the app has taken it. */
+  onSettled?: (isTaken: boolean) => void;
+}
+
+export interface StreamHeader {
+  readonly topic: string;
+  readonly timestamp: number;
+  /** Of its content, before compression. */
+  readonly size?: number;
+  readonly isText: boolean;
+  readonly isCompressed: boolean;
+}
+
+export interface Inflater {
+  write(bytes: Uint8Array): void;
+  /** All has been written. */
+  close(): void;
+  /** Nothing more comes out, and `onEnd` is not called. */
+  cancel(): void;
 }
 
 /** The packets that carry a link, and those that it carries. */
@@ -65,6 +87,16 @@ export interface LinkCodec<P> {
   wrap(frame: Uint8Array): Content;
   /** Throws if it is malformed. With `mayImpersonate`, a text stream may name another sender. */
   unwrap(message: LinkMessage, carrier: P, mayImpersonate: boolean): P;
+  /** Decodes a packet of our own. */
+  read(bytes: Uint8Array): P;
+  /** A chunk of this stream, from the sender of `carrier`. */
+  chunk(streamId: string, index: number, content: Uint8Array, carrier: P): P;
+  withStreamId(trailer: P, streamId: string): P;
+  /** Makes a header say that its stream is not compressed. */
+  markInflated(header: P): void;
+  readonly canInflate: boolean;
+  /** `onEnd` is called after the last bytes, and also if the input is malformed or cut short. */
+  inflate(onBytes: (bytes: Uint8Array) => void, onEnd: () => void): Inflater;
 }
 
 export interface Cipher<P> {

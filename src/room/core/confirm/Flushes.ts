@@ -113,6 +113,7 @@ export class Flushes {
       Math.max(start, last > flushed.last ? flushed.last : flushed.after),
     );
     const isBare = numbering.lastBare(peer) > after;
+    this.roster.linked.get(peer)?.askAboutStreams();
     watches.ask({ watch, peer, after, last, isBare, since: this.context.now, isOwed: false });
   }
 

@@ -1,7 +1,7 @@
 import type { Context } from '../Context';
 import { DataDeliveryErrorReason } from '../Failure';
 import { Fifo } from '../Fifo';
-import { type Message, MessageState, Role } from '../Message';
+import { type Message, MessageState, Purpose, Role } from '../Message';
 import { GRACE_AFTER_LOSS, SENDER_WAIT } from '../limits';
 import { type Peer, isFor } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
@@ -11,11 +11,16 @@ import type { SendQueue } from '../send/SendQueue';
 import type { Prover } from './Prover';
 import { Verdict, type Watch, type Watches, type Witness } from './Watches';
 
+/** The server drops a participant at most this long after it went silent. */
+const DROP_TIME = 30_000;
+
 interface MessageWatch extends Watch {
   readonly message: Message;
-  /** The verdicts so far, by identity, and the identities that a report would name. */
-  readonly verdicts: Map<string, Verdict>;
+  /** The verdicts so far, and the identities that a report would name. */
+  readonly verdicts: Map<Peer, Verdict>;
   readonly lacking: string[];
+  /** The agents that had no use for this broadcast. */
+  readonly declined: Peer[];
   /** Whether it has left `unaccepted`. */
   wasSettled: boolean;
 }
@@ -48,12 +53,14 @@ export class Reports {
     const { role, streamId } = message.content!;
     // A header tells early whether a stream is wanted, and a trailer whether all of it was read.
     const isKey = role !== Role.Chunk && (origin.hasStatus || !!streamId);
-    if (!isKey && !audience.length && !missed.length) return;
+    const { unresponsive } = this.roster;
+    if (!isKey && !audience.length && !missed.length && !unresponsive.size) return;
     if (isKey && origin.hasStatus) {
       this.watch(message);
       this.prover.await(frame.n);
     }
     for (const peer of missed) this.ask(message, peer, true);
+    for (const peer of unresponsive) if (this.isOwedTo(peer, message)) this.lack(message, peer);
     for (const peer of isKey || audience.length ? this.addressees(message) : []) {
       const isAway = !!audience.length && peer.isAway;
       const isNew = this.context.now < peer.introducedBy + SENDER_WAIT;
@@ -72,6 +79,25 @@ export class Reports {
     this.watches.changed(peer);
   }
 
+  /** An agent's link has ended, and nothing will bring it these any more. */
+  linkEnded(agent: Peer, unconfirmed: Message[]): void {
+    for (const message of unconfirmed) {
+      if (!this.isOwedTo(agent, message)) continue;
+      this.lack(message, agent);
+      this.review(message);
+    }
+  }
+
+  /** An agent without a link has timed out. It may have been dead since it last answered a ping. */
+  agentLost(agent: Peer): void {
+    const since = this.context.now - DROP_TIME;
+    const messages = this.history
+      .after(agent.outlived)
+      .filter(({ writtenAt }) => writtenAt > since);
+    // Without pings there is no telling, as with any stock peer.
+    if (this.context.speaks) this.linkEnded(agent, messages);
+  }
+
   /** Our SID or our permission is gone, and only the addressees can still say what arrived. */
   writeOff(): void {
     for (const message of this.prover.writeOff()) {
@@ -82,7 +108,7 @@ export class Reports {
       if (earlier) this.end(earlier);
       const watch = this.watch(message);
       this.doubts.add(message);
-      earlier?.verdicts.forEach((verdict, identity) => this.note(watch, identity, verdict, false));
+      earlier?.verdicts.forEach((verdict, peer) => this.note(watch, peer, verdict, false));
       for (const { peer } of asked) this.ask(message, peer, false);
       for (const peer of this.addressees(message)) this.ask(message, peer, false);
       this.review(message);
@@ -124,9 +150,25 @@ export class Reports {
     return isFor(audience, peer) && peer.since < origin.first;
   }
 
+  /** An agent that hangs up during our broadcasts is no failure, but a typed line was meant for it. */
+  private isOwedTo(agent: Peer, message: Message): boolean {
+    const hasHungUp = agent.hasLeft || agent.hasSaidBye;
+    const isForAgent = message.audience.length > 0 || message.purpose === Purpose.Chat;
+    const isOpen = message.state !== MessageState.Closed;
+    return isOpen && this.isMeantFor(message, agent) && (isForAgent || !hasHungUp);
+  }
+
+  /** Gives the verdict that this addressee may lack the message. */
+  private lack(message: Message, peer: Peer): void {
+    const watch = this.watch(message);
+    const witness = watch.pending.get(peer);
+    if (witness) this.watches.withdraw(witness);
+    if (!watch.lacking.includes(peer.identity)) this.note(watch, peer, Verdict.Silent, true);
+  }
+
   private ask(message: Message, peer: Peer, isOwed: boolean): void {
     const watch = this.watch(message);
-    if (watch.pending.has(peer) || watch.verdicts.has(peer.identity)) return;
+    if (watch.pending.has(peer) || watch.verdicts.has(peer)) return;
     const { frame, origin, isFramed } = message;
     const range = { start: origin.first - 1, after: frame.n - 1, last: frame.n };
     this.watches.ask({ watch, peer, ...range, isBare: !isFramed, since: this.context.now, isOwed });
@@ -142,6 +184,7 @@ export class Reports {
       pending: new Map(),
       verdicts: new Map(),
       lacking: [],
+      declined: [],
       wasSettled: false,
       patience: GRACE_AFTER_LOSS,
       // Repair can bring it for as long as it is retained.
@@ -151,8 +194,7 @@ export class Reports {
       // A stock reader must be cut off before the rest of its stream is written.
       isHasty: isWrittenOff && content!.role !== Role.Whole,
       isDirected: audience.length > 0,
-      judged: ({ peer, isOwed }: Witness, verdict) =>
-        this.note(watch, peer.identity, verdict, isOwed),
+      judged: ({ peer, isOwed }: Witness, verdict) => this.note(watch, peer, verdict, isOwed),
       answered: () => this.review(message),
     };
     this.open.set(message, watch);
@@ -162,12 +204,16 @@ export class Reports {
     return watch;
   }
 
-  private note(watch: MessageWatch, identity: string, verdict: Verdict, isOwed: boolean): void {
+  private note(watch: MessageWatch, peer: Peer, verdict: Verdict, isOwed: boolean): void {
     const { message } = watch;
-    const isLacking = message.isWrittenOff
+    const { identity } = peer;
+    const isDeclined = verdict === Verdict.Dropped && !!peer.link && !message.audience.length;
+    const isMissed = message.isWrittenOff
       ? verdict !== Verdict.Has
       : verdict === Verdict.Dropped || (verdict === Verdict.Silent && isOwed);
-    watch.verdicts.set(identity, verdict);
+    const isLacking = isMissed && !isDeclined;
+    watch.verdicts.set(peer, verdict);
+    if (isDeclined) watch.declined.push(peer);
     if (isLacking) watch.lacking.push(identity);
     message.origin.judged(message, identity, verdict === Verdict.Has, isLacking);
   }
@@ -176,8 +222,12 @@ export class Reports {
   private review(message: Message): void {
     const watch = this.open.get(message);
     if (!watch || watch.pending.size) return;
-    const { lacking, verdicts } = watch;
+    const { lacking, declined, verdicts } = watch;
     const { isWrittenOff, frame } = message;
+    // A broadcast that agents do not take is a failure only if nobody else could have taken it.
+    if (declined.length && this.addressees(message).every((peer) => declined.includes(peer)))
+      lacking.push(...declined.map(({ identity }) => identity));
+    declined.length = 0;
     if (frame.n > this.prover.settled) {
       // The presumption was taken back, so it waits for the server's word again.
       if (watch.wasSettled) this.unaccepted.push(message);

@@ -14,6 +14,10 @@ export interface AgentLink {
   carry(message: Message): void;
   /** Whether any number above `after` and up to `last` did not go over the link. */
   misses(after: number, last: number): boolean;
+  /** Someone waits for an ack that covers the chunks of open streams, which the link does not carry. */
+  askAboutStreams(): void;
+  /** The messages that the agent is not known to have. */
+  unconfirmed(): Message[];
   tick(): void;
   end(): void;
 }

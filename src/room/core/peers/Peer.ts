@@ -97,6 +97,9 @@ export class Peer {
 
   ack = NO_ACK;
 
+  /** It was alive after we had written up to here: it has answered a ping, or had a link. */
+  outlived = 0;
+
   /** It needs no repair up to here. */
   received = 0;
 

@@ -21,7 +21,7 @@ export interface RosterPort {
   /** The last packet for the peer that was not meant for a SID that joined at this time, or now. */
   floorAt(peer: Peer, joinedAt?: number): number;
   /** Nothing more will come from the page that we knew under this identity. */
-  ended(peer: Peer): void;
+  ended(peer: Peer, link?: AgentLink): void;
   forgotten(peer: Peer): void;
 }
 
@@ -29,6 +29,9 @@ export interface RosterPort {
 export class Roster {
   /** The agents that have a link. */
   readonly linked = new Map<Peer, AgentLink>();
+
+  /** The agents that are still listed, though their link has ended in silence or in a goodbye. */
+  readonly unresponsive = new Set<Peer>();
 
   private readonly peers = new Map<string, Peer>();
 
@@ -245,7 +248,7 @@ export class Roster {
     this.linked.delete(peer);
     link?.end();
     this.allConfirm = undefined;
-    this.port.ended(peer);
+    this.port.ended(peer, link);
     this.graces.delete(peer);
     Object.assign(peer, { epoch: 0, hello: 0, hasSent: false, floor: undefined, clock: undefined });
     peer.grace = GRACE_FOR_LATE_DATA;
@@ -260,6 +263,7 @@ export class Roster {
 
   private sight(peer: Peer, sid: string, joinedAt?: number): boolean {
     if (peer.floors.has(sid)) return false;
+    this.unresponsive.delete(peer);
     const floor = this.port.floorAt(peer, joinedAt);
     trim(peer.floors.set(sid, floor), MAX_SIDS);
     // Without a departure, a new SID may be the same page, which still wants the earlier ones.
@@ -290,6 +294,7 @@ export class Roster {
   private markAbsent(peer: Peer): void {
     peer.present = peer.active = false;
     this.owners.delete(peer.announcedSid);
+    this.unresponsive.delete(peer);
     this.remember(peer);
   }
 

@@ -87,6 +87,7 @@ export class Receiver {
       peer.advancedAt = this.context.now;
       if (!link.misses(ack.reach - 1, ack.reach)) this.prover.prove(ack.reach);
     }
+    this.roster.unresponsive.delete(peer);
     this.roster.linked.set(Object.assign(peer, { link, ack, hasSent: true }), link);
     this.watches.changed(peer);
   }
@@ -109,6 +110,7 @@ export class Receiver {
     // One from before a resume may have gone through a node that discarded the data ahead of it.
     if (!peer || !answered?.isCurrent) return;
     this.prover.prove(answered.n);
+    peer.outlived = Math.max(peer.outlived, answered.n);
     if (sequence) this.stockGaps.clear(peer);
   }
 

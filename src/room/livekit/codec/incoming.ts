@@ -5,8 +5,8 @@ import { PING_PREFIX, type Ping } from '../../core/wire/ping';
 import { DELIMITED, Reader, VARINT } from '../../core/wire/protobuf';
 import { PacketField } from '../../core/wire/stamp';
 import { UserField } from '../../core/wire/userPacket';
-import { LINK_TOPIC, namesAnother, readGreeting } from '../../link/frame';
-import type { Incoming } from '../../session/ports';
+import { LINK_TOPIC, LinkForm, readGreeting, readLinkFrame } from '../../link/frame';
+import type { Incoming, StreamHeader } from '../../session/ports';
 import { blankDataPacket, blankUserPacket } from './blank';
 import { requestIn, roleOf } from './kinds';
 import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
@@ -22,11 +22,22 @@ export interface Received extends Incoming {
 }
 
 function needsName(content: Value): boolean {
-  // Only an agent may speak for another, and only the server's announcement says that it is one.
-  if (content.case === 'user' && content.value.topic === LINK_TOPIC)
-    return namesAnother(content.value.payload);
   if (content.case === 'streamHeader') return !PROMPT_TOPICS.includes(content.value.topic);
   return content.case === 'user' || content.case === 'chatMessage' || content.case === 'sipDtmf';
+}
+
+/** A link's frame waits for its sender's name if what it carries would. */
+function carriesNamed(linkFrame: Uint8Array): boolean {
+  try {
+    const { piece, form } = readLinkFrame(linkFrame);
+    if (!piece || form === LinkForm.Rest) return false;
+    const { participantIdentity, value } = DataPacket.fromBinary(piece);
+    // Only an agent may speak for another, and only the server's announcement says that it is one.
+    return !!participantIdentity || needsName(value);
+  } catch {
+    // It is one piece of a longer message.
+    return true;
+  }
 }
 
 function isOnBehalf(content: Value): boolean {
@@ -48,9 +59,17 @@ function greetingIn(content: Value): Incoming['greeting'] {
   return greeting && { ...greeting, requestId: request!.id ?? '' };
 }
 
-function isCopied(content: Value): boolean {
-  if (content.case !== 'streamHeader') return content.case === 'user';
-  return content.value.topic !== RPC_REQUEST_TOPIC && content.value.topic !== RPC_RESPONSE_TOPIC;
+function headerIn(content: Value): StreamHeader | undefined {
+  if (content.case !== 'streamHeader') return undefined;
+  const { topic, timestamp, totalLength, contentHeader, compression } = content.value;
+  if (topic === RPC_REQUEST_TOPIC || topic === RPC_RESPONSE_TOPIC) return undefined;
+  return {
+    topic,
+    timestamp: Number(timestamp),
+    size: totalLength === undefined ? undefined : Number(totalLength),
+    isText: contentHeader.case === 'textHeader',
+    isCompressed: !!compression,
+  };
 }
 
 /** `plain`: the bytes that its content was read from. */
@@ -62,6 +81,8 @@ export function toReceived(
   encryptionType = Encryption_Type.NONE,
 ): Received {
   const content = packet.value;
+  const user = content.case === 'user' ? content.value : undefined;
+  const linkFrame = user?.topic === LINK_TOPIC ? user.payload : undefined;
   return {
     packet,
     size,
@@ -76,14 +97,13 @@ export function toReceived(
     isEncrypted: content.case === 'encryptedPacket',
     isOnBehalf: isOnBehalf(content),
     isAbort: content.case === 'streamTrailer' && !!content.value.reason,
-    needsName: needsName(content),
+    needsName: linkFrame ? carriesNamed(linkFrame) : needsName(content),
     ping: pingOf(content),
-    linkFrame:
-      content.case === 'user' && content.value.topic === LINK_TOPIC
-        ? content.value.payload
-        : undefined,
+    linkFrame,
     greeting: greetingIn(content),
-    isCopied: isCopied(content),
+    data: user,
+    header: headerIn(content),
+    chunk: content.case === 'streamChunk' ? content.value : undefined,
   };
 }
 

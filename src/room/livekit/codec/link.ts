@@ -1,9 +1,10 @@
-import { DataPacket } from '@livekit/protocol';
+import { DataPacket, DataStream_Chunk, DataStream_CompressionType } from '@livekit/protocol';
 import { Kind } from '../../core/wire/frame';
 import { LINK_TOPIC } from '../../link/frame';
 import type { LinkCodec } from '../../session/ports';
 import { blankDataPacket, blankUserPacket } from './blank';
-import { type Received, toReceived } from './incoming';
+import { type Received, readPacket, toReceived } from './incoming';
+import { canInflate, inflate } from './inflate';
 import { toContent } from './outgoing';
 
 /** What an agent could have sent plainly. The rest is the server's to send or to vouch for. */
@@ -30,4 +31,31 @@ export const linkCodec: LinkCodec<Received> = {
     const frame = deadline ? { kind: Kind.Data, epoch: 0, n: 0, deadline } : undefined;
     return toReceived(packet, bytes, bytes.length, frame, encryptionType);
   },
+
+  read: readPacket,
+
+  chunk(streamId, index, content, { identity, sid, encryptionType }) {
+    const value = new DataStream_Chunk({ streamId, chunkIndex: BigInt(index), content });
+    const packet = Object.assign(blankDataPacket(), {
+      participantIdentity: identity,
+      participantSid: sid,
+      value: { case: 'streamChunk', value },
+    });
+    return toReceived(packet, content, content.length, undefined, encryptionType);
+  },
+
+  withStreamId(trailer, streamId) {
+    Object.assign(trailer.packet.value.value!, { streamId });
+    return { ...trailer, streamId };
+  },
+
+  markInflated({ packet: { value } }) {
+    if (value.case === 'streamHeader') value.value.compression = DataStream_CompressionType.NONE;
+  },
+
+  get canInflate() {
+    return canInflate();
+  },
+
+  inflate,
 };

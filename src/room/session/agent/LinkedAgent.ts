@@ -1,75 +1,76 @@
-import { type Message, type Origin, Purpose, Role } from '../../core/Message';
+import type { Message } from '../../core/Message';
 import { trim } from '../../core/bounded';
 import { UplinkState } from '../../core/events';
-import { MiB } from '../../core/limits';
+import { KiB, MiB, SENDER_WAIT } from '../../core/limits';
 import type { AgentLink } from '../../core/peers/AgentLink';
 import type { Peer } from '../../core/peers/Peer';
 import { Ranges, touches } from '../../core/wire/Ranges';
 import { MAX_SIDS } from '../../core/wire/frame';
-import { readDigest } from '../../core/wire/messageId';
-import { type Delivered, Link, type LinkMessage, readStart } from '../../link/Link';
-import { LINK_CALL_PREFIX, type LinkFrame, LinkKind } from '../../link/frame';
+import { Link, type Outcome } from '../../link/Link';
+import { LinkFlag, LinkForm, type LinkFrame, LinkKind } from '../../link/frame';
 import type { Driver } from '../Driver';
+import type { Incoming } from '../ports';
+import { FromAgent, type FromAgentPort } from './FromAgent';
+import { type Carried, ToAgent } from './ToAgent';
 
 const ACK_DELAY = 500;
-/** How long an agent may be silent while we wait for it, and our own link is open. */
+/** How long an agent may be silent while we wait for it and our own uplink is open. */
 const PATIENCE = 45_000;
 /** With this much unacked, the queue waits for an agent that acked some within `RESPONSIVE`. */
 const CONGESTED = 4 * MiB;
 const RESPONSIVE = 3000;
-/** How many of our last packets the start lists the streams of. */
-const RECENT_PACKETS = 256;
-/** The open streams in each direction. */
-export const MAX_STREAMS = 10_000;
+/** The agent holds a plain packet until the link names it, so names follow after no more than this. */
+const MAX_UNNAMED_BYTES = 16 * KiB;
 
-interface Carried extends LinkMessage {
-  /** Its number among all our packets. */
-  readonly n: number;
-}
-
-export interface LinkedAgentPort {
+export interface LinkedAgentPort<P extends Incoming> extends Omit<
+  FromAgentPort<P>,
+  'isAgent' | 'flushSoon'
+> {
   /** Writes them in order, encrypted if `isSecret` or if all is. `written` runs just before. */
   write(peer: Peer, frames: LinkFrame[], isSecret: boolean, written?: () => void): void;
-  ended(agent: LinkedAgent): void;
+  ended(agent: LinkedAgent<P>): void;
 }
 
-/** Our end of the link to one agent: gives it our messages, and turns its acks into those of a fork. */
-export class LinkedAgent implements AgentLink {
+/** Runs our end of the link to one agent, and turns its acks into those of a fork. */
+export class LinkedAgent<P extends Incoming> implements AgentLink {
   readonly link: Link<Carried>;
+
+  readonly incoming: FromAgent<P>;
 
   /** The SIDs under which the agent has shown that it has this link. */
   readonly sids = new Set<string>();
 
-  /** Set from the agent's start on: the streams that it sends over the link. */
-  incoming?: Set<string>;
-
-  /** Whether packets have come from a SID that has yet to show whose it is. */
-  hasStranger = false;
+  /** Set when packets come from a SID that has yet to show whose it is. */
+  stranger?: { sid: string; since: number };
 
   /** Whether the agent has ended the link, and had sent more than we got or does not say. */
   isCutShort = false;
+
+  private readonly outgoing: ToAgent;
 
   /** The numbers that did not go over the link, and those that the agent's app did not get. */
   private readonly plain = new Ranges();
 
   private readonly refused = new Ranges();
 
-  /** The last number that we were given for the agent, and the last up to which it has all. */
-  private last: number;
-
+  /** The number up to which the agent has all that was for it. */
   private reach: number;
 
-  private readonly outgoing = new Set<string>();
-
-  private readonly digests = new WeakMap<Origin, number>();
-
   private listedSid = '';
+
+  /**
+   * The batches of frames that are not in the channel yet. A plain packet must not overtake one that
+   * says that all are named.
+   */
+  private unwritten = 0;
+
+  private unnamedBytes = 0;
 
   private isStarted = false;
 
   private isFlushDue = false;
 
-  /** Whether something that is unacked was published while we encrypted. */
+  /** Whether something that is unconfirmed was published while we encrypted. */
   private isSecret = false;
 
   private openedAt: number;
@@ -80,16 +81,18 @@ export class LinkedAgent implements AgentLink {
     private readonly driver: Driver,
     readonly peer: Peer,
     id: number,
-    private readonly port: LinkedAgentPort,
+    private readonly port: LinkedAgentPort<P>,
   ) {
-    const { context, rules } = driver;
-    this.link = new Link(id, ACK_DELAY, driver.clock.now(), ({ n }, isRefused) => {
-      this.reach = Math.max(this.reach, n);
-      if (isRefused) this.refused.add(n - 1, n);
-    });
-    this.last = this.reach = rules.lastNumber;
-    this.plain.add(0, this.last);
+    const { context, rules, clock } = driver;
+    const flushSoon = (): void => this.flushSoon();
+    const link = new Link<Carried>(id, ACK_DELAY, clock.now(), (...news) => this.acked(...news));
+    this.link = link;
+    this.incoming = new FromAgent(link, clock, { ...port, flushSoon, isAgent: () => peer.agent });
+    this.outgoing = new ToAgent(link, context, port.codec, flushSoon);
+    this.reach = rules.lastNumber;
+    this.plain.add(0, this.reach);
     this.openedAt = context.uplinkChangedAt;
+    link.flags = port.codec.canInflate ? LinkFlag.Inflates : 0;
   }
 
   get hasAnswered(): boolean {
@@ -102,51 +105,24 @@ export class LinkedAgent implements AgentLink {
 
   get isBlocking(): boolean {
     const { link } = this;
+    if (!this.isStarted || this.unwritten || this.unnamedBytes > MAX_UNNAMED_BYTES) return true;
     const isCongested = link.backlog > CONGESTED && !link.isSuspended;
-    return !this.isStarted || (isCongested && !this.driver.context.due(link.movedAt + RESPONSIVE));
+    return isCongested && !this.driver.context.due(link.movedAt + RESPONSIVE);
   }
 
-  /** The agent may be handed a plain stream's header after our start, and must not take it for a copy. */
-  start(): void {
-    const recent = this.driver.rules.history.after(Math.max(0, this.last - RECENT_PACKETS));
-    this.link.start(
-      [...new Set(recent.map(({ content }) => content!.streamId ?? ''))].filter(Boolean),
-    );
-  }
-
-  /** While another agent may hold the identity it gets both copies, but a request must have only one. */
   replaces(message: Message): boolean {
-    return this.takes(message) && (!this.link.isSuspended || message.purpose === Purpose.Rpc);
+    return this.outgoing.replaces(message);
   }
 
   carry(message: Message): void {
-    const { context } = this.driver;
-    const { frame, origin, idStamp, createdAt } = message;
-    const { role, bytes, streamId = '' } = message.content!;
-    const { n } = frame;
-    this.last = n;
-    if (!this.takes(message)) return void this.plain.add(n - 1, n);
-    if (role === Role.Header) trim(this.outgoing.add(streamId), MAX_STREAMS);
-    else if (role !== Role.Chunk) this.outgoing.delete(streamId);
-    if (idStamp && role !== Role.Trailer) this.digests.set(origin, readDigest(bytes));
-    this.isSecret ||= message.bytes !== bytes;
-
-    const { maxAge, isMaxAgeStrict } = context.config;
-    const expiry = isMaxAgeStrict && role === Role.Whole ? createdAt + maxAge : undefined;
-    const carried = {
-      n,
-      packet: bytes,
-      // An id that comes again with other content names another message.
-      id: idStamp && Math.abs(idStamp.id - (this.digests.get(origin) ?? 0)),
-      part: idStamp?.part,
-      get deadline(): number | undefined {
-        if (origin.isWithdrawn) return -Infinity;
-        return role === Role.Whole || role === Role.Trailer
-          ? (origin.deadline ?? expiry)
-          : undefined;
-      },
-    };
-    this.link.send(carried, context.now);
+    const { frame, size, bytes, content, isLinkOnly } = message;
+    if (!this.outgoing.takes(message)) {
+      this.plain.add(frame.n - 1, frame.n);
+      return this.askAboutStreams();
+    }
+    this.isSecret ||= bytes !== content!.bytes;
+    if (!isLinkOnly) this.unnamedBytes += size;
+    this.outgoing.carry(message);
     this.flushSoon();
   }
 
@@ -154,28 +130,59 @@ export class LinkedAgent implements AgentLink {
     return touches(this.plain.list, after, last);
   }
 
-  /** Returns the message for the app that this frame completes. Throws if the frame cannot be right. */
-  receive(sid: string, frame: LinkFrame): Delivered | undefined {
-    const message = this.link.handle(frame, this.driver.clock.now());
-    if (frame.kind) this.ackedAt = this.driver.clock.now();
-    if (frame.kind === LinkKind.Close) this.isCutShort = !frame.n;
-    if (frame.kind || !this.sids.has(sid)) this.heard(sid);
-    this.flush();
-    if (message?.n !== 1) return message;
-    this.incoming = new Set(readStart(message));
-    return undefined;
+  askAboutStreams(): void {
+    this.outgoing.bodies.tick(this.driver.context.now, true);
+    this.flushSoon();
+  }
+
+  unconfirmed(): Message[] {
+    const { link, outgoing } = this;
+    const carried = [...link.waiting.values(), ...link.unacked()];
+    const messages = [...carried.map(({ message }) => message), ...outgoing.openStreams];
+    return messages.filter((message): message is Message => !!message);
+  }
+
+  /** Throws if the frame cannot be right. */
+  receive(frame: LinkFrame, carrier: P): void {
+    const { link, peer, driver } = this;
+    const message = link.handle(frame, driver.clock.now());
+    if (frame.kind) {
+      this.ackedAt = driver.clock.now();
+      link.flags &= ~LinkFlag.Rejoined;
+    }
+    if (frame.kind || !this.sids.has(carrier.sid)) this.heard(carrier.sid);
+    if (frame.kind === LinkKind.Close) {
+      peer.hasSaidBye = !!(link.peerFlags & LinkFlag.Leaving);
+      this.isCutShort = !peer.hasSaidBye;
+    }
+    try {
+      const isAsk = message?.form === LinkForm.Ask;
+      if (isAsk) this.outgoing.bodies.asked(message);
+      this.incoming.takeFrame(isAsk ? undefined : message, carrier);
+    } catch (error) {
+      link.settle(message!.n, false, driver.clock.now());
+      throw error;
+    } finally {
+      this.flush();
+    }
   }
 
   /** Tells the rules that the agent is here under this SID, and what it has. */
   heard(sid: string): void {
-    const { link, peer } = this;
-    // Data beats the announcement, so the SID that is listed by now is no newer.
-    if (!this.sids.has(sid)) this.listedSid = peer.announcedSid;
+    const { link, peer, plain } = this;
+    if (!this.sids.has(sid)) {
+      // Data beats the announcement, so the SID that is listed by now is no newer.
+      this.listedSid = peer.announcedSid;
+      this.stranger = undefined;
+    }
     trim(this.sids.add(sid), MAX_SIDS);
-    if (!link.backlog) this.isSecret = false;
+    if (!link.backlog && !this.outgoing.bodies.unconfirmed().length) this.isSecret = false;
     const waiting = new Ranges();
-    link.waiting.forEach(({ n }) => waiting.add(n - 1, n));
-    const reach = link.backlog ? this.reach : this.last;
+    link.waiting.forEach(
+      ({ message }) => message && waiting.add(message.frame.n - 1, message.frame.n),
+    );
+    // With nothing unacked, the agent has had its chance of what went plainly too.
+    const reach = Math.max(this.reach, (!link.backlog && plain.list[plain.list.length - 1]) || 0);
     const dropped = [...this.refused.list];
     const epoch = (link.id % 0xffffffff) + 1;
     const taken = waiting.list[0] ?? reach;
@@ -183,50 +190,57 @@ export class LinkedAgent implements AgentLink {
     this.driver.handle({ type: 'linkHeard', identity: peer.identity, sid, link: this, ack });
   }
 
+  /** Our SID is gone, and with it plain packets in both directions. */
+  rejoined(): void {
+    this.link.flags |= LinkFlag.Rejoined;
+    this.incoming.interrupt();
+  }
+
   tick(): void {
     const { link, peer } = this;
     const { context } = this.driver;
-    if (context.uplink !== UplinkState.Open) return;
-    // The queue waits for the start, so that is never put off.
-    if (!this.isStarted) return this.flushSoon();
+    this.flushSoon();
+    // The queue waits for the first frame, so that is never put off.
+    if (context.uplink !== UplinkState.Open || !this.isStarted) return;
     const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
-    const isInDoubt = this.hasStranger || peer.isAway || (peer.present && !isKnown);
+    const isInDoubt = !!this.stranger || peer.isAway || (peer.present && !isKnown);
     if (this.openedAt !== context.uplinkChangedAt || (link.isSuspended && !isInDoubt))
       link.poke(context.now);
     if (isInDoubt && !link.isSuspended) link.suspend(context.now);
     this.openedAt = context.uplinkChangedAt;
-    this.flushSoon();
   }
 
   /** Writes all that is due, and ends a link that has failed. */
   flush(): void {
-    const { link, peer, driver } = this;
+    const { link, peer, driver, outgoing } = this;
     const { context } = driver;
     const now = driver.clock.now();
     if (peer.link !== this || context.isEnded) return;
     const isOpen = context.uplink === UplinkState.Open;
-    const givesUpAt =
-      isOpen && context.speaks && link.isWaiting
-        ? Math.max(link.quietSince, context.uplinkChangedAt) + PATIENCE
-        : Infinity;
-    // Without a voice we still read, since directed messages have no plain copy, but cannot be found again.
+    const silentAt = this.deadline(link.isWaiting && link.quietSince, PATIENCE);
+    // A listed SID that has had its time to show the link is another agent's.
+    const isListed = peer.present && peer.announcedSid === this.stranger?.sid;
+    const replacedAt = this.deadline(isListed && this.stranger!.since, SENDER_WAIT);
+    // A page that may not publish goes on reading, since directed messages have no plain copy.
+    // But it cannot answer, so after a reconnect the agent could not find it again.
     const isLost = !context.speaks && (context.isHidden || link.isPoking || link.isSuspended);
-    if (link.end || isLost || now >= givesUpAt) return driver.handle({ type: 'linkEnded', peer });
-    if (!isOpen) return;
+    if (link.end || isLost || now >= Math.min(silentAt, replacedAt))
+      return driver.handle({ type: 'linkEnded', peer, isSilent: now >= silentAt });
+
+    context.alarm(Math.min(this.incoming.tick(now), silentAt, replacedAt));
     const frames: LinkFrame[] = [];
-    for (let frame; (frame = link.poll(now));) frames.push(frame);
-    context.alarm(Math.min(link.wakeAt, givesUpAt));
-    this.port.write(
-      peer,
-      frames,
-      this.isSecret,
-      frames.length ? () => (this.isStarted = true) : undefined,
-    );
+    if (isOpen) {
+      outgoing.bodies.tick(now);
+      for (let frame; (frame = link.poll(now));) frames.push(frame);
+      context.alarm(Math.min(link.wakeAt, outgoing.bodies.wakeAt));
+    }
+    this.write(frames);
   }
 
-  /** We are leaving: the agent should not take what we have for lost. */
+  /** We are leaving: the agent should neither take what we have for lost, nor wait for us. */
   sayBye(): void {
     this.flush();
+    this.link.flags |= LinkFlag.Leaving;
     this.say(LinkKind.Ack);
   }
 
@@ -234,20 +248,37 @@ export class LinkedAgent implements AgentLink {
     const { link, driver } = this;
     // A failure ends the link between two events, and this may run inside the rules.
     driver.later(() => link.end === 'closed by the peer' || this.say(LinkKind.Close));
+    this.outgoing.end();
     this.port.ended(this);
+  }
+
+  /** Only time in which we could hear the agent, and answer it, counts against it. */
+  private deadline(since: number | false, patience: number): number {
+    const { uplink, uplinkChangedAt, speaks } = this.driver.context;
+    const isCounting = since !== false && uplink === UplinkState.Open && speaks;
+    return isCounting ? Math.max(since, uplinkChangedAt) + patience : Infinity;
+  }
+
+  private acked(carried: Carried, outcome: Outcome): void {
+    const n = carried.message?.frame.n;
+    this.outgoing.bodies.acked(carried, outcome);
+    if (!n) return;
+    this.reach = Math.max(this.reach, n);
+    if (outcome === 'refused') this.refused.add(n - 1, n);
+  }
+
+  private write(frames: LinkFrame[]): void {
+    const batches = frames.length ? 1 : 0;
+    this.isStarted ||= batches > 0;
+    this.unwritten += batches;
+    this.unnamedBytes = 0;
+    this.port.write(this.peer, frames, this.isSecret, () => (this.unwritten -= batches));
   }
 
   private say(kind: LinkKind): void {
     const { link, peer, driver } = this;
     if (link.isSuspended || driver.context.uplink !== UplinkState.Open) return;
     this.port.write(peer, [link.control(kind, driver.clock.now())], false);
-  }
-
-  /** A stream goes the way of its header, and an answer the way of its request. */
-  private takes({ content }: Message): boolean {
-    const { role, streamId = '', answers } = content!;
-    if (role === Role.Chunk || role === Role.Trailer) return this.outgoing.has(streamId);
-    return answers?.startsWith(LINK_CALL_PREFIX) ?? true;
   }
 
   private flushSoon(): void {

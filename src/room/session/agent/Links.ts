@@ -1,61 +1,83 @@
 import { Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
-import { UplinkState } from '../../core/events';
-import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD, SENDER_WAIT } from '../../core/limits';
 import type { Peer } from '../../core/peers/Peer';
-import { MAX_SIDS } from '../../core/wire/frame';
 import { writePingAnswer, writeResponse } from '../../core/wire/ping';
 import { type LinkFrame, LinkKind, readLinkFrame, writeLinkFrame } from '../../link/frame';
 import type { Driver } from '../Driver';
-import { LinkedAgent, MAX_STREAMS } from './LinkedAgent';
-import { abortTrailer } from '../Streams';
-import { Timer } from '../Timer';
 import type { Cipher, Incoming, LinkCodec } from '../ports';
+import { MAX_STREAMS } from './FromAgent';
+import { LinkedAgent } from './LinkedAgent';
+import { PlainStream } from './PlainStream';
 
 /** Anyone may offer a link, and each can keep a backlog. */
 const MAX_LINKS = 16;
-const MAX_STRANGERS = 100;
 
-/** What came from a SID that may be a linked agent's new one, and so may be copies. */
-interface Stranger<P> {
-  /** Unset once they have been passed on. */
-  packets?: P[];
-  bytes: number;
-  agent?: LinkedAgent;
-  readonly timer: Timer;
+export interface LinksPort<P> {
+  /** Gives the app a packet that a link has put in its order. */
+  deliver(identity: string, packet: P): void;
+  /** Puts a packet at the end of its sender's line, as if it had just come. */
+  receiveAgain(packet: P): void;
+  /** Whether the app would refuse a stream with this header, whatever handlers it registers. */
+  isRefused(header: P): boolean;
 }
 
-/** The links to agents: starts them, writes their frames, and gives the app one copy of what they send. */
+/** The links to agents: starts them, gives each its agent's packets, and writes their frames. */
 export class Links<P extends Incoming> {
-  private readonly agents = new Map<string, LinkedAgent>();
+  private readonly agents = new Map<string, LinkedAgent<P>>();
 
-  /** By SID. */
-  private readonly strangers = new Map<string, Stranger<P>>();
+  /** By id: the open streams of senders without frames. A link may take one over. */
+  private readonly plainStreams = new Map<string, PlainStream<P>>();
 
-  /** The last frame that each link came with, in whose name it ends its streams. */
-  private readonly carriers = new WeakMap<LinkedAgent, P>();
+  /** By identity: the last greeting that came while we had no permission to answer. */
+  private readonly unanswered = new Map<string, P>();
 
   /** Set while frames are being encrypted. */
   private sealing?: Promise<void>;
 
-  /** `deliver` puts a packet at the end of its sender's line. */
   constructor(
     private readonly driver: Driver,
     private readonly cipher: Cipher<P>,
     private readonly codec: LinkCodec<P>,
-    private readonly deliver: (packet: P) => void,
+    private readonly port: LinksPort<P>,
   ) {}
 
-  /** Takes each packet of a stock sender in its order. Returns what the app should get for it. */
-  screen(identity: string, packet: P): P | undefined {
-    const { sid, greeting, linkFrame, isOnBehalf } = packet;
-    if (linkFrame) return identity ? this.receive(identity, packet) : undefined;
-    if (greeting && identity && !isOnBehalf && this.greet(identity, packet)) return undefined;
-    if (!this.agents.size) return packet;
-    const agent = this.agents.get(identity) ?? this.owner(sid);
-    if (!agent?.sids.has(sid)) return this.park(packet, agent) ? undefined : packet;
-    const isCopy = packet.isCopied ? !!agent.incoming : agent.incoming?.has(packet.streamId!);
-    return isCopy ? undefined : packet;
+  /** Sees each packet of a stock sender in its order. Returns whether a link has taken it. */
+  take(identity: string, packet: P): boolean {
+    const { sid, greeting, linkFrame, isOnBehalf, ping } = packet;
+    if (linkFrame && identity) this.receive(identity, packet);
+    if (linkFrame || (greeting && identity && !isOnBehalf && this.greet(identity, packet)))
+      return true;
+    const agent = this.agents.size && !ping ? this.writerOf(identity, packet) : undefined;
+    if (!agent) return this.count(packet);
+    if (!agent.sids.has(sid) && identity === agent.peer.identity && agent.stranger?.sid !== sid) {
+      agent.stranger = { sid, since: this.driver.clock.now() };
+      this.driver.handle({ type: 'tick' });
+    }
+    return agent.incoming.takePlain(packet);
+  }
+
+  /** We may have been given the permission to publish. */
+  answerGreetings(): void {
+    if (!this.driver.context.canPublish) return;
+    const greetings = [...this.unanswered];
+    this.unanswered.clear();
+    for (const [identity, packet] of greetings) {
+      if (this.driver.rules.roster.find(identity)?.announcedSid === packet.sid)
+        this.greet(identity, packet);
+    }
+  }
+
+  rejoined(): void {
+    for (const agent of this.agents.values()) {
+      // What it sent before it began the link is lost for good.
+      if (agent.incoming.heardAt < 0) this.giveUp(agent);
+      else agent.rejoined();
+    }
+  }
+
+  /** The session is over, and what the links hold is delivered. */
+  end(): void {
+    this.agents.forEach((agent) => agent.end());
   }
 
   /** Returns a promise if the last frames are still being encrypted. */
@@ -64,140 +86,103 @@ export class Links<P extends Incoming> {
     return this.sealing;
   }
 
-  private owner(sid: string): LinkedAgent | undefined {
-    return [...this.agents.values()].find(({ sids }) => sids.has(sid));
+  private giveUp({ peer }: LinkedAgent<P>): void {
+    this.driver.handle({ type: 'linkEnded', peer, isSilent: false });
+  }
+
+  private writerOf(identity: string, { sid, isOnBehalf }: P): LinkedAgent<P> | undefined {
+    const agents = [...this.agents.values()];
+    const known = agents.find(({ sids }) => sids.has(sid)) ?? this.agents.get(identity);
+    if (known || !isOnBehalf || this.driver.rules.roster.ownerOf(sid)) return known;
+    // A stream on another's behalf names no agent until its SID is known. One may be rejoining.
+    return agents.find(({ link }) => link.isSuspended || link.isBehind);
+  }
+
+  /** Counts the bytes of a stream that goes to the app as it comes. */
+  private count(packet: P): false {
+    const { plainStreams } = this;
+    const { role, header, streamId = '' } = packet;
+    if (role === Role.Whole) return false;
+    let stream = plainStreams.get(streamId);
+    if (stream?.receiver || stream?.held) return false;
+    if (header) {
+      trim(plainStreams.set(streamId, (stream = new PlainStream(packet, this.codec))), MAX_STREAMS);
+      stream.open();
+    } else {
+      stream?.push(packet);
+      if (role === Role.Trailer) plainStreams.delete(streamId);
+    }
+    return false;
   }
 
   /** Returns whether we take it up. If not, it is refused as any unknown method is. */
-  private greet(identity: string, { sid, greeting }: P): boolean {
+  private greet(identity: string, packet: P): boolean {
     const { driver, agents } = this;
+    const { speaks, canPublish } = driver.context;
+    const { sid, greeting } = packet;
     const { offer, current, requestId } = greeting!;
     let agent = agents.get(identity);
     // A greeting that we cannot answer leaves the agent's end of the link suspended.
-    if (agent && !driver.context.speaks) driver.handle({ type: 'linkEnded', peer: agent.peer });
-    if (!driver.context.speaks || !sid || (!agent && agents.size >= MAX_LINKS)) return false;
+    if (agent && !speaks) this.giveUp(agent);
+    if (!canPublish) trim(this.unanswered.set(identity, packet), MAX_LINKS);
+    if (!speaks || !sid || (!agent && agents.size >= MAX_LINKS)) return !canPublish;
     for (const bytes of [writePingAnswer(requestId), writeResponse(requestId)])
       driver.handle({ type: 'interject', bytes, destinations: [identity] });
 
     if (agent && agent.link.id !== offer && agent.link.id !== current) {
       // Under a new SID it is another agent. Under the same, this one has given the link up.
       agent.isCutShort = agent.sids.has(sid);
-      driver.handle({ type: 'linkEnded', peer: agent.peer });
+      this.giveUp(agent);
       agent = undefined;
     }
-    if (agent) {
-      this.recognize(agent, sid);
-      agent.link.poke(driver.clock.now());
-    } else {
-      agent = new LinkedAgent(driver, driver.rules.roster.get(identity), offer, {
-        write: (...frames) => this.write(...frames),
-        ended: (ended) => this.ended(ended),
-      });
-      agent.start();
-    }
+    agent ??= this.start(identity, sid, offer);
+    agent.link.poke(driver.clock.now());
     agent.heard(sid);
-    agents.set(identity, agent);
     agent.flush();
     return true;
   }
 
-  private receive(identity: string, carrier: P): P | undefined {
+  private start(identity: string, sid: string, id: number): LinkedAgent<P> {
+    const { driver, codec, plainStreams, port } = this;
+    const agent = new LinkedAgent<P>(driver, driver.rules.roster.get(identity), id, {
+      codec,
+      plainStreams,
+      isRefused: (header) => port.isRefused(header),
+      deliver: (packet) => port.deliver(identity, packet),
+      write: (...frames) => this.write(...frames),
+      ended: (ended) => this.ended(ended),
+    });
+    this.agents.set(identity, agent);
+    plainStreams.forEach((stream) => stream.first.sid === sid && agent.incoming.follow(stream));
+    return agent;
+  }
+
+  private receive(identity: string, carrier: P): void {
     const { context, rules } = this.driver;
     const agent = this.agents.get(identity);
     try {
       const frame = readLinkFrame(carrier.linkFrame!);
-      if (agent?.link.id !== frame.link) {
-        const close = { link: frame.link, kind: LinkKind.Close };
-        if (frame.kind === LinkKind.Probe) this.write(rules.roster.get(identity), [close], false);
-        return undefined;
-      }
-      this.carriers.set(agent, carrier);
-      this.recognize(agent, carrier.sid);
-      const message = agent.receive(carrier.sid, frame);
-      const packet = message && this.codec.unwrap(message, carrier, agent.peer.agent);
-      const { role, streamId = '' } = packet ?? {};
-      if (role === Role.Header && agent.incoming) trim(agent.incoming.add(streamId), MAX_STREAMS);
-      if (role === Role.Trailer) agent.incoming?.delete(streamId);
-      return packet;
+      const close = { link: frame.link, kind: LinkKind.Close };
+      if (agent?.link.id === frame.link) agent.receive(frame, carrier);
+      else if (frame.kind === LinkKind.Probe)
+        this.write(rules.roster.get(identity), [close], false);
     } catch (error) {
       context.host.log('malformed link frame', { from: identity, error });
-      return undefined;
     }
   }
 
-  /** Returns whether it has to wait. A stream on another's behalf names no agent until its SID is known. */
-  private park(packet: P, agent: LinkedAgent | undefined): boolean {
-    const { sid, size, isOnBehalf } = packet;
-    const { clock, rules, context } = this.driver;
-    let stranger = this.strangers.get(sid);
-    if (!stranger && (agent || (isOnBehalf && !rules.roster.ownerOf(sid)))) {
-      stranger = { packets: [], bytes: 0, timer: new Timer(clock, () => this.review(sid)) };
-      stranger.timer.set(SENDER_WAIT);
-      trim(this.strangers.set(sid, stranger), MAX_STRANGERS);
-    }
-    if (!stranger?.packets) return false;
-    if (agent && !stranger.agent) {
-      stranger.agent = agent;
-      agent.hasStranger = true;
-      context.alarm();
-    }
-    stranger.packets.push(packet);
-    stranger.bytes += size + PACKET_OVERHEAD;
-    if (stranger.bytes > MAX_HELD_BYTES_PER_SENDER) this.review(sid);
-    return true;
-  }
-
-  /** The agent has the link under this SID, so its SIDs before were its own too, and sent copies. */
-  private recognize(agent: LinkedAgent, sid: string): void {
-    if (!this.strangers.size || agent.sids.has(sid)) return;
-    agent.hasStranger = false;
-    agent.heard(sid);
-    for (const [each, stranger] of this.strangers) {
-      if (each !== sid && stranger.agent !== agent) continue;
-      trim(agent.sids.add(each), MAX_SIDS);
-      this.release(stranger);
-    }
-  }
-
-  /** A SID that is here and has had its time to show the link is another agent's. */
-  private review(sid: string): void {
-    const { driver } = this;
-    const stranger = this.strangers.get(sid);
-    if (!stranger?.packets) return;
-    const { uplink, uplinkChangedAt } = driver.context;
-    const peer = stranger.agent?.peer;
-    if (!peer?.link) return this.release(stranger);
-    const couldHear =
-      uplink === UplinkState.Open && driver.clock.now() >= uplinkChangedAt + SENDER_WAIT;
-    const isOther = couldHear && peer.present && peer.announcedSid === sid;
-    if (isOther || stranger.bytes > MAX_HELD_BYTES_PER_SENDER)
-      driver.handle({ type: 'linkEnded', peer });
-    else stranger.timer.set(SENDER_WAIT);
-  }
-
-  private release(stranger: Stranger<P>): void {
-    const { packets = [], timer } = stranger;
-    timer.clear();
-    stranger.packets = stranger.agent = undefined;
-    if (!this.driver.context.isEnded) packets.forEach(this.deliver);
-  }
-
-  /** This runs inside the rules. */
-  private ended(agent: LinkedAgent): void {
-    const { driver } = this;
-    const { link, incoming, isCutShort } = agent;
+  /** This may run inside the rules. */
+  private ended(agent: LinkedAgent<P>): void {
+    const { driver, port } = this;
+    const { context } = driver;
+    const { link, incoming, isCutShort, sids } = agent;
     const { identity } = agent.peer;
-    const carrier = this.carriers.get(agent);
     this.agents.delete(identity);
-    if (link.isBehind || isCutShort || !incoming) driver.context.emit({ type: 'gap', identity });
-    driver.later(() => {
-      this.strangers.forEach((stranger) => stranger.agent === agent && this.release(stranger));
-      // The end of a sender ends its own streams, but not those on another's behalf.
-      for (const streamId of (!driver.context.isEnded && incoming) || []) {
-        const { bytes: packet } = abortTrailer({ streamId, destinations: [], sentAt: 0 });
-        this.deliver(this.codec.unwrap({ packet }, carrier!, false));
-      }
-    });
+    const others = incoming.end(({ sid }) => context.isEnded || sids.has(sid));
+    if (context.isEnded) return;
+    if (link.isBehind || isCutShort) context.emit({ type: 'gap', identity });
+    // The news that this agent has ended breaks the open streams of its identity, so it goes first.
+    driver.later(() => context.isEnded || others.forEach((packet) => port.receiveAgain(packet)));
   }
 
   private write(peer: Peer, frames: LinkFrame[], isSecret: boolean, written?: () => void): void {

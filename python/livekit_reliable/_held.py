@@ -1,0 +1,154 @@
+"""The twin of src/room/link/Copies.ts and src/agent/HeldPackets.ts."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Callable
+
+from ._link import MiB
+from ._peer import UNLISTED_WAIT, Peer
+from ._sdk import Alarm, now, remember
+
+# Bounds for the packets that are held. Past them, the oldest are delivered.
+_MAX_HELD = 10_000
+_MAX_HELD_BYTES = 16 * MiB
+# How many packets are remembered after their delivery, and how many names before their packet.
+_MAX_REMEMBERED = 10_000
+# How long a plain packet may trail its name.
+_TRAILING_TIME = 30_000
+# How long a packet is held before the page is asked whether it will name it, and for the answer.
+_PROBE_WAIT = 100
+_NAME_WAIT = 2000
+
+
+def data_key(payload: bytes, topic: str | None) -> Hashable:
+    return (hash(payload), len(payload), topic or "")
+
+
+def stream_key(stream_id: str, timestamp: int) -> Hashable:
+    """An app may use a stream's id again, so its timestamp is part of its key."""
+    return (stream_id, timestamp)
+
+
+@dataclass(eq=False)
+class Plain:
+    """A data packet or a stream that the SDK has received."""
+
+    key: Hashable
+    size: int
+    # Gives it to the app as the SDK would have. Unset once that has happened.
+    deliver: Callable[[], None] | None
+    reader: Any = None
+    arrived_at: float = 0
+
+
+class HeldPackets:
+    """Holds plain packets until a link names them, and so gives them their place in the order.
+
+    One that no link names is delivered as it came, and remembered in case its name still comes.
+    `writers` gives the links that may name them. `probe` asks the page whether it will; there is
+    none for packets whose sender the room does not list.
+    """
+
+    def __init__(
+        self, writers: Callable[[], list[Peer]], probe: Callable[[], None] | None = None
+    ) -> None:
+        self._writers, self._probe = writers, probe
+        # Each in the order of arrival.
+        self._held: dict[Plain, None] = {}
+        self._delivered_data: dict[Plain, None] = {}
+        self._delivered_streams: dict[Plain, None] = {}
+        self._by_key: dict[Hashable, deque[Plain]] = {}
+        # By key: until when each plain packet is expected whose name came first.
+        self._expected: dict[Hashable, list[float]] = {}
+        self._bytes = 0
+        self._probed_for = -inf
+        self._alarm = Alarm(self.review)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._held
+
+    def hold(self, plain: Plain) -> bool:
+        """Returns False if a link has brought it already."""
+        if times := self._take_expected(plain.key):
+            if len(times) > 1:
+                self._expected[plain.key] = times[1:]
+            return False
+        plain.arrived_at = now()
+        self._by_key.setdefault(plain.key, deque()).append(plain)
+        self._held[plain] = None
+        self._bytes += plain.size
+        self.review()
+        return True
+
+    def claim(self, key: Hashable) -> Plain | None:
+        """A link names a packet. Returns its plain copy, if that has come."""
+        plain = self._by_key[key][0] if key in self._by_key else None
+        if plain:
+            self._forget(plain)
+        return plain
+
+    def expect(self, key: Hashable) -> None:
+        """A link has brought a packet whose plain copy is lost, or still on its way."""
+        times = [*self._take_expected(key)[-_MAX_REMEMBERED:], now() + _TRAILING_TIME]
+        remember(self._expected, key, _MAX_REMEMBERED, times)
+
+    def heard(self) -> None:
+        """A frame has come, behind all that is held."""
+        if not all(peer.is_caught_up for peer in self._writers()):
+            return self.review()
+        self._release(inf)
+        # A later data packet with the same bytes must not be taken for a copy.
+        for plain in list(self._delivered_data):
+            self._forget(plain)
+
+    def review(self) -> None:
+        if not self._held:
+            return
+        writers = self._writers()
+        probe = self._probe if any(not peer.link.is_suspended for peer in writers) else None
+        wait = _NAME_WAIT if probe else UNLISTED_WAIT if writers else 0
+        not_before = max((peer.holds_until for peer in writers), default=0)
+        self._release(-inf if now() < not_before else now() - wait)
+        if not self._held:
+            return
+
+        since = next(iter(self._held)).arrived_at
+        if probe and since > self._probed_for:
+            if now() < since + _PROBE_WAIT:
+                return self._alarm.set(since + _PROBE_WAIT)
+            self._probed_for = since
+            probe()
+        self._alarm.set(max(not_before, since + wait))
+
+    def _take_expected(self, key: Hashable) -> list[float]:
+        return [until for until in self._expected.pop(key, ()) if until > now()]
+
+    def _release(self, arrived_by: float) -> None:
+        while self._held:
+            plain = next(iter(self._held))
+            is_full = len(self._held) > _MAX_HELD or self._bytes > _MAX_HELD_BYTES
+            if plain.arrived_at > arrived_by and not is_full:
+                return
+            del self._held[plain]
+            self._bytes -= plain.size
+            delivered = self._delivered_streams if plain.reader else self._delivered_data
+            delivered[plain] = None
+            if len(delivered) > _MAX_REMEMBERED:
+                self._forget(next(iter(delivered)))
+            deliver, plain.deliver, plain.reader = plain.deliver, None, None
+            if deliver:
+                deliver()
+
+    def _forget(self, plain: Plain) -> None:
+        self._by_key[plain.key].remove(plain)
+        if not self._by_key[plain.key]:
+            del self._by_key[plain.key]
+        if plain in self._held:
+            self._bytes -= plain.size
+        for table in (self._held, self._delivered_data, self._delivered_streams):
+            table.pop(plain, None)

@@ -1,0 +1,176 @@
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from math import inf
+from typing import Any, Callable
+
+from ._frame import Form
+from ._link import Delivered, Message
+from ._peer import Peer
+from ._readers import Sink
+from ._sdk import after, discard, now, spawn
+
+# The SDK gives us a stream's chunks a little after the frames that came behind them. A plain copy
+# counts as broken when two checks in a row, this far apart, find bytes missing and none new.
+_CHECK_INTERVAL = 500
+
+
+class IncomingStream:
+    """One stream from a page, which is told how much of it the app has got.
+
+    Its bytes come over the link, or, if the link only names it, from the SDK's reader of its plain
+    copy for as long as that works. `fits` says whether the page's unread streams leave room for so
+    many more bytes. `ended` is given the message that completed it, if the app has got all of it.
+    """
+
+    def __init__(
+        self,
+        peer: Peer,
+        first: Delivered,
+        sink: Sink,
+        fits: Callable[[int], bool],
+        ended: Callable[[IncomingStream, Delivered | None], None],
+    ) -> None:
+        # The messages with its header, and, once that has come, with its end.
+        self.first = first
+        self.last: Delivered | None = None
+        # Whether the app's handler has yet to be given it.
+        self.is_waiting = True
+        self._peer, self._sink, self._fits, self._ended = peer, sink, fits, ended
+        # The bytes that have come.
+        self._size: float = 0
+        self._last_attributes: dict[str, str] = {}
+        # The messages that are not confirmed yet. Each stands for the bytes up to its `size`.
+        self._claims: deque[Delivered] = deque()
+        self._is_complete = self._is_ended = False
+        # Whether its bytes are to come from the plain copy, what reads that, and if it has ended.
+        self._uses_plain = first.form == Form.HEADER
+        self._plain: Any = None
+        self._reading: asyncio.Future[None] | None = None
+        self._has_plain_ended = False
+        self._check_timer: asyncio.TimerHandle | None = None
+        self.claim(first)
+
+    @property
+    def cost(self) -> int:
+        """What it costs to keep."""
+        return len(self.first.packet) + self._sink.size
+
+    def enter(self, is_repeat: bool) -> None:
+        """The app's handler has it now. A repeat is confirmed without being read."""
+        self.is_waiting = False
+        if is_repeat:
+            self._sink, self._size = Sink(), inf
+            self._drop_plain()
+        self._review()
+
+    def write(self, content: bytes) -> None:
+        if self._is_complete or self._is_ended:
+            return
+        if not self._fits(len(content)):
+            return self.fail("too much of what this participant sent is unread")
+        self._size += len(content)
+        self._sink.write(content)
+        self._review()
+
+    def claim(self, message: Delivered) -> None:
+        """The page is told when the app has the stream up to this message."""
+        if self._is_ended:
+            return self._peer.link.settle(message.n, False, now())
+        if not self._claims or message is not self._claims[-1]:
+            self._claims.append(message)
+        self._peer.link.hold(message.n)
+        self._review()
+
+    def close(self, message: Delivered, attributes: dict[str, str]) -> None:
+        self.last, self._last_attributes = message, attributes
+        self.claim(message)
+
+    def read_plain(self, reader: Any) -> None:
+        if not self._uses_plain or self._plain:
+            return discard(reader)
+        self._plain, self._reading = reader, spawn(self._read(reader))
+
+    def ask_for_rest(self) -> None:
+        """The plain copy is broken, or may have lost chunks unnoticed."""
+        if self._uses_plain and not self._has_plain_ended:
+            self._drop_plain()
+            self._peer.send(Message(b"", Form.ASK, self.first.stream, int(self._size)))
+
+    def fail(self, reason: str) -> None:
+        if not self._is_ended:
+            self._sink.fail(reason)
+            self._end(None)
+
+    def turn_away(self, is_spare: bool) -> None:
+        """Nothing in the app wants it. With `is_spare`, nothing is the worse for that."""
+        if is_spare:
+            self.enter(is_repeat=True)
+        else:
+            self.fail("no handler")
+
+    @property
+    def _is_short(self) -> bool:
+        return bool(self._claims) and self._claims[-1].size > self._size
+
+    async def _read(self, reader: Any) -> None:
+        try:
+            async for chunk in reader:
+                if not self._uses_plain:
+                    return
+                self.write(chunk.encode() if isinstance(chunk, str) else chunk)
+        except Exception:
+            return self.ask_for_rest()
+        self._has_plain_ended = self._uses_plain
+        self._review()
+
+    def _review(self) -> None:
+        claims, last = self._claims, self.last
+        if self._is_ended:
+            return
+        if last and not self._is_complete and self._size >= last.size:
+            self._is_complete = True
+            self._drop_plain()
+            self._sink.finish(self._last_attributes)
+        # Older SDKs read on past a lost chunk, so what the app has got cannot be trusted.
+        if self._has_plain_ended and self._is_short:
+            return self.fail("a part of it was lost")
+        if self.is_waiting:
+            return
+        while claims and claims[0].size <= self._size:
+            self._peer.link.settle(claims.popleft().n, True, now())
+        if self._is_complete:
+            return self._end(last)
+        if self._uses_plain and (claims or not self._plain) and not self._check_timer:
+            self._check(0)
+        self._peer.pump()
+
+    def _check(self, strikes: int) -> None:
+        size = self._size
+
+        def check() -> None:
+            self._check_timer = None
+            if self._plain and not self._is_short:
+                return
+            if self._size == size and strikes:
+                self.ask_for_rest()
+            else:
+                self._check(int(self._size == size))
+
+        self._check_timer = after(_CHECK_INTERVAL, check)
+
+    def _drop_plain(self) -> None:
+        self._uses_plain = False
+        for work in (self._check_timer, self._reading):
+            if work:
+                work.cancel()
+        discard(self._plain)
+
+    def _end(self, last: Delivered | None) -> None:
+        self._is_ended = True
+        self._drop_plain()
+        while self._claims:
+            self._peer.link.settle(self._claims.popleft().n, False, now())
+        self._ended(self, last)
+        self._peer.pump()

@@ -1,0 +1,355 @@
+import { Fifo } from '../../core/Fifo';
+import { Role } from '../../core/Message';
+import { trim } from '../../core/bounded';
+import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../../core/limits';
+import {
+  CATCH_UP_WAIT,
+  Copies,
+  type Copy,
+  NAME_WAIT,
+  PROBE_WAIT,
+  dataKey,
+  streamKey,
+} from '../../link/Copies';
+import { type Delivered, type Link, MAX_LINK_BACKLOG, NOTHING } from '../../link/Link';
+import { LinkForm } from '../../link/frame';
+import type { Clock, Incoming, LinkCodec } from '../ports';
+import { PlainStream, type StreamReceiver } from './PlainStream';
+
+/** The open streams of one agent. */
+export const MAX_STREAMS = 10_000;
+/** The messages about one stream that wait for its bytes. */
+const MAX_OPEN_CLAIMS = 1000;
+
+export interface FromAgentPort<P extends Incoming> {
+  readonly codec: LinkCodec<P>;
+  /** Every open plain stream, by id. */
+  readonly plainStreams: Map<string, PlainStream<P>>;
+  /** Whether the server vouches that the sender is an agent, which may speak for others. */
+  isAgent(): boolean;
+  /** Whether the app would refuse a stream with this header, whatever handlers it registers. */
+  isRefused(header: P): boolean;
+  deliver(packet: P): void;
+  /** The link has something to write. */
+  flushSoon(): void;
+}
+
+/** A position in the order of delivery. Nothing passes one that is kept for a stream's header. */
+interface Slot<P> {
+  packet?: P;
+  /** While it is kept: the size of that stream. */
+  keptFor?: number;
+}
+
+/** A plain stream that the link has named. */
+interface Named<P extends Incoming> {
+  readonly stream: PlainStream<P>;
+  /** The `Progress` and `Trailer` messages whose bytes the app has yet to get. */
+  readonly claims: Delivered[];
+  trailer?: P;
+  isAsked: boolean;
+}
+
+const keyOf = ({ data, header, streamId }: Incoming): string =>
+  data ? dataKey(data.payload, data.topic) : streamKey(streamId!, header!.timestamp);
+
+/** Gives the app one copy of all that a linked agent sends, plainly or over its link, in the link's order. */
+export class FromAgent<P extends Incoming> {
+  /** When the link last brought a frame. */
+  heardAt = -Infinity;
+
+  private readonly copies = new Copies<P | PlainStream<P>>();
+
+  private readonly heldStreams = new WeakMap<PlainStream<P>, Copy<P | PlainStream<P>>>();
+
+  private readonly slots = new Fifo<Slot<P>>();
+
+  private slotBytes = 0;
+
+  /** By the agent's number for each stream. A place stays here until the link names its stream. */
+  private readonly places = new Map<number, Slot<P>>();
+
+  private readonly named = new Map<number, Named<P>>();
+
+  /** The streams that only the link brings, by id, each with the packet of its header. */
+  private readonly linkOnly = new Map<string, P>();
+
+  /** The plain streams that the app is reading. */
+  private readonly open = new Set<PlainStream<P>>();
+
+  private probedFor = -Infinity;
+
+  constructor(
+    private readonly link: Link,
+    private readonly clock: Clock,
+    private readonly port: FromAgentPort<P>,
+  ) {}
+
+  /** Returns false for a packet that has nothing to do with the link. */
+  takePlain(packet: P): boolean {
+    const { port, copies } = this;
+    const { data, header, streamId, size } = packet;
+    const now = this.clock.now();
+    if (packet.chunk) this.link.hearPlain(now);
+    port.flushSoon();
+    if (!data && !header) return streamId !== undefined && this.takePart(packet);
+    const stream = header && new PlainStream(packet, port.codec);
+    if (stream && packet.role === Role.Header)
+      trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
+    const copy = copies.hold(keyOf(packet), stream ?? packet, size + PACKET_OVERHEAD, now);
+    if (!copy) stream?.discard();
+    else if (stream) this.heldStreams.set(stream, copy);
+    if (stream) this.fillPlaces();
+    return true;
+  }
+
+  /** Takes the message that a frame completes, if any. Throws if that is malformed. */
+  takeFrame(message: Delivered | undefined, carrier: P): void {
+    const { link, copies } = this;
+    this.heardAt = this.clock.now();
+    const isCopy = message?.form === LinkForm.Copy;
+    const packet = message && this.unwrap(message, carrier);
+    const isDelivered = isCopy && this.claimCopy(packet!);
+    if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet);
+    this.fillPlaces();
+    if (link.isCaughtUp && !this.places.size) {
+      copies.releaseAll().forEach((item) => this.pass(item));
+      for (const stream of this.open) if (stream.isBroken && !stream.isNamed) stream.cutOff();
+    }
+    if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
+    if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
+    if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
+    this.put(this.awaitApp(message, packet));
+  }
+
+  /** Delivers what has waited long enough for its name. Returns when to look again. */
+  tick(now: number): number {
+    const { link, copies, heardAt } = this;
+    const isCatchingUp = link.isBehind || link.isSuspended || !link.isCaughtUp;
+    // Until its first frame, the agent may not have begun the link.
+    const wait = heardAt < 0 ? 0 : isCatchingUp ? CATCH_UP_WAIT : NAME_WAIT;
+    const notBefore = isCatchingUp ? heardAt + wait : 0;
+    copies.release(now < notBefore ? -Infinity : now - wait).forEach((item) => this.pass(item));
+    const { heldSince } = copies;
+    if (heldSince > this.probedFor && now >= heldSince + PROBE_WAIT) {
+      this.probedFor = heldSince;
+      link.probe(now);
+    }
+    const probeAt = heldSince > this.probedFor ? heldSince + PROBE_WAIT : Infinity;
+    return Math.min(probeAt, Math.max(notBefore, heldSince + wait));
+  }
+
+  /** Plain packets were lost while we rejoined. */
+  interrupt(): void {
+    this.open.forEach((stream) => stream.break());
+  }
+
+  /** Takes over a plain stream that the app is reading. */
+  follow(stream: PlainStream<P>, changed?: () => void): void {
+    const receiver: StreamReceiver<P> = {
+      emit: (packet) => this.put(packet),
+      changed: () => {
+        if (stream.isDone) this.open.delete(stream);
+        changed?.();
+      },
+    };
+    stream.receiver = receiver;
+    if (!stream.isDone) trim(this.open.add(stream), MAX_STREAMS);
+  }
+
+  /**
+   * Delivers what is held, and ends the open streams. Returns instead the held packets that
+   * `isOwn` disowns, which may be those of another agent under the same identity.
+   */
+  end(isOwn: (packet: P) => boolean): P[] {
+    const { codec, plainStreams } = this.port;
+    const others: P[] = [];
+    this.places.forEach((place) => this.fill(place));
+    for (const item of this.copies.releaseAll()) {
+      const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
+      if (isOwn(packets[0])) this.pass(item);
+      else packets.forEach((packet) => others.push(packet));
+    }
+    // The end of a sender ends its own streams, but not those on another's behalf.
+    this.linkOnly.forEach((header) => this.follow(new PlainStream(header, codec)));
+    for (const stream of this.open) {
+      stream.cutOff();
+      if (plainStreams.get(stream.id) === stream) plainStreams.delete(stream.id);
+    }
+    return others;
+  }
+
+  private takePart(packet: P): boolean {
+    const { plainStreams } = this.port;
+    const stream = plainStreams.get(packet.streamId!);
+    // Older SDKs send each trailer to everyone, also for a stream that only the link brings us.
+    if (!stream) return this.linkOnly.has(packet.streamId!);
+    if (packet.role === Role.Trailer) plainStreams.delete(stream.id);
+    if (stream.held) this.copies.grow(this.heldStreams.get(stream)!, packet.size + PACKET_OVERHEAD);
+    else if (!stream.receiver) this.follow(stream);
+    stream.push(packet);
+    return true;
+  }
+
+  private unwrap(message: Delivered, carrier: P): P | undefined {
+    const { form, packet } = message;
+    if (form === LinkForm.Rest || !packet.length) return undefined;
+    return this.port.codec.unwrap(message, carrier, this.port.isAgent());
+  }
+
+  /** Returns whether the app has got the plain copy already. */
+  private claimCopy(packet: P): boolean {
+    const copy = this.copies.claim(keyOf(packet));
+    if (!copy) this.copies.expect(keyOf(packet), this.clock.now());
+    else if (copy.item instanceof PlainStream && !copy.isDelivered) copy.item.discard();
+    return !!copy?.isDelivered;
+  }
+
+  private takeStreamMessage(message: Delivered, packet: P | undefined): void {
+    const { form, stream: number = 0, size = 0 } = message;
+    const place = this.places.get(number);
+    const named = this.named.get(number);
+    if (form === LinkForm.Place) return this.keepPlace(number, size);
+    this.places.delete(number);
+    if (form === LinkForm.Header || form === LinkForm.EarlierHeader) {
+      this.takeHeader(message, packet!, place);
+    } else if (!named) {
+      this.link.settle(message.n, false, this.clock.now());
+    } else if (form === LinkForm.Rest) {
+      if (named.isAsked && named.stream.canResume) named.stream.append(message.packet);
+    } else {
+      this.link.hold(message.n);
+      named.trailer = packet ?? named.trailer;
+      if (named.claims.push(message) > MAX_OPEN_CLAIMS) named.stream.cutOff();
+      this.review(number);
+    }
+    if (place) this.fill(place);
+  }
+
+  private keepPlace(number: number, size: number): void {
+    if (this.places.size >= MAX_STREAMS || this.places.has(number)) return;
+    const place = { keptFor: size };
+    this.places.set(number, place);
+    this.slots.push(place);
+  }
+
+  /** The link names a large stream only when the SDK has sent it all, and the app should not wait for that. */
+  private fillPlaces(): void {
+    if (!this.slots.length) return;
+    for (const place of this.places.values()) {
+      if (place.keptFor === undefined) continue;
+      const isFit = ({ item, isDelivered }: Copy<unknown>): boolean =>
+        !isDelivered && (item as PlainStream<P>).header.size === place.keptFor;
+      const copy = this.copies.streams().find(isFit);
+      if (copy) this.begin(this.copies.deliver(copy) as PlainStream<P>, true, place);
+    }
+  }
+
+  private takeHeader(message: Delivered, header: P, place?: Slot<P>): void {
+    const { port, copies } = this;
+    const { form, stream: number = 0, until } = message;
+    const copy = copies.claim(until ? this.keyWithoutId(header, until) : keyOf(header));
+    let stream = (copy?.item as PlainStream<P>) ?? port.plainStreams.get(header.streamId!);
+    if (copy && !copy.isDelivered) {
+      this.awaitApp(message, stream.first);
+      this.begin(stream, true, place);
+    } else if (!copy && form === LinkForm.Header) {
+      stream = new PlainStream(this.awaitApp(message, header), port.codec);
+      stream.isBroken = true;
+      trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
+      copies.expect(keyOf(header), this.clock.now());
+      this.begin(stream, true, place);
+    }
+    // We joined after its header.
+    if (!stream) return this.link.settle(message.n, false, this.clock.now());
+    stream.isNamed = true;
+    trim(this.named.set(number, { stream, claims: [], isAsked: false }), MAX_STREAMS);
+    this.follow(stream, () => this.review(number));
+    this.review(number);
+  }
+
+  /** The SDK has chosen this stream's id and has not told the agent, which says when it sent it. */
+  private keyWithoutId({ header }: P, until: number): string {
+    const copy = this.copies.streams().find(({ item }) => {
+      const { topic, size, timestamp } = (item as PlainStream<P>).header;
+      const isInTime = timestamp >= header!.timestamp && timestamp <= until;
+      return isInTime && topic === header!.topic && size === header!.size;
+    });
+    return copy?.key ?? '';
+  }
+
+  /** Confirms what the app has got of a named stream, and asks for the rest if the plain copy has failed. */
+  private review(number: number): void {
+    const named = this.named.get(number);
+    if (!named) return;
+    const { link, port } = this;
+    const { stream, claims, trailer } = named;
+    const now = this.clock.now();
+    const isComplete =
+      trailer && stream.size >= claims[claims.length - 1].size! && stream.canResume;
+    if (!stream.isDone && (trailer?.isAbort || isComplete))
+      return stream.end(port.codec.withStreamId(trailer!, stream.id));
+    while (claims.length && (stream.isDone || (claims[0].size ?? 0) <= stream.size)) {
+      link.settle(claims.shift()!.n, !stream.isCutOff, now);
+      port.flushSoon();
+    }
+    if (stream.isDone && trailer) this.named.delete(number);
+    // The plain packets that a message speaks of come before it, so they are here or lost.
+    const isShort = claims.length > 0 && !stream.isInflating;
+    if (stream.isDone || named.isAsked || !(stream.isBroken || isShort)) return;
+    named.isAsked = true;
+    if (!stream.canResume) return stream.cutOff();
+    stream.break();
+    link.send({ form: LinkForm.Ask, stream: number, size: stream.size, packet: NOTHING }, now);
+    port.flushSoon();
+  }
+
+  private awaitApp({ n }: Delivered, packet: P): P {
+    const { link, port } = this;
+    link.hold(n);
+    packet.onSettled = (isTaken) => {
+      link.settle(n, isTaken, this.clock.now());
+      port.flushSoon();
+    };
+    return packet;
+  }
+
+  /** Delivers a plain packet or stream that the link has not named. */
+  private pass(item: P | PlainStream<P>): void {
+    if (item instanceof PlainStream) this.begin(item, false);
+    else this.put(item);
+  }
+
+  private begin(stream: PlainStream<P>, isNamed: boolean, place?: Slot<P>): void {
+    const { first, header } = stream;
+    const isKept = (header.size ?? Infinity) <= MAX_LINK_BACKLOG;
+    stream.isNamed = isNamed;
+    if (isNamed && isKept && header.isCompressed && !this.port.isRefused(first))
+      stream.inflateHere();
+    if (place?.keptFor === undefined) this.put(first);
+    else this.fill(place, first);
+    this.follow(stream);
+    stream.open();
+  }
+
+  private put(packet: P): void {
+    if (!this.slots.length) return this.port.deliver(packet);
+    this.slots.push({ packet });
+    this.slotBytes += packet.size + PACKET_OVERHEAD;
+    if (this.slotBytes > MAX_HELD_BYTES_PER_SENDER) this.fill(this.slots.at(0)!);
+  }
+
+  /** Without a packet, the place is given up. */
+  private fill(place: Slot<P>, packet?: P): void {
+    const { slots } = this;
+    if (place.keptFor === undefined) return;
+    Object.assign(place, { packet, keptFor: undefined });
+    if (packet) this.slotBytes += packet.size + PACKET_OVERHEAD;
+    while (slots.length && slots.at(0)!.keptFor === undefined) {
+      const next = slots.shift()!.packet;
+      if (!next) continue;
+      this.slotBytes -= next.size + PACKET_OVERHEAD;
+      this.port.deliver(next);
+    }
+  }
+}

@@ -1,0 +1,155 @@
+import type { Context } from '../../core/Context';
+import { type Message, type Origin, Purpose, Role } from '../../core/Message';
+import { trim } from '../../core/bounded';
+import { readDigest } from '../../core/wire/messageId';
+import { Bodies, type Body } from '../../link/Bodies';
+import type { Link, LinkMessage } from '../../link/Link';
+import { LINK_CALL_PREFIX, LinkForm } from '../../link/frame';
+import type { Incoming, Inflater, LinkCodec } from '../ports';
+import { MAX_STREAMS } from './FromAgent';
+
+/** On a link's message: the last of our packets that it stands for. */
+export interface Label {
+  readonly message?: Message;
+}
+
+export type Carried = LinkMessage & Label;
+
+/** A stream of ours whose chunks are written plainly. */
+interface PlainlySent {
+  readonly body: Body<Label>;
+  /** Set if it is compressed: the agent counts what its SDK gives it, so that is what we keep. */
+  readonly inflater?: Inflater;
+  readonly size?: number;
+  last: Message;
+}
+
+/** Puts our messages on the link to one agent. A stream that others need too is only named there. */
+export class ToAgent {
+  readonly bodies: Bodies<Label>;
+
+  /** The open streams by id: those that only the link brings, and those that it names. */
+  private readonly linkOnly = new Set<string>();
+
+  private readonly plainlySent = new Map<string, PlainlySent>();
+
+  private readonly digests = new WeakMap<Origin, number>();
+
+  constructor(
+    private readonly link: Link<Carried>,
+    private readonly context: Context,
+    private readonly codec: LinkCodec<Incoming>,
+    private readonly flushSoon: () => void,
+  ) {
+    this.bodies = new Bodies(link);
+  }
+
+  /** The last packet of each open stream that the link has named. */
+  get openStreams(): Message[] {
+    return [...this.plainlySent.values()].map(({ last }) => last);
+  }
+
+  /** A stream goes the way of its header, and an answer the way of its request. */
+  takes({ content }: Message): boolean {
+    const { role, streamId = '', answers } = content!;
+    if (role === Role.Chunk || role === Role.Trailer)
+      return this.linkOnly.has(streamId) || this.plainlySent.has(streamId);
+    return answers?.startsWith(LINK_CALL_PREFIX) ?? true;
+  }
+
+  /** While another agent may hold the identity it gets both copies, but a request must have only one. */
+  replaces(message: Message): boolean {
+    const { role, streamId = '' } = message.content!;
+    if (role === Role.Chunk || role === Role.Trailer) return this.linkOnly.has(streamId);
+    return this.takes(message) && (!this.link.isSuspended || message.purpose === Purpose.Rpc);
+  }
+
+  /** Takes a message that `takes` accepts, once it has been written. */
+  carry(message: Message): void {
+    const { role, streamId = '', bytes, isUser } = message.content!;
+    const { now } = this.context;
+    const stream = role === Role.Header ? undefined : this.plainlySent.get(streamId);
+    if (stream && role === Role.Chunk) return this.keep(stream, message);
+    // An ack for this message must not seem to cover chunks that the agent was never asked about.
+    this.bodies.tick(now, true);
+    if (stream) {
+      this.plainlySent.delete(streamId);
+      stream.inflater?.close();
+      stream.body.label = { message, ...this.idOf(message) };
+      return this.bodies.close(stream.body, bytes, now, stream.size);
+    }
+    if (role === Role.Header && !message.isLinkOnly) return this.open(message);
+    if (role === Role.Header) trim(this.linkOnly.add(streamId), MAX_STREAMS);
+    else if (role === Role.Trailer) this.linkOnly.delete(streamId);
+    // The trailer that aborts a stream is a message of its own.
+    const aborted = isUser || streamId ? undefined : this.forget(this.codec.read(bytes).streamId!);
+    this.send(message, message.isLinkOnly ? LinkForm.Packet : LinkForm.Copy, aborted?.stream);
+  }
+
+  end(): void {
+    this.plainlySent.forEach(({ inflater }) => inflater?.cancel());
+  }
+
+  private open(message: Message): void {
+    const { bodies, codec, context } = this;
+    const { streamId, header } = codec.read(message.content!.bytes);
+    const body = bodies.open();
+    const keep = (bytes: Uint8Array): void => {
+      bodies.write(body, bytes, context.now);
+      this.flushSoon();
+    };
+    const compressed = header?.isCompressed && {
+      inflater: codec.inflate(keep, () => {}),
+      size: header.size,
+    };
+    this.forget(streamId!);
+    if (this.plainlySent.size >= MAX_STREAMS) this.forget(this.plainlySent.keys().next().value!);
+    this.plainlySent.set(streamId!, { body, last: message, ...compressed });
+    this.send(message, LinkForm.Header, body.stream);
+  }
+
+  private keep(stream: PlainlySent, message: Message): void {
+    const { content } = this.codec.read(message.content!.bytes).chunk!;
+    stream.last = message;
+    stream.body.label = { message };
+    if (stream.inflater) stream.inflater.write(content);
+    else this.bodies.write(stream.body, content, this.context.now);
+  }
+
+  private forget(streamId: string): Body<Label> | undefined {
+    const stream = this.plainlySent.get(streamId);
+    stream?.inflater?.cancel();
+    if (stream) this.bodies.forget(stream.body);
+    this.plainlySent.delete(streamId);
+    this.linkOnly.delete(streamId);
+    return stream?.body;
+  }
+
+  private send(message: Message, form: LinkForm, stream?: number): void {
+    const { origin, createdAt } = message;
+    const { role, bytes: packet } = message.content!;
+    const { maxAge, isMaxAgeStrict } = this.context.config;
+    const expiry = isMaxAgeStrict && role === Role.Whole ? createdAt + maxAge : undefined;
+    const carried = {
+      message,
+      packet,
+      form,
+      stream,
+      ...this.idOf(message),
+      get deadline(): number | undefined {
+        if (origin.isWithdrawn) return -Infinity;
+        return role === Role.Whole || role === Role.Trailer
+          ? (origin.deadline ?? expiry)
+          : undefined;
+      },
+    };
+    this.link.send(carried, this.context.now);
+  }
+
+  private idOf({ origin, idStamp, content }: Message): Pick<LinkMessage, 'id' | 'part'> {
+    if (!idStamp) return {};
+    if (content!.role !== Role.Trailer) this.digests.set(origin, readDigest(content!.bytes));
+    // An id that comes again with other content names another message.
+    return { id: Math.abs(idStamp.id - (this.digests.get(origin) ?? 0)), part: idStamp.part };
+  }
+}
