@@ -15,6 +15,7 @@ from ._greeter import Greeter
 from ._handlers import Handlers
 from ._held import HeldPackets, Plain, stream_key
 from ._inbox import Inbox, InboxPort, Sender, event_key
+from ._link import Delivered
 from ._outbox import Outbox
 from ._peer import Peer
 from ._rpc import Rpc
@@ -211,17 +212,16 @@ class Companion:
 
     def _handle_frame(self, frame: Frame, origin: rtc.RemoteParticipant) -> None:
         peer, inbox = self._links[origin.identity]
-        try:
-            message = peer.link.handle(frame, now())
-            self._greeter.forget(peer.identity)
-            peer.note_activity()
-            if frame.flags & Flag.REJOINED or peer.link.has_gap:
+
+        def read(message: Delivered | None) -> None:
+            if frame.flags & Flag.REJOINED or (not message and peer.link.has_gap):
                 inbox.distrust_plain()
             inbox.receive(message, origin)
-            if frame.flags & Flag.LEAVING:
-                peer.end("left")
-        finally:
-            peer.pump()
+
+        self._greeter.forget(peer.identity)
+        peer.receive(frame, read)
+        if frame.flags & Flag.LEAVING:
+            peer.end("left")
 
     def _take_up(self, identity: str, frame: Frame) -> None:
         """A page's first frame comes before all that its link names.

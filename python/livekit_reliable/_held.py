@@ -113,6 +113,9 @@ class HeldPackets:
         probe = self._probe if any(not peer.link.is_suspended for peer in writers) else None
         wait = _NAME_WAIT if probe else UNLISTED_WAIT if writers else 0
         not_before = max((peer.holds_until for peer in writers), default=0)
+        # What a page's link is known to owe us comes before that page's packets, whenever it does.
+        if self._probe and not all(peer.link.is_caught_up for peer in writers):
+            not_before = inf
         self._release(-inf if now() < not_before else now() - wait)
         if not self._held:
             return

@@ -9,7 +9,7 @@ from typing import Callable
 from ._bodies import Bodies
 from ._failure import EndReason
 from ._frame import CLOSE, Flag, Frame, write_frame
-from ._link import Link, Message, MiB, Outcome
+from ._link import Delivered, Link, Message, MiB, Outcome
 from ._sdk import Alarm, now, spawn
 
 _ACK_DELAY = 20
@@ -54,7 +54,7 @@ class Peer:
         self._writing: asyncio.Future[None] | None = None
         self._changed: asyncio.Future[None] | None = None
         self._alarm = Alarm(self._wake)
-        self._is_ended = False
+        self._is_reading = self._is_ended = False
 
     @property
     def can_inflate(self) -> bool:
@@ -84,6 +84,17 @@ class Peer:
         """The room no longer lists the page."""
         self.link.suspend(now())
         self._active_until = min(self._active_until, now() + UNLISTED_WAIT)
+
+    def receive(self, frame: Frame, read: Callable[[Delivered | None], None]) -> None:
+        """Nothing is written until `read` has the message, or an ack could confirm it too soon."""
+        self._is_reading = True
+        try:
+            message = self.link.handle(frame, now())
+            self.note_activity()
+            read(message)
+        finally:
+            self._is_reading = False
+            self.pump()
 
     def expect(self, count: int) -> None:
         """Counts a send in, with 1, from its call until the link has it, with -1."""
@@ -121,7 +132,7 @@ class Peer:
             self.end("overflow" if self.link.end == "overflow" else "reset")
             return
         self.bodies.tick(now())
-        if self._writing:
+        if self._writing or self._is_reading:
             return
         if frame := self.link.poll(now()):
             self._writing = spawn(self._write_and_go_on(frame))

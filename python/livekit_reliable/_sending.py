@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Awaitable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
+from weakref import WeakValueDictionary
 
 from livekit import rtc
 from livekit.protocol.models import DataStream, UserPacket
@@ -38,6 +39,7 @@ _BYTES = (bytes, bytearray, memoryview)
 class Sending:
     def __init__(self, local: rtc.LocalParticipant, outbox: Outbox) -> None:
         self._local, self._outbox = local, outbox
+        self._turns_by_size: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         replace_method(local, "publish_data", self._publish_data)
         replace_method(local, "send_text", lambda call: self._send(call, "text", str))
         replace_method(local, "send_bytes", lambda call: self._send(call, "data", bytes))
@@ -66,15 +68,17 @@ class Sending:
             return None
         content = given.encode() if isinstance(given, str) else call.arguments[parameter]
         size = len(content)
-        if route.is_link_only:
-            sent = spawn(_corrected(self._rehearse(call, **{parameter: kind()}), size=size))
-        else:
-            sent = call.start()
 
         def describe(info: Any) -> Header:
             return packets.to_header(info, size, call.arguments.get("reply_to_id"))
 
-        if size <= (_MAX_INLINE if route.is_link_only else _MAX_COPIED):
+        if route.is_link_only:
+            sent = spawn(_corrected(self._rehearse(call, **{parameter: kind()}), size=size))
+        elif size > _MAX_COPIED:
+            return self._send_plainly(call, route, size, describe, content)
+        else:
+            sent = call.start()
+        if size <= _MAX_INLINE:
             compresses = _may_compress(call) and all(peer.can_inflate for peer in route.peers)
             return self._send_packet(
                 route,
@@ -82,9 +86,7 @@ class Sending:
                 sent,
                 lambda info: packets.inline(describe(info), content, compresses),
             )
-        if route.is_link_only:
-            return self._send_over_links(call, route, sent, describe, lambda: _blocks_of(content))
-        return self._name(route, size, sent, describe, content)
+        return self._send_over_links(call, route, sent, describe, lambda: _blocks_of(content))
 
     def _send_file(self, call: SdkCall) -> Awaitable[Any] | None:
         route, path = self._route(call), call.arguments["file_path"]
@@ -96,8 +98,8 @@ class Sending:
             return packets.to_header(info, size)
 
         if not route.is_link_only:
-            sent = call.start()
-            return self._name(route, size, sent, describe, spawn(asyncio.to_thread(_keep, path)))
+            content = spawn(asyncio.to_thread(_keep, path))
+            return self._send_plainly(call, route, size, describe, content)
         mime_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
         empty = self._rehearse(call, file_path=os.devnull)
         sent = spawn(_corrected(empty, size=size, name=os.path.basename(path), mime_type=mime_type))
@@ -155,33 +157,32 @@ class Sending:
 
         return finish(send(self._outbox.in_turn(route.peers, accepted, begin)))
 
-    def _name(
+    def _send_plainly(
         self,
+        call: SdkCall,
         route: Route,
         size: int,
-        sent: asyncio.Future[Any],
         describe: Callable[[Any], Header],
         content: bytes | Awaitable[bytes],
     ) -> Awaitable[Any]:
-        """Has the links name a stream that the SDK is sending."""
+        """Has the SDK send a stream, and the links name it."""
         stream = NamedStream(route)
+        placed = self._outbox.in_turn(route.peers, None, lambda _: stream.keep_place(size))
+        # A page knows a stream by its size until it is named, so those of one size take turns.
+        turn = self._turns_by_size.setdefault(size, asyncio.Lock())
 
-        async def name(placed: Awaitable[None]) -> Any:
-            await placed
-            try:
-                info = await sent
-            except Exception:
-                stream.close("it could not be sent")
-                raise
-            stream.name_whole(
-                describe(info), content if isinstance(content, bytes) else await content
-            )
+        async def send() -> Any:
+            async with turn:
+                sent = call.start()
+                await asyncio.wait([sent, placed])
+                if sent.exception():
+                    stream.close("it could not be sent")
+                header = describe(sent.result())
+                stream.name_whole(header, content if isinstance(content, bytes) else await content)
             await route.pace()
-            return info
+            return sent.result()
 
-        return finish(
-            name(self._outbox.in_turn(route.peers, None, lambda _: stream.keep_place(size)))
-        )
+        return finish(send())
 
 
 def _may_compress(call: SdkCall) -> bool:

@@ -229,16 +229,12 @@ export class Companion {
 
   private handleFrame({ peer, inbox }: Linked, frame: LinkFrame): void {
     const { flags = 0 } = frame;
-    try {
-      const message = peer.link.handle(frame, now());
-      this.greeter.forget(peer.identity);
-      peer.noteActivity();
-      if (flags & LinkFlag.Rejoined || peer.link.hasGap) inbox.distrustPlain();
+    this.greeter.forget(peer.identity);
+    peer.receive(frame, (message) => {
+      if (flags & LinkFlag.Rejoined || (!message && peer.link.hasGap)) inbox.distrustPlain();
       inbox.receive(message);
-      if (flags & LinkFlag.Leaving) void peer.end('left');
-    } finally {
-      peer.pump();
-    }
+    });
+    if (flags & LinkFlag.Leaving) void peer.end('left');
   }
 
   /** A page's first frame comes before all that its link names. Without it, the app may have got some twice. */

@@ -51,7 +51,11 @@ export class HeldPackets {
     const writers = this.writers();
     const canAnswer = probe && writers.some(({ link }) => !link.isSuspended);
     const wait = canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
-    const notBefore = Math.max(0, ...writers.map(({ holdsUntil }) => holdsUntil));
+    // What a page's link is known to owe us comes before that page's packets, however long that takes.
+    const isOwed = !!probe && writers.some(({ link }) => !link.isCaughtUp);
+    const notBefore = isOwed
+      ? Infinity
+      : Math.max(0, ...writers.map(({ holdsUntil }) => holdsUntil));
     copies
       .release(now() < notBefore ? -Infinity : now() - wait)
       .forEach((plain) => plain.deliver());

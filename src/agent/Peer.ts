@@ -1,6 +1,6 @@
 import { Bodies } from '../room/link/Bodies';
 import { CATCH_UP_WAIT } from '../room/link/Copies';
-import { Link, type LinkMessage } from '../room/link/Link';
+import { type Delivered, Link, type LinkMessage } from '../room/link/Link';
 import { LinkFlag, type LinkFrame, LinkKind, writeLinkFrame } from '../room/link/frame';
 import type { DeliveryFailure } from './options';
 import { now } from './sdk';
@@ -62,6 +62,8 @@ export class Peer {
 
   private timerAt = Infinity;
 
+  private isReading = false;
+
   private isEnded = false;
 
   constructor(
@@ -107,6 +109,19 @@ export class Peer {
     this.activeUntil = Math.min(this.activeUntil, now() + UNLISTED_WAIT);
   }
 
+  /** Nothing is written until `read` has taken the message, or an ack could confirm it too soon. */
+  receive(frame: LinkFrame, read: (message: Delivered | undefined) => void): void {
+    this.isReading = true;
+    try {
+      const message = this.link.handle(frame, now());
+      this.noteActivity();
+      read(message);
+    } finally {
+      this.isReading = false;
+      this.pump();
+    }
+  }
+
   /** Counts a send in, with 1, from its call until the link has it, with -1. */
   expect(count: 1 | -1): void {
     this.expected += count;
@@ -146,7 +161,7 @@ export class Peer {
     this.waiters.forEach((wake) => wake());
     if (link.end) return void this.end(link.end === 'overflow' ? 'overflow' : 'reset');
     this.bodies.tick(now());
-    if (this.writing) return;
+    if (this.writing || this.isReading) return;
     const frame = link.poll(now());
     if (!frame) return this.setTimer();
     this.writing = this.write(frame).then(() => {

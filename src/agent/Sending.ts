@@ -39,8 +39,8 @@ function sizeOf(path: PathLike): number | undefined {
 export class Sending {
   private readonly sdk: Sdk;
 
-  /** By topic and size: the last file that is being sent plainly. */
-  private readonly files = new Map<string, Promise<unknown>>();
+  /** By size: the last stream that is being sent plainly. The next waits for it. */
+  private readonly lastBySize = new Map<number, Promise<unknown>>();
 
   constructor(
     private readonly local: rtc.LocalParticipant,
@@ -80,32 +80,30 @@ export class Sending {
     if (!peers.length || typeof text !== 'string') return sdk.sendText(text, options);
     const bytes = Buffer.from(text);
     const mayCompress = options?.compress !== false;
-    const info = isLinkOnly
-      ? sdk
-          .sendText('', { ...options, destinationIdentities: [local.identity] })
-          .then((empty) => ({ ...empty, totalSize: bytes.length }))
-      : sdk.sendText(text, options);
-    const header = info.then(toHeader);
-    if (bytes.length <= (isLinkOnly ? MAX_INLINE_TEXT : MAX_COPIED_TEXT)) {
+    const send = async (): Promise<{ info: rtc.TextStreamInfo; header: DataStream_Header }> => {
+      const info = isLinkOnly
+        ? await sdk.sendText('', { ...options, destinationIdentities: [local.identity] })
+        : await sdk.sendText(text, options);
+      info.totalSize = bytes.length;
+      return { info, header: toHeader(info) };
+    };
+    if (!isLinkOnly && bytes.length > MAX_COPIED_TEXT)
+      return (await this.sendPlainly(route, bytes.length, bytes, send)).info;
+    const sent = send();
+    const header = sent.then((result) => result.header);
+    if (bytes.length > MAX_INLINE_TEXT) {
+      await this.sendOverLinks(route, header, mayCompress, () => Readable.from([bytes]));
+    } else {
       const compresses = mayCompress && peers.every(({ canInflate }) => canInflate);
       await this.sendPacket(route, options?.topic, header, (made) =>
         encodeInline(made, bytes, compresses),
       );
-    } else if (isLinkOnly) {
-      await this.sendOverLinks(route, header, mayCompress, () => Readable.from([bytes]));
-    } else {
-      await this.name(
-        route,
-        bytes.length,
-        bytes,
-        header.then((made) => [made]),
-      );
     }
-    return info;
+    return (await sent).info;
   }
 
   private async sendFile(path: PathLike, options?: rtc.ByteStreamOptions): Promise<void> {
-    const { sdk, outbox, local, files } = this;
+    const { sdk, outbox, local } = this;
     const route = outbox.route(options?.destinationIdentities);
     const size = route.peers.length ? sizeOf(path) : undefined;
     if (size === undefined) return sdk.sendFile(path, options);
@@ -130,21 +128,13 @@ export class Sending {
       );
     }
 
-    // The SDK does not say which id it gave a file. A page knows it by its topic, its size and its
-    // time, so two that are alike in the first two must not share a millisecond.
-    const key = `${size} ${options?.topic ?? ''}`;
-    const send = async (): Promise<[DataStream_Header, number]> => {
+    const content = size <= MAX_LINK_BACKLOG ? readFile(path).catch(() => NOTHING) : NOTHING;
+    await this.sendPlainly(route, size, content, async () => {
+      // The SDK does not say which id it gave a file, so a page knows it by its size and its time.
       const startedAt = Date.now();
       await sdk.sendFile(path, options);
-      return [describe(startedAt), Date.now()];
-    };
-    const sent = files.get(key)?.then(send) ?? send();
-    const isOver: Promise<unknown> = Promise.allSettled([sent])
-      .then(() => sleep(2))
-      .then(() => files.get(key) === isOver && files.delete(key));
-    files.set(key, isOver);
-    const content = size <= MAX_LINK_BACKLOG ? readFile(path).catch(() => NOTHING) : NOTHING;
-    await this.name(route, size, content, sent);
+      return { header: describe(startedAt), until: Date.now() };
+    });
   }
 
   private async sendPacket<T>(
@@ -194,22 +184,33 @@ export class Sending {
     await Promise.all(poured);
   }
 
-  /** Has the links name a stream that the SDK is sending. What `content` lacks cannot be repaired. */
-  private async name(
+  /** Has the SDK send a stream, and the links name it. What `content` lacks cannot be repaired. */
+  private async sendPlainly<T extends { header: DataStream_Header; until?: number }>(
     route: Route,
     size: number,
     content: Uint8Array | Promise<Uint8Array>,
-    sent: Promise<[header: DataStream_Header, until?: number]>,
-  ): Promise<void> {
+    send: () => Promise<T>,
+  ): Promise<T> {
+    const { outbox, lastBySize } = this;
     const stream = new NamedStream(route);
-    const placed = this.outbox.inTurn(route.peers, undefined, () => stream.keepPlace(size));
-    const [outcome] = await Promise.allSettled([sent, placed]);
-    if (outcome.status === 'rejected') {
-      stream.close('it could not be sent');
-      throw outcome.reason;
-    }
-    const [header, until] = outcome.value;
-    stream.nameWhole(header, await content, until);
+    const placed = outbox.inTurn(route.peers, undefined, () => stream.keepPlace(size));
+    const sendAndName = async (): Promise<T> => {
+      const [outcome] = await Promise.allSettled([send(), placed]);
+      if (outcome.status === 'rejected') {
+        stream.close('it could not be sent');
+        throw outcome.reason;
+      }
+      stream.nameWhole(outcome.value.header, await content, outcome.value.until);
+      return outcome.value;
+    };
+    // A page knows a stream by its size until it is named, and a file by its millisecond even then.
+    const named = lastBySize.get(size)?.then(sendAndName) ?? sendAndName();
+    const isOver: Promise<unknown> = Promise.allSettled([named])
+      .then(() => sleep(2))
+      .then(() => lastBySize.get(size) === isOver && lastBySize.delete(size));
+    lastBySize.set(size, isOver);
+    const result = await named;
     for (const peer of route.peers) await peer.pace();
+    return result;
   }
 }

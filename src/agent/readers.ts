@@ -2,7 +2,7 @@
 import { inflateRawSync } from 'node:zlib';
 import type { DataStream_Header } from '@livekit/protocol';
 import * as rtc from '@livekit/rtc-node';
-import { MAX_LINK_MESSAGE, OVERHEAD } from '../room/link/Link';
+import { MAX_LINK_MESSAGE, OVERHEAD, join } from '../room/link/Link';
 import { wholeLength } from '../room/link/chunks';
 import type { Reader } from './Handlers';
 
@@ -39,7 +39,7 @@ class Content {
       throw new Error('stream payload exceeds maximum size');
     if (this.size > (this.totalSize ?? Infinity))
       throw new Error('read length exceeded total length specified in stream header');
-    const all = this.partial.length ? new Uint8Array([...this.partial, ...bytes]) : bytes;
+    const all = this.partial.length ? join([this.partial, bytes]) : bytes;
     const length = this.isText ? wholeLength(all) : all.length;
     this.partial = all.slice(length);
     return length ? { content: all.subarray(0, length), chunkIndex: this.index++ } : undefined;

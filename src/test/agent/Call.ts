@@ -85,7 +85,7 @@ export class Room extends EventEmitter {
   }
 
   list(identity: string, kind = 0) {
-    this.remoteParticipants.set(identity, { identity, kind });
+    this.remoteParticipants.set(identity, { identity, kind, info: {} });
     this.emit('participantConnected', this.remoteParticipants.get(identity));
   }
 

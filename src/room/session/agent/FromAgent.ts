@@ -125,10 +125,11 @@ export class FromAgent<P extends Incoming> {
   /** Delivers what has waited long enough for its name. Returns when to look again. */
   tick(now: number): number {
     const { link, copies, heardAt } = this;
-    const isCatchingUp = link.isBehind || link.isSuspended || !link.isCaughtUp;
+    const isInDoubt = link.isPoking || link.isSuspended;
     // Until its first frame, the agent may not have begun the link.
-    const wait = heardAt < 0 ? 0 : isCatchingUp ? CATCH_UP_WAIT : NAME_WAIT;
-    const notBefore = isCatchingUp ? heardAt + wait : 0;
+    const wait = heardAt < 0 ? 0 : isInDoubt ? CATCH_UP_WAIT : NAME_WAIT;
+    // What the link is known to owe us comes first, however long that takes.
+    const notBefore = link.isCaughtUp ? 0 : Infinity;
     copies.release(now < notBefore ? -Infinity : now - wait).forEach((item) => this.pass(item));
     const { heldSince } = copies;
     if (heldSince > this.probedFor && now >= heldSince + PROBE_WAIT) {
@@ -233,9 +234,13 @@ export class FromAgent<P extends Incoming> {
     this.slots.push(place);
   }
 
-  /** The link names a large stream only when the SDK has sent it all, and the app should not wait for that. */
+  /**
+   * The link names a large stream only when the SDK has sent it all, and the app should not wait for that.
+   * The agent sends streams of one size one at a time. So unless we have missed something, a plain
+   * stream belongs in the first place of its size.
+   */
   private fillPlaces(): void {
-    if (!this.slots.length) return;
+    if (!this.slots.length || !this.link.isCaughtUp || this.link.isBehind) return;
     for (const place of this.places.values()) {
       if (place.keptFor === undefined) continue;
       const isFit = ({ item, isDelivered }: Copy<unknown>): boolean =>

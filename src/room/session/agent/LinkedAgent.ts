@@ -19,8 +19,11 @@ const PATIENCE = 45_000;
 /** With this much unacked, the queue waits for an agent that acked some within `RESPONSIVE`. */
 const CONGESTED = 4 * MiB;
 const RESPONSIVE = 3000;
-/** The agent holds a plain packet until the link names it, so names follow after no more than this. */
-const MAX_UNNAMED_BYTES = 16 * KiB;
+/**
+ * The queue pauses after this much until the link has written its frames. So a plain packet is soon
+ * followed by its name, and the channel's buffer, which paces streams, shows what links carry too.
+ */
+const MAX_UNFLUSHED_BYTES = 16 * KiB;
 
 export interface LinkedAgentPort<P extends Incoming> extends Omit<
   FromAgentPort<P>,
@@ -64,7 +67,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
    */
   private unwritten = 0;
 
-  private unnamedBytes = 0;
+  private unflushedBytes = 0;
 
   private isStarted = false;
 
@@ -105,7 +108,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
 
   get isBlocking(): boolean {
     const { link } = this;
-    if (!this.isStarted || this.unwritten || this.unnamedBytes > MAX_UNNAMED_BYTES) return true;
+    if (!this.isStarted || this.unwritten || this.unflushedBytes > MAX_UNFLUSHED_BYTES) return true;
     const isCongested = link.backlog > CONGESTED && !link.isSuspended;
     return isCongested && !this.driver.context.due(link.movedAt + RESPONSIVE);
   }
@@ -115,13 +118,13 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
   }
 
   carry(message: Message): void {
-    const { frame, size, bytes, content, isLinkOnly } = message;
+    const { frame, size, bytes, content } = message;
     if (!this.outgoing.takes(message)) {
       this.plain.add(frame.n - 1, frame.n);
       return this.askAboutStreams();
     }
     this.isSecret ||= bytes !== content!.bytes;
-    if (!isLinkOnly) this.unnamedBytes += size;
+    this.unflushedBytes += size;
     this.outgoing.carry(message);
     this.flushSoon();
   }
@@ -271,7 +274,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const batches = frames.length ? 1 : 0;
     this.isStarted ||= batches > 0;
     this.unwritten += batches;
-    this.unnamedBytes = 0;
+    this.unflushedBytes = 0;
     this.port.write(this.peer, frames, this.isSecret, () => (this.unwritten -= batches));
   }
 

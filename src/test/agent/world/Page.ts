@@ -9,6 +9,7 @@ import { Session } from '../../../room/session/Session';
 import { Acquaintance, ChannelState, Reception } from '../../../room/session/ports';
 import type { Seat } from './Server';
 import type { World } from './World';
+import { Mailbox, WORDS, contentOf, inflateSoFar, toPackets } from './content';
 
 const CONFIG = {
   maxAge: 60_000,
@@ -20,17 +21,20 @@ const CONFIG = {
 /** The real session and codec, on a model of the connection. */
 export class Page {
   readonly session: Session<Received>;
-  readonly got: string[] = [];
-  /** By the text of each message: its last status, and whether the app was told that it failed. */
+  readonly got = new Mailbox();
+  /** By the name of each message: its last status, and whether the app was told that it failed. */
   readonly statuses = new Map<string, any>();
   readonly reported = new Set<string>();
-  gaps = 0;
+  /** When it was told of a gap. */
+  readonly gaps: number[] = [];
   seat?: Seat;
   private channel = ChannelState.Connecting;
   private buffered = 0;
   private room = 0;
   private readonly sids = new Map<string, string>();
   private readonly sequences = new Map<string, number>();
+  /** By id: the agent's streams that the app is reading. */
+  private readonly readers = new Map<string, any>();
   private readonly skew: number;
 
   constructor(
@@ -90,7 +94,9 @@ export class Page {
           overhear: () => {},
           deliver: (packet) => this.deliver(packet),
           tell: (tidings: any) => {
-            if (tidings.type === 'gap' && tidings.identity === 'agent') this.gaps += 1;
+            if (tidings.type === 'gap' && tidings.identity === 'agent') this.gaps.push(clock.now());
+            if (['gap', 'ended'].includes(tidings.type) && tidings.identity === 'agent')
+              this.readers.forEach((_, id) => this.endStream(id, false));
             if (tidings.type === 'returned') this.sids.set(tidings.identity, tidings.sid);
             if (tidings.type === 'failed') this.noteFailure(tidings.error);
           },
@@ -104,25 +110,30 @@ export class Page {
     this.connect();
   }
 
-  /** Sends data or a stream that is followed to its end. Its text is also its id. */
-  send(kind: 'data' | 'stream', text: string, destinations: string[]) {
-    const value =
-      kind === 'data'
-        ? { case: 'user', value: { payload: Buffer.from(text) } }
-        : {
-            case: 'streamHeader',
-            value: {
-              streamId: text,
-              topic: 't',
-              contentHeader: { case: 'textHeader', value: {} },
-              inlineContent: Buffer.from(text),
-            },
-          };
-    const onDelivery = (status) => void this.statuses.set(text, status);
-    this.session
-      .call({ destinations, onDelivery })
-      .run((call) => call.send(Object.assign(this.encode(value, destinations), { text })))
-      .catch((error) => this.noteFailure(error));
+  /** The first word of its name says what it is. With `isFollowed`, it has an `onDelivery`. */
+  send(name: string, destinations: string[], isFollowed = true) {
+    const { clock } = this.world;
+    const onDelivery = isFollowed ? (status) => void this.statuses.set(name, status) : undefined;
+    const work = async (call) => {
+      const send = (kind, value) =>
+        call.send(Object.assign(this.encode({ case: kind, value }, destinations), { name }));
+      if (name.startsWith('data')) return send('user', { payload: Buffer.from(name) });
+      const isSpoken = name.startsWith('words');
+      const { fields, chunks } = isSpoken
+        ? { fields: {}, chunks: WORDS.map((word) => Buffer.from(word)) }
+        : toPackets(name, contentOf(name));
+      const contentHeader = { case: 'textHeader', value: {} };
+      const header = { streamId: name, topic: 't', attributes: { name }, contentHeader };
+      await send('streamHeader', { ...header, ...fields });
+      for (const [index, content] of chunks?.entries() ?? []) {
+        await new Promise<void>((go) => clock.after(isSpoken ? 300 : 30, go));
+        await send('streamChunk', { streamId: name, chunkIndex: BigInt(index), content });
+      }
+      if (chunks) await send('streamTrailer', { streamId: name });
+    };
+    const call = this.session.call({ destinations, onDelivery });
+    const isOnePacket = name.startsWith('data') && !isFollowed;
+    (isOnePacket ? work(call) : call.run(work)).catch(() => this.reported.add(name));
   }
 
   /** A request that is given up at its deadline. */
@@ -187,6 +198,10 @@ export class Page {
     this.session.receive(packet);
   }
 
+  lists(identity: string) {
+    return this.sids.has(identity);
+  }
+
   private get isCut() {
     return this.world.clock.now() < (this.seat?.dumbUntil ?? 0);
   }
@@ -223,15 +238,38 @@ export class Page {
   }
 
   private deliver({ identity, packet: { value } }: any) {
-    const { payload, inlineContent, id } = value.value;
-    if (identity !== 'agent' || !(payload || inlineContent) || value.case === 'rpcResponse') return;
-    this.got.push(`${Buffer.from(payload ?? inlineContent)}`);
-    const response = { case: 'rpcResponse', value: { requestId: id } };
-    if (value.case === 'rpcRequest')
+    const { payload, inlineContent, id, streamId, attributes, reason } = value.value;
+    if (identity !== 'agent') return;
+    if (value.case === 'user' || value.case === 'rpcRequest')
+      this.got.names.push(`${Buffer.from(payload)}`);
+    if (value.case === 'rpcRequest') {
+      const response = { case: 'rpcResponse', value: { requestId: id } };
       this.session.send(this.encode(response, ['agent'])).catch(() => {});
+    } else if (value.case === 'streamHeader') {
+      this.got.begin(attributes.name);
+      this.readers.set(streamId, { ...value.value, chunks: inlineContent ? [inlineContent] : [] });
+      if (inlineContent) this.endStream(streamId, true);
+    } else if (value.case === 'streamChunk') {
+      const reader = this.readers.get(streamId);
+      if (reader?.chunks.length === Number(value.value.chunkIndex))
+        reader.chunks.push(value.value.content);
+      else this.endStream(streamId, false);
+    } else if (value.case === 'streamTrailer') {
+      this.endStream(streamId, !reason);
+    }
+  }
+
+  /** As upstream's reader, it decodes each chunk by itself and checks a size that was declared. */
+  private endStream(id: string, isClean: boolean) {
+    const { attributes, chunks, compression, totalLength } = this.readers.get(id) ?? {};
+    if (!this.readers.delete(id)) return;
+    const parts = compression ? [inflateSoFar(chunks)] : chunks;
+    const isWhole = isClean && Buffer.concat(parts).length >= (totalLength ?? 0);
+    const text = parts.map((part) => `${Buffer.from(part)}`).join('');
+    this.got.end(attributes.name, isWhole ? text : undefined);
   }
 
   private noteFailure({ content }) {
-    if (content?.text) this.reported.add(content.text);
+    if (content?.name) this.reported.add(content.name);
   }
 }

@@ -26,7 +26,10 @@ export class Server {
   room = 1;
   private sids = 0;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly onForwarded: (to: string, packet: DataPacket) => void,
+  ) {}
 
   join(client: Client) {
     const seat = { client, sid: `PA_${++this.sids}`, mark: 0, deafUntil: 0, dumbUntil: 0 };
@@ -69,8 +72,11 @@ export class Server {
       });
       for (const to of this.others(from)) {
         if (named.length && !named.includes(to.client.identity)) continue;
-        const arrive = () =>
-          this.isSeated(to) && clock.now() >= to.deafUntil && to.client.receive(packet.toBinary());
+        const arrive = () => {
+          if (!this.isSeated(to) || clock.now() < to.deafUntil) return;
+          this.onForwarded(to.client.identity, packet);
+          to.client.receive(packet.toBinary());
+        };
         clock.after(to.client.latency, arrive);
       }
     });

@@ -1,13 +1,29 @@
 import sinon from 'sinon';
+import { LINK_TOPIC, readLinkFrame } from '../../../room/link/frame';
 import { Clock, seededRandom } from '../../simulation/Clock';
 import { Agent } from './Agent';
 import { Page } from './Page';
 import { Server } from './Server';
+import { Inflation } from './content';
+
+function describe({ value: { case: kind, value } }: any) {
+  const { topic, payload, streamId, attributes, reason, method } = value;
+  if (topic === LINK_TOPIC) return { ...readLinkFrame(payload), link: undefined, piece: undefined };
+  return {
+    kind,
+    streamId,
+    reason,
+    method,
+    name: attributes?.name ?? (payload && `${Buffer.from(payload)}`),
+  };
+}
 
 /** A call on a virtual clock, which also stands in for the timers that the companion uses. */
 export class World {
   readonly clock = new Clock();
-  readonly server = new Server(this.clock);
+  readonly server = new Server(this.clock, (to, packet) => {
+    if (process.env.TRACE) this.trace(`${packet.participantIdentity} > ${to}`, describe(packet));
+  });
   readonly random: () => number;
   readonly agent: Agent;
   private readonly stubs = sinon.createSandbox();
@@ -19,13 +35,18 @@ export class World {
   ) {
     const { clock, stubs } = this;
     const setTimer = (run, delay = 0) => {
-      const timer = { cancel: clock.after(Math.max(1, delay), run), unref: () => timer };
+      let isCancelled = false;
+      const stop = clock.after(Math.max(1, delay), () =>
+        this.agent.post(() => isCancelled || run(), 'timers'),
+      );
+      const timer = { cancel: () => (stop(), (isCancelled = true)), unref: () => timer };
       return timer;
     };
     stubs.replace(globalThis, 'setTimeout', setTimer as never);
     stubs.replace(globalThis, 'setImmediate', setTimer as never);
     stubs.replace(globalThis, 'clearTimeout', (timer: any) => timer?.cancel());
     stubs.stub(globalThis, 'performance').value({ now: () => clock.now() });
+    stubs.stub(globalThis, 'DecompressionStream').value(Inflation);
     this.random = seededRandom(seed);
     this.agent = new Agent(this);
   }
