@@ -50,7 +50,7 @@ export async function installAgentTools() {
 export function checkPython() {
   const tool = (args, stdio = 'inherit') =>
     spawnSync(python, ['-m', ...args], { cwd: folder, stdio, encoding: 'utf8' });
-  const ours = ['--config', 'pyproject.toml', '.', '../src/test/slow/clients'];
+  const ours = ['--config', 'pyproject.toml', '.', '../src/test/slow/clients', '../src/test/sdks'];
   const checks = [['ruff', 'check', ...ours], ['ruff', 'format', '--check', ...ours], ['mypy']];
   const results = checks.map((args) => tool(args));
   const tests = tool(['pytest', '-q'], ['ignore', 'pipe', 'inherit']);

@@ -8,9 +8,10 @@ import { join } from 'node:path';
 import { checkPython, installAgentTools } from './agent-tools.mjs';
 import { installDependencies, npm, root } from './setup.mjs';
 
-const DEFAULT_SUITES = ['unit', 'simulation', 'package', 'agent', 'python', 'browser'];
+const DEFAULT_SUITES = ['unit', 'simulation', 'package', 'agent', 'python', 'browser', 'sdks'];
 const BROWSERLESS_SUITES = ['unit', 'simulation', 'package', 'agent', 'python'];
-const COMPANION_SUITES = ['agent', 'python', 'slow'];
+const COMPANION_SUITES = ['agent', 'python', 'sdks', 'slow'];
+const MOCHA = 'node_modules/mocha/bin/mocha.js';
 
 const total = { passed: 0, failed: 0 };
 const failedSteps = [];
@@ -40,7 +41,7 @@ function runSuite(suite) {
   const folder = mkdtempSync(join(tmpdir(), 'livekit-tally-'));
   const tally = join(folder, 'tally.json');
   const succeeded = node(
-    'node_modules/mocha/bin/mocha.js',
+    ...(suite === 'sdks' ? ['--import=tsx', 'scripts/isolated-mocha.ts'] : [MOCHA]),
     '--reporter=scripts/tally-reporter.cjs',
     `--reporter-option=tally=${tally}`,
     `src/test/${suite}`,

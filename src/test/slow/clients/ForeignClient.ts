@@ -1,5 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { until } from '../../bed';
 
@@ -22,15 +22,19 @@ export class ForeignClient {
   readonly reports: Report[] = [];
   readonly log: string[] = [];
   protected readonly child: ChildProcessWithoutNullStreams;
+  /** Emits `news` with each line, and when the process has ended. */
+  protected readonly changes = new EventEmitter().setMaxListeners(0);
   private readonly closed: Promise<unknown>;
 
   constructor([program, ...args]: string[]) {
     this.child = spawn(program, args);
     this.closed = once(this.child, 'close');
+    this.child.on('close', () => this.changes.emit('news'));
     for (const output of [this.child.stdout, this.child.stderr]) {
       createInterface(output).on('line', (line) => {
         if (line.startsWith('{"event"')) this.reports.push(JSON.parse(line));
         else this.log.push(line);
+        this.changes.emit('news');
       });
     }
   }

@@ -1,5 +1,6 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
-import { type Server, root, until } from '../../bed';
+import { type Server, root } from '../../bed';
 import { ForeignClient } from './ForeignClient';
 import { onPython, withCompanion } from './programs';
 
@@ -42,7 +43,14 @@ export class Puppet extends ForeignClient {
     const id = `${++this.commands}`;
     this.command(id, `${name} ${JSON.stringify(argument)}`);
     const find = () => this.reports.find(({ event, from }) => event === 'done' && from === id);
-    const { value, error } = JSON.parse((await until(`it has done ${name}`, find, 120_000)).text!);
+    const signal = AbortSignal.timeout(120_000);
+    while (!find()) {
+      if (this.child.stdout.closed) throw new Error(`It exited:\n${this.log.join('\n')}`);
+      await once(this.changes, 'news', { signal }).catch(() => {
+        throw new Error(`Waited in vain until it has done ${name}`);
+      });
+    }
+    const { value, error } = JSON.parse(find()!.text!);
     if (error) throw new Error(`${name} failed: ${error}`);
     return value;
   }

@@ -12,19 +12,26 @@ const NETWORK = [
   'link set far up',
 ];
 
-/**
- * Runs the tests of a file in this folder whose titles hold `title`, in a network namespace with no
- * way out, and returns mocha's exit status.
- */
-export function runIsolated(file: string, title: string) {
-  const mocha = ['node_modules/mocha/bin/mocha.js', join(__dirname, file), '--fgrep', title];
-  const unshare = ['--net', ...(process.getuid?.() === 0 ? [] : ['--map-root-user'])];
-  if (spawnSync('unshare', [...unshare, 'true']).status !== 0) {
+const UNSHARE = ['--net', ...(process.getuid?.() === 0 ? [] : ['--map-root-user'])];
+
+export const canIsolate = () => spawnSync('unshare', [...UNSHARE, 'true']).status === 0;
+
+/** Runs mocha in a network namespace with no way out, and returns its exit status. */
+export function runMochaIsolated(args: string[], env: NodeJS.ProcessEnv = {}) {
+  if (!canIsolate()) {
     throw new SetupError(
       'Could not make a network namespace. This needs Linux, and root or user namespaces.',
     );
   }
   const script = [...NETWORK.map((step) => `"$0" ${step}`), 'exec "$@"'].join(' && ');
-  const args = [...unshare, 'sh', '-c', script, findIp(), process.execPath, ...mocha];
-  return spawnSync('unshare', args, { cwd: root, stdio: 'inherit' }).status;
+  const mocha = [process.execPath, 'node_modules/mocha/bin/mocha.js', ...args];
+  return spawnSync('unshare', [...UNSHARE, 'sh', '-c', script, findIp(), ...mocha], {
+    cwd: root,
+    stdio: 'inherit',
+    env: { ...process.env, ...env },
+  }).status;
 }
+
+/** The same for the tests of a file in this folder whose titles hold `title`. */
+export const runIsolated = (file: string, title: string) =>
+  runMochaIsolated([join(__dirname, file), '--fgrep', title]);

@@ -1,6 +1,6 @@
 // Finds, installs or builds what the other clients need.
 import { copyFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { SetupError, root } from '../../bed';
 import { findBySetting, findOnPath, install } from '../../bed/programs';
 
@@ -30,23 +30,31 @@ function installPackages(folder: string) {
 
 export const installNodeClients = () => installPackages('node');
 
-/** The command for a script in ./workers, on the Python of this folder's environment. */
+/** The command for a script, by default in ./workers, on the Python of this folder's environment. */
 export const onPython = (folder: string, script: string) => [
   'env',
   `PYTHONPATH=${join(root, 'python')}`,
   join(folder, '.venv/bin/python'),
-  join(__dirname, 'workers', script),
+  resolve(__dirname, 'workers', script),
 ];
 
-/** The agent frameworks for Node and for Python. */
-export function installFrameworks() {
-  const at = (path: string) => join(__dirname, 'workers', path);
+/** Installs a folder's package.json and, in an environment of its own, its requirements.txt. */
+function installBoth(folder: string) {
+  const at = (path: string) => join(__dirname, folder, path);
   const pip = ['install', '--quiet', '--disable-pip-version-check', '-r', at('requirements.txt')];
-  installPackages('workers');
+  installPackages(folder);
   if (!install('python3', ['-m', 'venv', at('.venv')]) || !install(at('.venv/bin/pip'), pip)) {
-    throw new SetupError('Could not install livekit-agents. It needs Python 3.10 or later.');
+    throw new SetupError(
+      `Could not install ${at('requirements.txt')}. It needs Python 3.10 or later.`,
+    );
   }
 }
+
+/** The agent frameworks for Node and for Python. */
+export const installFrameworks = () => installBoth('workers');
+
+/** The oldest SDKs that the companions support. */
+export const installOldestSdks = () => installBoth('oldest');
 
 /** Puts the companion beside a folder's rtc-node, and returns the folder of packages that both are in. */
 export function withCompanion(folder: string) {
