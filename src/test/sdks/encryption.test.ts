@@ -15,7 +15,7 @@ function confide(sender: string, peer: string, canCompress = true) {
     return [
       me.publishData(bytes(of('data')), { ...data, reliable: true, topic: of('topic') }),
       me.sendText(of('text'), { ...options, attributes: { note: of('attribute') } }),
-      me.sendFile(file('a', of('file').repeat(2000)), {
+      me.sendFile(file(`to ${to}`, of('file').repeat(2000)), {
         ...options,
         ...(canCompress && { compress: false }),
       }),

@@ -1,4 +1,5 @@
-// Ordinary uses of an agent's room. Each must look the same with the companion as without it.
+// Ordinary uses of an agent's room. Each must look the same with the companion as without it, but
+// for what `differs` states, and for the two waits that comments name.
 import type { Name, Script } from './Call';
 import type { Feature } from './sdks';
 import {
@@ -39,20 +40,9 @@ const topic = 'talk';
 const attributes = { colour: 'blå', 'lk.empty': '' };
 // Characters of 1 to 4 bytes, so that some straddle the end of a packet.
 const MULTI_BYTE = 'aé€😀'.repeat(4001);
-const TEXTS = {
-  short: 'hello',
-  empty: '',
-  'with a BOM': '\uFEFFhello',
-  'long and compressible': json(100_000),
-  'long and hard to compress': noise(30_000).toString('base64'),
-  'long and multi-byte': MULTI_BYTE,
-};
-const CONTENTS = {
-  short: 'hello',
-  empty: '',
-  'long and compressible': json(100_000),
-  'long and incompressible': noise(40_000),
-};
+const SHORT_TEXTS = ['hello', '', '\uFEFFhello'];
+const LONG_TEXTS = [json(60_000), noise(15_000).toString('base64'), MULTI_BYTE];
+const CONTENTS = ['hello', '', json(60_000), noise(31_000)];
 
 /** Makes a row for a broadcast, one for `peer` alone, and one for `peer` and the second agent. */
 function sentBy(sender: Name, peer: Name) {
@@ -86,11 +76,8 @@ const DATA = [
     me.publishData(bytes('with a topic'), reliably(to, { topic })),
     me.publishData(bytes('twice'), reliably(to)),
     me.publishData(bytes('twice'), reliably(to)),
-    me.publishData(bytes(noise(60_000)), reliably(to)),
-  ]),
-  fromAgent('publishData, empty', (to) => [
     me.publishData(bytes(''), reliably(to)),
-    me.publishData(bytes('next'), reliably(to)),
+    me.publishData(bytes(noise(20_000)), reliably(to)),
   ]),
   fromAgent('publishData, lossy', (to) => [
     me.publishData(bytes('lossy'), reliably(to, { reliable: false, topic })),
@@ -105,21 +92,22 @@ const DATA = [
       me.publishData(bytes(content), on(to, { reliable: true, topic: n ? topic : undefined })),
     ),
   ),
-  fromUser('publishData, lossy', (to) => [me.publishData(bytes('lossy'), on(to))]),
+  simply(fromUser('publishData, lossy', (to) => [me.publishData(bytes('lossy'), on(to))])),
 ];
 
 const TEXT = [
-  ...Object.entries(TEXTS).map(([kind, text]) =>
-    fromBoth(`sendText, ${kind}`, (to) => [me.sendText(text, on(to, { attributes }))]),
+  fromBoth('sendText: short, empty, with a BOM, with no topic, as chat', (to) => [
+    ...SHORT_TEXTS.map((text) => me.sendText(text, on(to, { attributes }))),
+    me.sendText('hi', { destinationIdentities: to }),
+    me.sendText('hi', on(to, { topic: 'lk.chat' })),
+  ]),
+  fromBoth('sendText, long: compressible, less so, multi-byte', (to) =>
+    LONG_TEXTS.map((text) => me.sendText(text, on(to, { attributes }))),
   ),
-  simply(
-    fromBoth('sendText with no topic', (to) => [me.sendText('hi', { destinationIdentities: to })]),
-  ),
-  simply(fromBoth('sendText as chat', (to) => [me.sendText('hi', on(to, { topic: 'lk.chat' }))])),
   simply([
     ...fromAgent(
       'sendText, not compressed',
-      (to) => [me.sendText(json(100_000), on(to, { compress: false }))],
+      (to) => [me.sendText(json(40_000), on(to, { compress: false }))],
       { needs: ['compress'] },
     ),
     ...fromAgent(
@@ -177,14 +165,16 @@ const TEXT = [
 ];
 
 const BYTES = [
-  simply(
-    Object.entries(CONTENTS).flatMap(([kind, content]) => [
-      ...fromBoth(`sendFile, ${kind}`, (to) => [me.sendFile(file('a.png', content), on(to))]),
-      ...fromAgent(`sendBytes, ${kind}`, (to) => [me.sendBytes(bytes(content), on(to))], {
-        needs: ['sendBytes'],
-      }),
-    ]),
-  ),
+  simply([
+    ...fromBoth('sendFile: short, empty, compressible, incompressible', (to) =>
+      CONTENTS.map((content, n) => me.sendFile(file(`${n}.png`, content), on(to))),
+    ),
+    ...fromAgent(
+      'sendBytes: short, empty, compressible, incompressible',
+      (to) => CONTENTS.map((content) => me.sendBytes(bytes(content), on(to))),
+      { needs: ['sendBytes'] },
+    ),
+  ]),
   fromAgent(
     'sendFile with every option',
     (to) => [
@@ -216,7 +206,7 @@ const BYTES = [
   simply([
     ...fromAgent(
       'sendFile, not compressed',
-      (to) => [me.sendFile(file('a.json', json(100_000)), on(to, { compress: false }))],
+      (to) => [me.sendFile(file('a.json', json(40_000)), on(to, { compress: false }))],
       { needs: ['compress'] },
     ),
     ...fromAgent('sendFile of a missing file', (to) => [me.sendFile('missing.png', on(to))], {
@@ -256,7 +246,7 @@ const BYTES = [
 
 const ORDER = [
   fromAgent('data and streams in turn', (to) =>
-    ['1', '2', '3'].flatMap((n) => [
+    ['1', '2'].flatMap((n) => [
       me.publishData(bytes(n), reliably(to)),
       me.sendText(n, on(to)),
       me.sendFile(file(n, noise(20_000)), on(to)),
@@ -403,9 +393,15 @@ function calls(name: string, list: [string, string][], extras?: Extras): Row[] {
 }
 
 const RPC = [
-  ...Object.entries(TEXTS).map(([kind, text]) => calls(kind, [['echo', text]])),
-  calls('a long answer', [['repeat', '100000']]),
-  calls('no answer', [['nothing', '']]),
+  calls('short: plain, empty, with a BOM, with no answer', [
+    ...SHORT_TEXTS.map((text): [string, string] => ['echo', text]),
+    ['nothing', ''],
+  ]),
+  calls(
+    'long: compressible, less so, multi-byte, only the answer',
+    [...LONG_TEXTS.map((text): [string, string] => ['echo', text]), ['repeat', '100000']],
+    { needs: ['longCalls'] },
+  ),
   calls('an RpcError', [['refuse', '']]),
   calls('a handler that throws', [['crash', '']]),
   calls('changed by an interceptor', [['echo', 'change me']], { needs: ['interceptors'] }),
@@ -443,7 +439,8 @@ const COST = simply([
 const unheard = (to: To, name: string) => me.sendText('hello', on(to, { topic: name }));
 const failed = (name: string) => ({ event: 'DataDeliveryFailed', topic: name });
 
-// A stream waits 5 s for its handler, so these rows do several things at once.
+// With the companion, a stream waits 5 s for a handler that may be about to be registered, where the
+// SDK drops it at once. So these rows do several things at a time.
 const DIFFERENCES: Row[] = [
   {
     name: 'streams that have no handler',

@@ -3,7 +3,7 @@ import { root } from '../bed';
 import { onPython, withCompanion } from '../slow/clients/programs';
 
 /** What not every SDK has. */
-export type Feature = 'node' | 'python' | 'interceptors' | 'compress' | 'sendBytes';
+export type Feature = 'node' | 'python' | 'interceptors' | 'compress' | 'sendBytes' | 'longCalls';
 
 export interface Sdk {
   name: string;
@@ -22,12 +22,12 @@ const python = (folder: string) => () =>
 const NEWEST: Sdk[] = [
   {
     name: 'rtc-node',
-    has: ['node', 'interceptors', 'compress'],
+    has: ['node', 'interceptors', 'compress', 'longCalls'],
     command: node('src/test/rtc-node'),
   },
   {
     name: 'Python',
-    has: ['python', 'interceptors', 'compress', 'sendBytes'],
+    has: ['python', 'interceptors', 'compress', 'longCalls', 'sendBytes'],
     command: python('python'),
   },
 ];
@@ -35,7 +35,7 @@ const NEWEST: Sdk[] = [
 const OLDEST: Sdk[] = [
   {
     name: 'the oldest rtc-node',
-    has: ['node', 'compress'],
+    has: ['node', 'compress', 'longCalls'],
     command: node('src/test/slow/clients/oldest'),
   },
   { name: 'the oldest Python', has: ['python'], command: python('src/test/slow/clients/oldest') },

@@ -23,8 +23,8 @@ function numberIds(report) {
   return JSON.parse(JSON.stringify(report, sortKeys).replace(UUID, number));
 }
 
-async function observe(call: Call, { script, reaches }: Row) {
-  await call.takeCost();
+async function observe(call: Call, { script, reaches, isPriced }: Row) {
+  if (isPriced) await call.takeCost();
   await call.play(script);
   return call.settle(reaches, Object.keys(script) as Name[]);
 }

@@ -161,7 +161,7 @@ export class App {
       this.notes.heard.length >= count &&
       !this.notes.heard.some(({ isOpen }) => isOpen);
     for (const deadline = Date.now() + PATIENCE; !isSettled() && Date.now() < deadline;)
-      await new Promise((resolve) => setTimeout(resolve, 2));
+      await new Promise((resolve) => setTimeout(resolve, 5));
     return isSettled();
   }
 

@@ -216,7 +216,7 @@ class App:
             is_reading = any("isOpen" in note for note in heard)
             if wanted <= self.ends and len(heard) >= count and not is_reading:
                 return True
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.005)
         return False
 
     async def listed(self):
