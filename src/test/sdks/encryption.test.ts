@@ -1,11 +1,18 @@
 import { expect } from 'chai';
 import { Call } from './Call';
-import { SDKS, type Sdk } from './sdks';
-import { bytes, file, me, writer } from './steps';
+import { SDKS } from './sdks';
+import { bytes, file, me, noise, writer } from './steps';
 import { useBed } from './useBed';
 
-/** Sends that each hold secrets of their own. None is compressed, which would also hide them. */
-function confide(sender: string, peer: string, canCompress = true) {
+function inNoise(secret: string) {
+  const content = noise(100_000);
+  // Twice, since the end of a packet may cut one.
+  for (const at of [50_000, 51_000]) content.write(secret, at);
+  return content;
+}
+
+/** Sends that each hold secrets of their own. None compresses, which would also hide them. */
+function confide(sender: string, peer: string) {
   const secrets: string[] = [];
   const secret = (kind: string) => secrets[secrets.push(`<${sender}'s ${kind}>`) - 1];
   const steps = [undefined, [peer]].flatMap((to) => {
@@ -15,10 +22,7 @@ function confide(sender: string, peer: string, canCompress = true) {
     return [
       me.publishData(bytes(of('data')), { ...data, reliable: true, topic: of('topic') }),
       me.sendText(of('text'), { ...options, attributes: { note: of('attribute') } }),
-      me.sendFile(file(`to ${to}`, of('file').repeat(2000)), {
-        ...options,
-        ...(canCompress && { compress: false }),
-      }),
+      me.sendFile(file(`to ${to}`, inNoise(of('file'))), options),
       me.streamText(options),
       writer.write(of('chunk')),
       writer.close(),
@@ -36,10 +40,9 @@ const CALLS = SECRETS.filter((secret) => secret.endsWith('call>'));
 const MESSAGES = 9;
 
 /** Plays all sends, and returns the secrets in what the page's channels read and wrote. */
-async function eavesdrop(call: Call, { has }: Sdk) {
+async function eavesdrop(call: Call) {
   await call.start();
-  const { steps } = confide('agent', 'user', has.includes('compress'));
-  await call.play({ agent: steps, user: user.steps });
+  await call.play({ agent: agent.steps, user: user.steps });
   expect(await call.settle(), 'those who waited in vain').to.eql([]);
   expect(await call.isLinked(), 'whether the agent confirms').to.equal(true);
   for (const { heard, results } of Object.values<any>(await call.report())) {
@@ -63,7 +66,7 @@ describe("On the user's data channels, an agent with the companion", () => {
     const bed = await useBed();
     const listen = (sdk, key?) => {
       calls.push(new Call(bed, sdk, { hasCompanion: true, isPrivate: true, key }));
-      return eavesdrop(calls.at(-1), sdk);
+      return eavesdrop(calls.at(-1));
     };
     await Promise.all(
       SDKS.map(async (sdk) => {

@@ -69,6 +69,8 @@ const written = (...chunks: unknown[]) => [
 ];
 const PYTHON: Extras = { needs: ['python'] };
 const NODE: Extras = { needs: ['node'] };
+/** An SDK without `StreamError` reads a broken stream as whole. */
+const BROKEN: Extras = { needs: ['streamErrors'] };
 
 const DATA = [
   fromAgent('publishData', (to) => [
@@ -221,12 +223,14 @@ const BYTES = [
       ...written(bytes('in time')),
       ...written(bytes('too late')),
     ]),
-    ...Object.entries({ shorter: 10, longer: 4 }).flatMap(([kind, totalSize]) =>
-      fromBoth(`streamBytes, ${kind} than its totalSize`, (to) => [
+    ...Object.entries({ shorter: 10, longer: 4 }).flatMap(([kind, totalSize]) => {
+      const name = `streamBytes, ${kind} than its totalSize`;
+      const steps = (to: To) => [
         me.streamBytes(on(to, { name: 'b', totalSize })),
         ...written(bytes('one'), bytes('two')),
-      ]),
-    ),
+      ];
+      return [...fromAgent(name, steps), ...fromUser(name, steps, BROKEN)];
+    }),
     ...fromAgent(
       'streamBytes, closed with a reason',
       (to) => [
@@ -236,11 +240,15 @@ const BYTES = [
       ],
       PYTHON,
     ),
-    ...fromUser('streamBytes, aborted', (to) => [
-      me.streamBytes(on(to, { name: 'b', signal })),
-      writer.write(bytes('so')),
-      controller.abort('interrupted'),
-    ]),
+    ...fromUser(
+      'streamBytes, aborted',
+      (to) => [
+        me.streamBytes(on(to, { name: 'b', signal })),
+        writer.write(bytes('so')),
+        controller.abort('interrupted'),
+      ],
+      BROKEN,
+    ),
   ]),
 ];
 

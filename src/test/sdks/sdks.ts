@@ -3,7 +3,8 @@ import { root } from '../bed';
 import { onPython, withCompanion } from '../slow/clients/programs';
 
 /** What not every SDK has. */
-export type Feature = 'node' | 'python' | 'interceptors' | 'compress' | 'sendBytes' | 'longCalls';
+export type Feature =
+  'node' | 'python' | 'interceptors' | 'compress' | 'sendBytes' | 'longCalls' | 'streamErrors';
 
 export interface Sdk {
   name: string;
@@ -22,12 +23,12 @@ const python = (folder: string) => () =>
 const NEWEST: Sdk[] = [
   {
     name: 'rtc-node',
-    has: ['node', 'interceptors', 'compress', 'longCalls'],
+    has: ['node', 'interceptors', 'compress', 'longCalls', 'streamErrors'],
     command: node('src/test/rtc-node'),
   },
   {
     name: 'Python',
-    has: ['python', 'interceptors', 'compress', 'longCalls', 'sendBytes'],
+    has: ['python', 'interceptors', 'compress', 'longCalls', 'streamErrors', 'sendBytes'],
     command: python('python'),
   },
 ];
@@ -35,7 +36,7 @@ const NEWEST: Sdk[] = [
 const OLDEST: Sdk[] = [
   {
     name: 'the oldest rtc-node',
-    has: ['node', 'compress', 'longCalls'],
+    has: ['node', 'compress', 'longCalls', 'streamErrors'],
     command: node('src/test/slow/clients/oldest'),
   },
   { name: 'the oldest Python', has: ['python'], command: python('src/test/slow/clients/oldest') },
