@@ -176,7 +176,6 @@ class Companion:
         if not (peer := self._find(participant.identity)):
             return
         peer.suspend()
-        self._links[peer.identity].inbox.distrust_plain()
         if participant.disconnect_reason == rtc.DisconnectReason.CLIENT_INITIATED:
             peer.leaves_at = now() + _GRACE_AFTER_LEAVE
         elif participant.disconnect_reason == rtc.DisconnectReason.PARTICIPANT_REMOVED:

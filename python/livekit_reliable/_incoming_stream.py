@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import asyncio
+from codecs import BOM_UTF8
 from collections import deque
 from math import inf
 from typing import Any, Callable
@@ -9,7 +10,7 @@ from ._frame import Form
 from ._link import Delivered, Message
 from ._peer import Peer
 from ._readers import Sink
-from ._sdk import after, discard, now, spawn
+from ._sdk import SDK_NOTICES_LOST_CHUNKS, after, discard, now, spawn
 
 # The SDK gives us a stream's chunks a little after the frames that came behind them. A plain copy
 # counts as broken when two checks in a row, this far apart, find bytes missing and none new.
@@ -65,12 +66,12 @@ class IncomingStream:
             self._drop_plain()
         self._review()
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes, uncounted: int = 0) -> None:
         if self._is_complete or self._is_ended:
             return
         if not self._fits(len(content)):
             return self.fail("too much of what this participant sent is unread")
-        self._size += len(content)
+        self._size += len(content) - uncounted
         self._sink.write(content)
         self._review()
 
@@ -94,7 +95,7 @@ class IncomingStream:
 
     def ask_for_rest(self) -> None:
         """The plain copy is broken, or may have lost chunks unnoticed."""
-        if self._uses_plain and not self._has_plain_ended:
+        if self._uses_plain and (SDK_NOTICES_LOST_CHUNKS or not self._has_plain_ended):
             self._drop_plain()
             self._peer.send(Message(b"", Form.ASK, self.first.stream, int(self._size)))
 
@@ -119,7 +120,11 @@ class IncomingStream:
             async for chunk in reader:
                 if not self._uses_plain:
                     return
-                self.write(chunk.encode() if isinstance(chunk, str) else chunk)
+                if isinstance(chunk, str):
+                    # rtc-node drops a byte order mark here, so pages do not count one.
+                    self.write(chunk.encode(), len(BOM_UTF8) * chunk.startswith("\ufeff"))
+                else:
+                    self.write(chunk)
         except Exception:
             return self.ask_for_rest()
         self._has_plain_ended = self._uses_plain
@@ -133,9 +138,11 @@ class IncomingStream:
             self._is_complete = True
             self._drop_plain()
             self._sink.finish(self._last_attributes)
-        # Older SDKs read on past a lost chunk, so what the app has got cannot be trusted.
         if self._has_plain_ended and self._is_short:
-            return self.fail("a part of it was lost")
+            # Only a lost tail can be made up for. After a hole, what the app has got is wrong.
+            if not SDK_NOTICES_LOST_CHUNKS:
+                return self.fail("a part of it was lost")
+            self.ask_for_rest()
         if self.is_waiting:
             return
         while claims and claims[0].size <= self._size:

@@ -62,7 +62,7 @@ class _Reader(Sink):
         self._stop(StopAsyncIteration())
 
     def fail(self, reason: str) -> None:
-        self._stop(StreamError(f"stream has been closed abnormally: {reason}"))
+        self._stop(StreamError(f"stream closed abnormally: {reason}"))
 
     def close(self) -> None:
         self._chunks.clear()

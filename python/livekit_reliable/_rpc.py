@@ -35,8 +35,6 @@ from ._sdk import (
 _REQUEST_TOPIC, _RESPONSE_TOPIC = RPC_TOPICS = ("lk.rpc_request", "lk.rpc_response")
 _ID, _METHOD = "lk.rpc_request_id", "lk.rpc_request_method"
 _TIMEOUT, _VERSION = "lk.rpc_request_response_timeout_ms", "lk.rpc_request_version"
-# A longer payload goes as a stream, which can be compressed.
-_MAX_PACKET_PAYLOAD = 1024
 # The SDK's own.
 _DEFAULT_TIMEOUT = 15_000
 # How long a call waits for its method, and for how long after its link began.
@@ -238,7 +236,6 @@ class Rpc:
                 method=method,
                 payload=payload,
                 response_timeout_ms=timeout,
-                version=1,
             )
             if (response := await self._call(peer, request, deadline)) is not None:
                 return response
@@ -250,7 +247,7 @@ class Rpc:
         timeout = str(request.response_timeout_ms)
         attributes = {_ID: request.id, _METHOD: request.method, _TIMEOUT: timeout, _VERSION: "2"}
         packet = _as_stream(peer, _REQUEST_TOPIC, attributes, request.payload)
-        message = Message(packet or packets.encode(rpc_request=request), is_directed=True)
+        message = Message(packet, is_directed=True)
         if len(message.packet) > MAX_MESSAGE:
             raise rpc_error("REQUEST_PAYLOAD_TOO_LARGE")
         message.deadline = deadline
@@ -325,24 +322,20 @@ class Rpc:
         return response
 
     def _respond(self, peer: Peer, request_id: str, outcome: str | rtc.RpcError) -> None:
-        response, packet = models.RpcResponse(request_id=request_id), None
         if isinstance(outcome, str):
-            response.payload = outcome
             packet = _as_stream(peer, _RESPONSE_TOPIC, {_ID: request_id}, outcome)
         else:
             error = models.RpcError(code=outcome.code, message=outcome.message, data=outcome.data)
-            response.error.CopyFrom(error)
-        packet = packet or packets.encode(rpc_response=response)
+            response = models.RpcResponse(request_id=request_id, error=error)
+            packet = packets.encode(rpc_response=response)
         self._send_in_turn(peer, Message(packet, is_directed=True))
 
 
-def _as_stream(peer: Peer, topic: str, attributes: dict[str, str], payload: str) -> bytes | None:
-    """A request or a response as a text stream in one packet, if that is worth it."""
-    if len(payload) <= _MAX_PACKET_PAYLOAD or not peer.can_inflate:
-        return None
+def _as_stream(peer: Peer, topic: str, attributes: dict[str, str], payload: str) -> bytes:
+    """As the SDK sends a request or a response: as a text stream, here of one packet."""
     content, timestamp = payload.encode(), int(time.time() * 1000)
     info = rtc.TextStreamInfo(attributes[_ID], "text/plain", topic, timestamp, 0, attributes, [])
-    return packets.inline(packets.to_header(info, len(content)), content, may_compress=True)
+    return packets.inline(packets.to_header(info, len(content)), content, peer.can_inflate)
 
 
 def _intercept(layer: Callable[[Any, Any], Any], rest: object, call: object) -> Any:

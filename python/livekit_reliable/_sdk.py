@@ -30,6 +30,8 @@ _CLASSES = "TextStreamReader ByteStreamReader TextStreamInfo ByteStreamInfo"
 
 # What a broken stream's reader raises. Older SDKs have no class for it.
 StreamError: type[Exception] = getattr(rtc, "StreamError", ConnectionError)
+# Those also read on past a lost chunk.
+SDK_NOTICES_LOST_CHUNKS = hasattr(rtc, "StreamError")
 
 # Older SDKs build one send method on another, which must not meet our stand-in for that one.
 _is_inside_sdk = ContextVar("is_inside_sdk", default=False)

@@ -175,7 +175,6 @@ export class Companion {
     this.greeter.forget(identity);
     if (!peer) return;
     peer.suspend();
-    this.links.get(identity)!.inbox.distrustPlain();
     if (disconnectReason === CLIENT_INITIATED) peer.leavesAt = now() + GRACE_AFTER_LEAVE;
     if (disconnectReason === PARTICIPANT_REMOVED) peer.leavesAt = now();
     if (peer.leavesAt < Infinity) this.rpc.ended(peer, 'left');

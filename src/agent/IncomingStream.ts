@@ -108,15 +108,16 @@ export class IncomingStream {
 
   /** The plain copy is broken, or may have lost chunks unnoticed. */
   askForRest(): void {
-    if (!this.usesPlain || this.hasPlainEnded) return;
+    if (!this.usesPlain) return;
     this.dropPlain();
     const { first, size } = this;
     this.peer.send({ form: LinkForm.Ask, stream: first.stream, size, packet: NOTHING });
+    this.review();
   }
 
   fail(reason: string): void {
     if (this.isEnded) return;
-    if (!this.isComplete) this.sink.fail(new Error(`stream has been closed abnormally: ${reason}`));
+    if (!this.isComplete) this.sink.fail(new Error(`stream closed abnormally: ${reason}`));
     this.end();
   }
 
@@ -129,15 +130,19 @@ export class IncomingStream {
   private review(): void {
     const { claims, last, peer } = this;
     if (this.isEnded) return;
-    if (last && !this.isComplete && this.size >= (last.size ?? 0)) {
+    // A plain copy that ends well may still have lost its last chunks.
+    if (this.hasPlainEnded && this.isShort && this.usesPlain) return this.askForRest();
+    if (last && !this.isComplete && !this.isShort && (this.hasPlainEnded || !this.usesPlain)) {
       this.isComplete = true;
+      this.sink.close(this.usesPlain);
       this.dropPlain();
-      this.sink.close();
     }
-    // Older SDKs read on past a lost chunk, so what the app has got cannot be trusted.
-    if (this.hasPlainEnded && this.isShort) return this.fail('a part of it was lost');
     if (this.isWaiting) return;
-    while (claims.length && (claims[0].size ?? 0) <= this.size)
+    while (
+      claims.length &&
+      (claims[0].size ?? 0) <= this.size &&
+      (claims[0] !== last || this.isComplete)
+    )
       peer.link.settle(claims.shift()!.n, true, now());
     if (this.isComplete) return this.end(last);
     if (this.usesPlain && (!this.plain || claims.length) && !this.checkTimer) this.check(0);
@@ -152,7 +157,7 @@ export class IncomingStream {
     const { size } = this;
     this.checkTimer = setTimeout(() => {
       this.checkTimer = undefined;
-      if (this.plain && !this.isShort) return;
+      if (this.plain && !this.claims.length) return;
       if (this.size > size) this.check(0);
       else if (strikes) this.askForRest();
       else this.check(1);

@@ -1,5 +1,4 @@
 import { Bodies } from '../room/link/Bodies';
-import { CATCH_UP_WAIT } from '../room/link/Copies';
 import { type Delivered, Link, type LinkMessage } from '../room/link/Link';
 import { LinkFlag, type LinkFrame, LinkKind, writeLinkFrame } from '../room/link/frame';
 import type { DeliveryFailure } from './options';
@@ -13,6 +12,8 @@ const CONGESTED = 8 * 1024 * 1024;
 const RESPONSIVE = 3000;
 /** How often a wait looks at a condition that time alone can change. */
 const POLL_INTERVAL = 100;
+/** How long a plain packet is held after either side has reconnected. */
+const CATCH_UP_WAIT = 10_000;
 /** How long a plain packet is held for a page that the room does not list, and that shows no sign of life. */
 export const UNLISTED_WAIT = 500;
 

@@ -14,8 +14,6 @@ export const RPC_TOPICS = [REQUEST_TOPIC, RESPONSE_TOPIC];
 const ID = 'lk.rpc_request_id';
 const METHOD = 'lk.rpc_request_method';
 const TIMEOUT = 'lk.rpc_request_response_timeout_ms';
-/** A longer payload goes as a stream, which can be compressed. */
-const MAX_PACKET_PAYLOAD = 1024;
 /** How long a call waits for its method, and for how long after its link began. */
 const METHOD_WAIT = 5000;
 const START_UP_TIME = 10_000;
@@ -55,21 +53,17 @@ const toOutcome = ({ code, message, data }: rtc.RpcError): Outcome => ({
   data,
 });
 
-/** A request or a response as a text stream in one packet, if that is worth it. */
+/** As the SDK sends a request or a response: as a text stream, here of one packet. */
 function asStream(
   peer: Peer,
   topic: string,
   attributes: Record<string, string>,
   payload: string,
-): Uint8Array | undefined {
-  if (payload.length <= MAX_PACKET_PAYLOAD || !peer.canInflate) return undefined;
+): Uint8Array {
   const content = Buffer.from(payload);
   const info = { streamId: randomUUID(), mimeType: 'text/plain', timestamp: Date.now() };
-  return encodeInline(
-    toHeader({ ...info, topic, attributes, totalSize: content.length }),
-    content,
-    true,
-  );
+  const header = toHeader({ ...info, topic, attributes, totalSize: content.length });
+  return encodeInline(header, content, peer.canInflate);
 }
 
 /** RPC over links, with the methods and interceptors that the app gives its local participant. */
@@ -139,13 +133,13 @@ export class Rpc {
     const { id: requestId } = request;
     peer.send({ packet: encode({ case: 'rpcAck', value: { requestId } }) });
     void this.invoke(peer, request, deadline, streamId).then((outcome) => {
-      const isText = typeof outcome === 'string';
-      const value = isText
-        ? ({ case: 'payload', value: outcome } as const)
-        : ({ case: 'error', value: outcome } as const);
       const packet =
-        (isText && asStream(peer, RESPONSE_TOPIC, { [ID]: requestId }, outcome)) ||
-        encode({ case: 'rpcResponse', value: { requestId, value } });
+        typeof outcome === 'string'
+          ? asStream(peer, RESPONSE_TOPIC, { [ID]: requestId }, outcome)
+          : encode({
+              case: 'rpcResponse',
+              value: { requestId, value: { case: 'error', value: outcome } },
+            });
       return this.outbox.inTurn([peer], undefined, () => peer.send({ packet, isDirected: true }));
     });
   }
@@ -188,15 +182,13 @@ export class Rpc {
     const { method, payload } = call;
     const id = LINK_CALL_PREFIX + randomUUID();
     const responseTimeoutMs = Math.min(Math.ceil(timeout), 2 ** 31 - 1);
-    const value = { id, method, payload, responseTimeoutMs, version: 1 };
     const attributes = {
       [ID]: id,
       [METHOD]: method,
       [TIMEOUT]: `${responseTimeoutMs}`,
       'lk.rpc_request_version': '2',
     };
-    const packet =
-      asStream(peer, REQUEST_TOPIC, attributes, payload) ?? encode({ case: 'rpcRequest', value });
+    const packet = asStream(peer, REQUEST_TOPIC, attributes, payload);
     if (packet.length > MAX_LINK_MESSAGE) throw builtIn('REQUEST_PAYLOAD_TOO_LARGE');
     const deadline = now() + responseTimeoutMs;
     const message = { packet, deadline, isDirected: true };

@@ -84,8 +84,8 @@ export class Sending {
       const info = isLinkOnly
         ? await sdk.sendText('', { ...options, destinationIdentities: [local.identity] })
         : await sdk.sendText(text, options);
-      info.totalSize = bytes.length;
-      return { info, header: toHeader(info) };
+      if (bytes.length) info.totalSize = bytes.length;
+      return { info, header: toHeader({ ...info, totalSize: bytes.length }) };
     };
     if (!isLinkOnly && bytes.length > MAX_COPIED_TEXT)
       return (await this.sendPlainly(route, bytes.length, bytes, send)).info;

@@ -11,7 +11,8 @@ export interface Sink {
   /** The bytes that it holds. */
   readonly size: number;
   write(content: Uint8Array): void;
-  close(): void;
+  /** `isChecked`: the SDK has read all of it, and found its size right. */
+  close(isChecked: boolean): void;
   fail(error: Error): void;
 }
 
@@ -90,9 +91,9 @@ export function openReader(
         const chunk = isCompressed ? bytes : content.take(bytes);
         if (chunk) source?.enqueue(chunk);
       }),
-    close: () =>
+    close: (isChecked) =>
       attempt(() => {
-        if (!isCompressed) content.end();
+        if (!isCompressed && !isChecked) content.end();
         source?.close();
       }),
     fail(error) {
@@ -103,7 +104,11 @@ export function openReader(
   const chunks = isCompressed ? inflate(raw, content) : raw;
   const name = contentHeader.case === 'byteHeader' ? contentHeader.value.name : '';
   const reader = isText
-    ? new rtc.TextStreamReader(info, chunks as never, totalSize)
+    ? new rtc.TextStreamReader(
+        { ...info, totalSize: totalSize || undefined },
+        chunks as never,
+        totalSize,
+      )
     : new rtc.ByteStreamReader({ ...info, name }, chunks as never, totalSize);
   return [reader, sink];
 }
@@ -136,7 +141,7 @@ export function collectText(
     close() {
       const bytes = Buffer.concat(chunks);
       const limit = { maxOutputLength: 8 * MAX_LINK_MESSAGE };
-      done((compression ? inflateRawSync(bytes, limit) : bytes).toString());
+      done(new TextDecoder().decode(compression ? inflateRawSync(bytes, limit) : bytes));
     },
     fail() {},
   };

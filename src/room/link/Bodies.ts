@@ -84,10 +84,9 @@ export class Bodies<L extends object> {
     this.active.add(body);
   }
 
-  /** With a `size`, the writes that make it up may follow. */
-  close(body: Body<L>, trailer: Uint8Array, now: number, size = body.size): void {
+  close(body: Body<L>, trailer: Uint8Array, now: number): void {
     body.isClosed = true;
-    this.send(body, { form: LinkForm.Trailer, packet: trailer, size }, now);
+    this.send(body, { form: LinkForm.Trailer, packet: trailer, size: body.size }, now);
   }
 
   abort(body: Body<L>, reason: string, now: number): void {

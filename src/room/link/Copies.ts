@@ -12,9 +12,8 @@ const TRAILING_TIME = 30_000;
 
 /** How long a packet is held before the peer is asked whether it will name it. */
 export const PROBE_WAIT = 100;
-/** How long a packet is held for a peer that has gone silent, and after either side has reconnected. */
+/** How long a packet is held for a peer that has gone silent. */
 export const NAME_WAIT = 2000;
-export const CATCH_UP_WAIT = 10_000;
 
 const STREAM = 'stream ';
 

@@ -2,15 +2,7 @@ import { Fifo } from '../../core/Fifo';
 import { Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
 import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../../core/limits';
-import {
-  CATCH_UP_WAIT,
-  Copies,
-  type Copy,
-  NAME_WAIT,
-  PROBE_WAIT,
-  dataKey,
-  streamKey,
-} from '../../link/Copies';
+import { Copies, type Copy, NAME_WAIT, PROBE_WAIT, dataKey, streamKey } from '../../link/Copies';
 import { type Delivered, type Link, MAX_LINK_BACKLOG, NOTHING } from '../../link/Link';
 import { LinkForm } from '../../link/frame';
 import type { Clock, Incoming, LinkCodec } from '../ports';
@@ -55,8 +47,8 @@ const keyOf = ({ data, header, streamId }: Incoming): string =>
 
 /** Gives the app one copy of all that a linked agent sends, plainly or over its link, in the link's order. */
 export class FromAgent<P extends Incoming> {
-  /** When the link last brought a frame. */
-  heardAt = -Infinity;
+  /** Whether the link has brought a frame. */
+  hasHeard = false;
 
   private readonly copies = new Copies<P | PlainStream<P>>();
 
@@ -106,7 +98,7 @@ export class FromAgent<P extends Incoming> {
   /** Takes the message that a frame completes, if any. Throws if that is malformed. */
   takeFrame(message: Delivered | undefined, carrier: P): void {
     const { link, copies } = this;
-    this.heardAt = this.clock.now();
+    this.hasHeard = true;
     const isCopy = message?.form === LinkForm.Copy;
     const packet = message && this.unwrap(message, carrier);
     const isDelivered = isCopy && this.claimCopy(packet!);
@@ -124,20 +116,19 @@ export class FromAgent<P extends Incoming> {
 
   /** Delivers what has waited long enough for its name. Returns when to look again. */
   tick(now: number): number {
-    const { link, copies, heardAt } = this;
-    const isInDoubt = link.isPoking || link.isSuspended;
+    const { link, copies, hasHeard } = this;
     // Until its first frame, the agent may not have begun the link.
-    const wait = heardAt < 0 ? 0 : isInDoubt ? CATCH_UP_WAIT : NAME_WAIT;
-    // What the link is known to owe us comes first, however long that takes.
-    const notBefore = link.isCaughtUp ? 0 : Infinity;
-    copies.release(now < notBefore ? -Infinity : now - wait).forEach((item) => this.pass(item));
+    const wait = hasHeard ? NAME_WAIT : 0;
+    // What the link may owe us comes first, however long that takes.
+    const isOwed = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
+    copies.release(isOwed ? -Infinity : now - wait).forEach((item) => this.pass(item));
     const { heldSince } = copies;
     if (heldSince > this.probedFor && now >= heldSince + PROBE_WAIT) {
       this.probedFor = heldSince;
       link.probe(now);
     }
     const probeAt = heldSince > this.probedFor ? heldSince + PROBE_WAIT : Infinity;
-    return Math.min(probeAt, Math.max(notBefore, heldSince + wait));
+    return Math.min(probeAt, isOwed ? Infinity : heldSince + wait);
   }
 
   /** Plain packets were lost while we rejoined. */
@@ -201,8 +192,9 @@ export class FromAgent<P extends Incoming> {
   /** Returns whether the app has got the plain copy already. */
   private claimCopy(packet: P): boolean {
     const copy = this.copies.claim(keyOf(packet));
-    if (!copy) this.copies.expect(keyOf(packet), this.clock.now());
-    else if (copy.item instanceof PlainStream && !copy.isDelivered) copy.item.discard();
+    // The SDK keeps data in order, so a data packet that has not come by now is lost.
+    if (!copy && packet.header) this.copies.expect(keyOf(packet), this.clock.now());
+    else if (copy?.item instanceof PlainStream && !copy.isDelivered) copy.item.discard();
     return !!copy?.isDelivered;
   }
 
@@ -291,7 +283,7 @@ export class FromAgent<P extends Incoming> {
     const { stream, claims, trailer } = named;
     const now = this.clock.now();
     const isComplete =
-      trailer && stream.size >= claims[claims.length - 1].size! && stream.canResume;
+      trailer && stream.size >= (claims[claims.length - 1]?.size ?? 0) && stream.canResume;
     if (!stream.isDone && (trailer?.isAbort || isComplete))
       return stream.end(port.codec.withStreamId(trailer!, stream.id));
     while (claims.length && (stream.isDone || (claims[0].size ?? 0) <= stream.size)) {

@@ -108,7 +108,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
 
   get isBlocking(): boolean {
     const { link } = this;
-    if (!this.isStarted || this.unwritten || this.unflushedBytes > MAX_UNFLUSHED_BYTES) return true;
+    if (!this.isStarted || this.unwritten || this.outgoing.isClosing) return true;
+    if (this.unflushedBytes > MAX_UNFLUSHED_BYTES) return true;
     const isCongested = link.backlog > CONGESTED && !link.isSuspended;
     return isCongested && !this.driver.context.due(link.movedAt + RESPONSIVE);
   }

@@ -70,7 +70,7 @@ export class Links<P extends Incoming> {
   rejoined(): void {
     for (const agent of this.agents.values()) {
       // What it sent before it began the link is lost for good.
-      if (agent.incoming.heardAt < 0) this.giveUp(agent);
+      if (!agent.incoming.hasHeard) this.giveUp(agent);
       else agent.rejoined();
     }
   }

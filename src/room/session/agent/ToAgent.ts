@@ -8,6 +8,8 @@ import { LINK_CALL_PREFIX, LinkForm } from '../../link/frame';
 import type { Incoming, Inflater, LinkCodec } from '../ports';
 import { MAX_STREAMS } from './FromAgent';
 
+const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
+
 /** On a link's message: the last of our packets that it stands for. */
 export interface Label {
   readonly message?: Message;
@@ -17,10 +19,11 @@ export type Carried = LinkMessage & Label;
 
 /** A stream of ours whose chunks are written plainly. */
 interface PlainlySent {
+  readonly id: string;
   readonly body: Body<Label>;
+  readonly isText: boolean;
   /** Set if it is compressed: the agent counts what its SDK gives it, so that is what we keep. */
-  readonly inflater?: Inflater;
-  readonly size?: number;
+  inflater?: Inflater;
   last: Message;
 }
 
@@ -33,6 +36,9 @@ export class ToAgent {
 
   private readonly plainlySent = new Map<string, PlainlySent>();
 
+  /** Those whose trailer waits for their last bytes to be inflated. */
+  private readonly closing = new Set<PlainlySent>();
+
   private readonly digests = new WeakMap<Origin, number>();
 
   constructor(
@@ -42,6 +48,11 @@ export class ToAgent {
     private readonly flushSoon: () => void,
   ) {
     this.bodies = new Bodies(link);
+  }
+
+  /** Whether a trailer has yet to go on the link. No other message may pass it. */
+  get isClosing(): boolean {
+    return this.closing.size > 0;
   }
 
   /** The last packet of each open stream that the link has named. */
@@ -69,14 +80,14 @@ export class ToAgent {
     const { role, streamId = '', bytes, isUser } = message.content!;
     const { now } = this.context;
     const stream = role === Role.Header ? undefined : this.plainlySent.get(streamId);
-    if (stream && role === Role.Chunk) return this.keep(stream, message);
+    if (stream && role === Role.Chunk) return this.takeChunk(stream, message);
     // An ack for this message must not seem to cover chunks that the agent was never asked about.
     this.bodies.tick(now, true);
     if (stream) {
-      this.plainlySent.delete(streamId);
-      stream.inflater?.close();
-      stream.body.label = { message, ...this.idOf(message) };
-      return this.bodies.close(stream.body, bytes, now, stream.size);
+      stream.last = message;
+      if (!stream.inflater) return this.close(stream);
+      this.closing.add(stream);
+      return stream.inflater.close();
     }
     if (role === Role.Header && !message.isLinkOnly) return this.open(message);
     if (role === Role.Header) trim(this.linkOnly.add(streamId), MAX_STREAMS);
@@ -91,29 +102,48 @@ export class ToAgent {
   }
 
   private open(message: Message): void {
-    const { bodies, codec, context } = this;
-    const { streamId, header } = codec.read(message.content!.bytes);
-    const body = bodies.open();
-    const keep = (bytes: Uint8Array): void => {
-      bodies.write(body, bytes, context.now);
-      this.flushSoon();
+    const { bodies, codec, plainlySent } = this;
+    const { streamId: id = '', header } = codec.read(message.content!.bytes);
+    const stream: PlainlySent = {
+      id,
+      body: bodies.open(),
+      isText: !!header?.isText,
+      last: message,
     };
-    const compressed = header?.isCompressed && {
-      inflater: codec.inflate(keep, () => {}),
-      size: header.size,
-    };
-    this.forget(streamId!);
-    if (this.plainlySent.size >= MAX_STREAMS) this.forget(this.plainlySent.keys().next().value!);
-    this.plainlySent.set(streamId!, { body, last: message, ...compressed });
-    this.send(message, LinkForm.Header, body.stream);
+    if (header?.isCompressed) {
+      stream.inflater = codec.inflate(
+        (bytes) => this.keep(stream, bytes, !stream.body.size),
+        () => this.closing.has(stream) && this.close(stream),
+      );
+    }
+    this.forget(id);
+    if (plainlySent.size >= MAX_STREAMS) this.forget(plainlySent.keys().next().value!);
+    plainlySent.set(id, stream);
+    this.send(message, LinkForm.Header, stream.body.stream);
   }
 
-  private keep(stream: PlainlySent, message: Message): void {
+  private takeChunk(stream: PlainlySent, message: Message): void {
     const { content } = this.codec.read(message.content!.bytes).chunk!;
     stream.last = message;
     stream.body.label = { message };
     if (stream.inflater) stream.inflater.write(content);
-    else this.bodies.write(stream.body, content, this.context.now);
+    else this.keep(stream, content, true);
+  }
+
+  /** rtc-node drops a byte order mark where a chunk of text begins, so neither end counts one. */
+  private keep({ body, isText }: PlainlySent, bytes: Uint8Array, beginsChunk: boolean): void {
+    const hasMark = isText && beginsChunk && BYTE_ORDER_MARK.every((byte, i) => bytes[i] === byte);
+    this.bodies.write(body, bytes.subarray(hasMark ? BYTE_ORDER_MARK.length : 0), this.context.now);
+    this.flushSoon();
+  }
+
+  private close(stream: PlainlySent): void {
+    const { id, body, last: message } = stream;
+    this.closing.delete(stream);
+    this.plainlySent.delete(id);
+    body.label = { message, ...this.idOf(message) };
+    this.bodies.close(body, message.content!.bytes, this.context.now);
+    this.flushSoon();
   }
 
   private forget(streamId: string): Body<Label> | undefined {

@@ -238,14 +238,18 @@ export class Page {
   }
 
   private deliver({ identity, packet: { value } }: any) {
-    const { payload, inlineContent, id, streamId, attributes, reason } = value.value;
+    const { payload, inlineContent, topic, streamId, attributes, reason } = value.value;
     if (identity !== 'agent') return;
-    if (value.case === 'user' || value.case === 'rpcRequest')
+    if (value.case === 'user') {
       this.got.names.push(`${Buffer.from(payload)}`);
-    if (value.case === 'rpcRequest') {
-      const response = { case: 'rpcResponse', value: { requestId: id } };
+    } else if (topic === 'lk.rpc_request') {
+      const response = {
+        case: 'rpcResponse',
+        value: { requestId: attributes['lk.rpc_request_id'] },
+      };
+      this.got.names.push(`${Buffer.from(inlineContent)}`);
       this.session.send(this.encode(response, ['agent'])).catch(() => {});
-    } else if (value.case === 'streamHeader') {
+    } else if (value.case === 'streamHeader' && topic === 't') {
       this.got.begin(attributes.name);
       this.readers.set(streamId, { ...value.value, chunks: inlineContent ? [inlineContent] : [] });
       if (inlineContent) this.endStream(streamId, true);
