@@ -1,18 +1,16 @@
-"""A room with no connection, pages that speak the link's protocol to it, and a virtual clock."""
+"""A room with no connection, and an agent and a linked page in it, on a virtual clock."""
 
 import asyncio
-import json
+import os
 import selectors
 from types import SimpleNamespace
 
 from livekit import rtc
+from page import Page
 
-from livekit_reliable import _packets as packets
 from livekit_reliable import reliable
-from livekit_reliable._frame import LINK_TOPIC, read_frame, write_frame
-from livekit_reliable._link import Link, Message
-from livekit_reliable._protobuf import Fields, write
-from livekit_reliable._sdk import after, now, spawn
+from livekit_reliable._frame import LINK_TOPIC
+from livekit_reliable._sdk import spawn
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -32,23 +30,53 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self.clock
 
+    def run_in_executor(self, executor, work, *args):
+        """Not in a thread, or the clock would run on meanwhile."""
+        done = self.create_future()
+        done.set_result(work(*args))
+        return done
+
+
+class Writer:
+    def __init__(self, local, info, to):
+        self.local, self.info, self.to = local, info, to
+
+    async def aclose(self, *, reason="", attributes=None):
+        pass
+
+
+class TextWriter(Writer):
+    async def write(self, text):
+        await self.local.send(text, "", self.to)
+
+
+class ByteWriter(Writer):
+    async def write(self, data):
+        await self.local.send(data, "", self.to)
+
 
 class LocalParticipant:
     identity = "agent"
 
     def __init__(self, room):
         self.room = room
-        self._rpc_handlers = {}
-        # What the SDK was asked to send, frames and greetings apart.
-        self.plain = []
+        self._rpc_handlers, self._rpc_interceptors = {}, []
+        # What the SDK was asked to send to others, frames and greetings apart, and to ourselves.
+        self.plain, self.rehearsed = [], []
+        # How long each of its next sends takes.
+        self.delays = []
 
-    async def publish_data(self, payload, *, destination_identities, topic=""):
+    async def publish_data(self, payload, *, destination_identities=None, topic=""):
         if topic != LINK_TOPIC:
-            self.plain.append((payload.decode(), destination_identities))
+            await self.send(payload, topic, destination_identities)
         elif page := self.room.pages.get(destination_identities[0]):
             page.hear(payload)
 
-    async def perform_rpc(self, *, destination_identity, method, **_):
+    async def perform_rpc(self, *, destination_identity, method, payload, response_timeout=None):
+        for layer in self._rpc_interceptors:
+            await layer.intercept_outgoing(
+                SimpleNamespace(method=method), lambda _: asyncio.sleep(0)
+            )
         self.room.greeted.append(destination_identity)
         if destination_identity not in self.room.pages:
             raise rtc.RpcError(1400, "Method not supported")
@@ -58,16 +86,24 @@ class LocalParticipant:
             raise rtc.RpcError(1501, "Connection timeout")
         self.room.pages[destination_identity].greet(*map(int, method.split("/")[2:]))
 
-    async def send_text(self, text, *, destination_identities):
-        await asyncio.sleep(self.room.sdk_delay)
-        self.plain.append((text, destination_identities))
-        return SimpleNamespace(stream_id="chosen by the SDK")
+    async def send_text(self, text, *, destination_identities=None, topic=""):
+        await self.send(text, topic, destination_identities)
+        return rtc.TextStreamInfo("chosen by the SDK", "", topic, 1, len(text.encode()), {}, [])
 
-    async def stream_text(self, *, destination_identities, **_):
-        async def write_text(text):
-            self.plain.append((text, destination_identities))
+    async def send_file(self, file_path, *, destination_identities=None, topic=""):
+        size = os.stat(file_path).st_size
+        await self.send(f"{size} bytes", topic, destination_identities)
+        return rtc.ByteStreamInfo("chosen by the SDK", "", topic, 1, size, {}, "file")
 
-        return SimpleNamespace(write=write_text)
+    async def stream_text(self, *, destination_identities=None, topic="", stream_id="s"):
+        await self.judge(topic)
+        info = rtc.TextStreamInfo(stream_id, "", topic, 1, None, {}, [])
+        return TextWriter(self, info, destination_identities)
+
+    async def stream_bytes(self, name, *, destination_identities=None, topic=""):
+        await self.judge(topic)
+        info = rtc.ByteStreamInfo("s", "", topic, 1, None, {}, name)
+        return ByteWriter(self, info, destination_identities)
 
     def register_rpc_method(self, name, handler):
         self._rpc_handlers[name] = handler
@@ -75,7 +111,50 @@ class LocalParticipant:
     def unregister_rpc_method(self, name):
         pass
 
-    add_rpc_interceptor = remove_rpc_interceptor = None
+    def add_rpc_interceptor(self, interceptor):
+        self._rpc_interceptors.append(interceptor)
+
+    async def send(self, content, topic, to):
+        await self.judge(topic)
+        if to == [self.identity]:
+            self.rehearsed.append(content)
+        else:
+            self.plain.append((content, to))
+
+    async def judge(self, topic):
+        if self.delays:
+            await asyncio.sleep(self.delays.pop(0))
+        if topic == "refused":
+            raise TypeError("refused by the SDK")
+
+
+class PlainReader:
+    """The SDK's reader of a stream, which a test feeds."""
+
+    def __init__(self, stream_id):
+        self.info = SimpleNamespace(stream_id=stream_id, timestamp=0)
+        self.is_discarded = False
+        self.chunks = asyncio.Queue()
+
+    def write(self, text):
+        self.chunks.put_nowait(text)
+
+    def end(self):
+        self.write(StopAsyncIteration())
+
+    def fail(self):
+        self.write(rtc.StreamError("a chunk is missing"))
+
+    def close(self):
+        self.is_discarded = True
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if isinstance(chunk := await self.chunks.get(), Exception):
+            raise chunk
+        return chunk
 
 
 class Room(rtc.Room):
@@ -84,16 +163,22 @@ class Room(rtc.Room):
     def __init__(self):
         super().__init__()
         self.local_participant = LocalParticipant(self)
-        self.pages, self.greeted, self.sdk_delay = {}, [], 0
+        self.pages, self.greeted = {}, []
 
     def isconnected(self):
         return True
+
+    async def connect(self, url, token, options):
+        pass
 
     async def disconnect(self):
         pass
 
     def list(self, identity, kind=0):
-        self.remote_participants[identity] = SimpleNamespace(identity=identity, kind=kind)
+        permissions = SimpleNamespace(can_publish_data=True)
+        self.remote_participants[identity] = SimpleNamespace(
+            identity=identity, kind=kind, permissions=permissions
+        )
         self.emit("participant_connected", self.remote_participants[identity])
 
     def unlist(self, identity, reason=None):
@@ -107,100 +192,24 @@ class Room(rtc.Room):
 
     def stream(self, identity, topic, stream_id):
         """A stream that the SDK itself has received."""
-
-        async def read_all():
-            return f"plain {stream_id}"
-
-        info = SimpleNamespace(stream_id=stream_id)
-        reader = SimpleNamespace(info=info, read_all=read_all, close=lambda: None)
+        reader = PlainReader(stream_id)
         self._text_stream_handlers[topic](reader, identity)
-
-
-def covers(ranges, n):
-    return any(low < n <= high for low, high in zip(ranges[::2], ranges[1::2]))
-
-
-class Page:
-    def __init__(self, room, identity, plain_streams=()):
-        self.room, self.identity, self.plain_streams = room, identity, list(plain_streams)
-        self.link = self.start = None
-        self.is_online = True
-        # Pairs of a packet's kind and its fields.
-        self.got = []
-        # By name: whether the agent's app got the message.
-        self.outcomes = {}
-        self.last, self.names, self.stamps = 1, {}, {}
-        room.pages[identity] = self
-        room.list(identity)
-        self.tick()
-
-    @property
-    def texts(self):
-        at = {packets.USER: 2, packets.CHUNK: 3, packets.HEADER: 11}
-        return [value.text(at[kind]) for kind, value in self.got if value.text(at.get(kind, 0))]
-
-    def greet(self, offer, current):
-        if self.is_online and self.link and self.link.id in (offer, current):
-            self.link.poke(now())
-        elif self.is_online:
-            self.link, self.last = Link(offer, 20, now()), 1
-            self.link.start(self.plain_streams)
-        self.pump()
-
-    def hear(self, data):
-        frame = read_frame(data)
-        if not self.is_online or not self.link or frame.link != self.link.id:
-            return
-        for n in [n for n in self.names if n <= frame.have and not covers(frame.waiting, n)]:
-            self.outcomes[self.names.pop(n)] = not covers(frame.holes, n)
-        message = self.link.handle(frame, now())
-        if message and message.n == 1:
-            self.start = json.loads(message.packet)
-        elif message:
-            packet = Fields(message.packet)
-            self.got.append((max(packet.blobs), packet.message(max(packet.blobs))))
-        after(0, self.pump)
-
-    def send(self, packet, name=None, **stamp):
-        self.link.send(Message(packet), now())
-        self.last += -(-len(packet) // 16_000)
-        self.stamps[self.last] = stamp
-        if name:
-            self.names[self.last] = name
-        self.pump()
-
-    def text(self, topic, stream_id, text=None, compression=None, **stamp):
-        """The header of a text stream, which is all of it if there is a `text`."""
-        header = write((1, stream_id), (3, topic), (9, b""), (11, text), (12, compression))
-        self.send(write((packets.HEADER, header)), stream_id, **stamp)
-
-    def answer(self):
-        request = [value for kind, value in self.got if kind == packets.RPC_REQUEST][-1]
-        self.send(packets.rpc_response(request.text(1), "done"))
-
-    def tick(self):
-        self.pump()
-        after(50, self.tick)
-
-    def pump(self):
-        while self.link and (frame := self.link.poll(now())):
-            frame = frame if frame.kind else frame._replace(**self.stamps.get(frame.n, {}))
-            if self.is_online and self.room.pages.get(self.identity) is self:
-                self.room.data(self.identity, write_frame(frame), LINK_TOPIC)
+        return reader
 
 
 class Call:
-    async def begin(self, prepare=lambda: None, is_listening=True):
+    async def begin(self, prepare=lambda: None, is_listening=True, options=None):
         self.room, self.failures, self.got = Room(), [], []
         self.me = self.room.local_participant
         prepare()
         reliable(self.room, on_delivery_failed=self.failures.append if is_listening else None)
+        await self.room.connect("", "", options)
         self.room.on("data_received", lambda packet: self.got.append(packet.data.decode()))
         self.alice = Page(self.room, "alice")
         await asyncio.sleep(0.1)
 
-    def publish(self, text, *to):
-        return spawn(self.me.publish_data(text, destination_identities=list(to)))
+    def publish(self, text, *to, topic=""):
+        return spawn(self.me.publish_data(text, destination_identities=list(to), topic=topic))
 
     def perform(self, timeout):
         async def perform():
@@ -208,7 +217,7 @@ class Call:
                 return await self.me.perform_rpc(
                     destination_identity="alice",
                     method="tool",
-                    payload="",
+                    payload="x",
                     response_timeout=timeout,
                 )
             except rtc.RpcError as error:
@@ -218,6 +227,14 @@ class Call:
 
     def read(self, topic):
         async def read(reader):
-            self.got.append(await reader.read_all())
+            if isinstance(reader, PlainReader):
+                return self.got.append(f"plain {reader.info.stream_id}")
+            text = ""
+            try:
+                async for chunk in reader:
+                    text += chunk
+            except rtc.StreamError as error:
+                text += f", then {error}"
+            self.got.append(text)
 
         self.room.register_text_stream_handler(topic, lambda reader, _: spawn(read(reader)))

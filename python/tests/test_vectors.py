@@ -39,13 +39,16 @@ def test_greeting():
 
 @pytest.mark.parametrize("title", VECTORS["conversations"])
 def test_conversations(title):
-    link = Link(7, 20, 0)
+    outcomes = []
+    link = Link(
+        7, 20, 0, lambda sent, outcome: outcomes.append(f"{sent.packet.decode()} {outcome}")
+    )
     for step in VECTORS["conversations"][title]:
-        at, message = step["at"], None
+        at, message, others = step["at"], None, step.get("as", {})
         if "send" in step:
-            link.send(Message(step["send"].encode(), deadline=step.get("deadline")), at)
-        elif "start" in step:
-            link.start(step["start"])
+            link.send(Message(step["send"].encode(), deadline=step.get("deadline"), **others), at)
+        elif "expecting" in step:
+            link.is_expecting = step["expecting"]
         elif "hold" in step:
             link.hold(step["hold"])
         elif "refuse" in step:
@@ -58,6 +61,10 @@ def test_conversations(title):
         elif "hear" in step:
             message = link.handle(to_frame(step["hear"], str.encode), at)
         assert (message and message.packet.decode()) == step.get("delivers")
+        assert not message or others.items() <= message._asdict().items()
+        assert outcomes == step.get("outcomes", [])
+        outcomes.clear()
+        assert link.is_caught_up == step.get("caughtUp", link.is_caught_up)
         for fields in step.get("writes", ()):
             assert link.poll(at) == to_frame(fields, str.encode)
         assert link.poll(at) is None

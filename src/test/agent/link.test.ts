@@ -35,26 +35,32 @@ describe('The frames of a link', () => {
     const { method, ...greeting } = vectors.greeting;
     expect(writeGreeting(greeting)).to.equal(method);
     expect(readGreeting(method)).to.eql(greeting);
-    expect(readGreeting(method.replace('/1/', '/2/'))).to.equal(undefined);
+    expect(readGreeting(method.replace('/2/', '/1/'))).to.equal(undefined);
   });
 });
 
 describe('One end of a link', () => {
   for (const [title, steps] of Object.entries<any[]>(vectors.conversations)) {
     it(title, () => {
-      const link = new Link(7, 20, 0);
-      for (const { at, send, deadline, start, hold, refuse, suspend, hear, ...then } of steps) {
-        if (send) link.send({ packet: Buffer.from(send), deadline }, at);
-        if (start) link.start(start);
+      const outcomes: string[] = [];
+      const link = new Link(7, 20, 0, ({ packet }, outcome) =>
+        outcomes.push(`${Buffer.from(packet)} ${outcome}`),
+      );
+      for (const { at, send, deadline, hold, refuse, suspend, hear, ...then } of steps) {
+        if (send !== undefined) link.send({ packet: Buffer.from(send), deadline, ...then.as }, at);
         if (hold) link.hold(hold);
         if (refuse) link.settle(refuse, false, at);
         if (suspend) link.suspend(at);
+        link.isExpecting = then.expecting ?? link.isExpecting;
         const handle = () => hear && link.handle(withPiece({ link: 7, ...hear }, 'utf8'), at);
         if (then.throws) expect(handle).to.throw(RangeError);
-        const packet = then.throws ? undefined : handle()?.packet;
-        expect(packet && Buffer.from(packet).toString(), `at ${at}`).to.equal(then.delivers);
+        const message = then.throws ? undefined : handle();
+        expect(message && `${Buffer.from(message.packet)}`, `at ${at}`).to.equal(then.delivers);
+        if (message && then.as) expect(message).to.include(then.as);
         const writes = (then.writes ?? []).map((frame) => withPiece({ link: 7, ...frame }, 'utf8'));
         expect(drain(link, at), `at ${at}`).to.eql(writes);
+        expect(outcomes.splice(0), `at ${at}`).to.eql(then.outcomes ?? []);
+        if ('caughtUp' in then) expect(link.isCaughtUp, `at ${at}`).to.equal(then.caughtUp);
         expect(link.end).to.equal(then.end);
       }
     });
@@ -63,7 +69,6 @@ describe('One end of a link', () => {
   it('writes only a window ahead, and ends when its backlog is full', () => {
     const link = new Link(7, 20, 0);
     const packet = new Uint8Array(1024 * 1024);
-    link.start([]);
     for (let i = 0; i < 60; i++) link.send({ packet }, 0);
     expect(drain(link, 0).length * MAX_PIECE).to.be.within(packet.length, 2.1 * packet.length);
     expect(link.end).to.equal(undefined);
@@ -98,14 +103,14 @@ describe('Two ends of a link, over a channel that loses, repeats and stalls,', (
       let time = 1;
       const ends = [0, skew].map((offset) => {
         const end = { sent: [], got: [], confirmed: [], wire: [], now: () => time + offset };
-        const settled = ({ index }, isRefused) => isRefused || end.confirmed.push(index);
+        const settled = ({ index }, outcome) => outcome === 'taken' && end.confirmed.push(index);
         return { ...end, link: new Link<any>(7, 20, end.now(), settled) };
       });
       const carry = (from: number, frames) => {
         const [writer, reader] = [ends[from], ends[1 - from]];
         for (const frame of frames) {
           const message = reader.link.handle(frame, reader.now());
-          if (!message || message.n === 1) continue;
+          if (!message) continue;
           const index = new DataView(message.packet.buffer).getUint32(0);
           expect(message.packet.length).to.equal(writer.sent[index].packet.length);
           expect(writer.now()).to.be.below(writer.sent[index].deadline ?? Infinity);
@@ -116,8 +121,6 @@ describe('Two ends of a link, over a channel that loses, repeats and stalls,', (
         ends.forEach(({ link, wire, now }, from) =>
           carry(from, [...wire.splice(0), ...drain(link, now())]),
         );
-      ends.forEach(({ link }) => link.start([]));
-      heal();
 
       for (const { from, action, size, wait } of steps) {
         const { link, sent, wire, now } = ends[from];

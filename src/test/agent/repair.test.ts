@@ -1,0 +1,119 @@
+// python/tests/test_repair.py has the same cases.
+import { expect } from 'chai';
+import { LinkFlag, LinkForm } from '../../room/link/frame';
+import { alice, got, pass, read, room, useScene } from './scene';
+
+const name = () => alice.text('t', 's', undefined, { form: LinkForm.Header, stream: 1 });
+const end = (size) =>
+  alice.send('streamTrailer', {}, { form: LinkForm.Trailer, stream: 1, size, name: 'end' });
+const asks = () => alice.of(LinkForm.Ask).map(({ size = 0 }) => size);
+
+function open() {
+  const feed = room.stream('alice', 't', 's');
+  name();
+  return feed;
+}
+
+function rest(text) {
+  alice.tell({ form: LinkForm.Rest, stream: 1, packet: Buffer.from(text) });
+  return pass();
+}
+
+describe('A stream whose body a page sends plainly', () => {
+  useScene();
+
+  beforeEach(() => read('t'));
+
+  it('is read from its plain copy, and confirmed only as far as that has come', async () => {
+    const feed = open();
+    feed.write('one ');
+    alice.tell({ form: LinkForm.Progress, stream: 1, size: 4, name: 'progress' });
+    end(7);
+    await pass(300);
+    expect([got, alice.outcomes]).to.eql([[], { s: true, progress: true }]);
+    feed.write('two');
+    await pass(5000);
+    expect([got, alice.outcomes.end, asks()]).to.eql([['one two'], true, []]);
+  });
+
+  it('is read from a plain copy that comes after its name', async () => {
+    name();
+    end(4);
+    await pass(300);
+    room.stream('alice', 't', 's').write('late');
+    await pass(5000);
+    expect([got, asks()]).to.eql([['late'], []]);
+  });
+
+  const faults = {
+    'its reader fails': (feed) => feed.fail(),
+    'its reader stalls': () => {},
+    'the agent reconnects': () => room.emit('reconnecting'),
+  };
+  for (const [title, fault] of Object.entries(faults)) {
+    it(`goes on over the link from the byte at which ${title}`, async () => {
+      const feed = open();
+      feed.write('€1');
+      await pass();
+      fault(feed);
+      end(8);
+      await pass(1600);
+      expect([asks(), alice.outcomes.end]).to.eql([[4], undefined]);
+      await rest('€2');
+      expect([got, alice.outcomes.end]).to.eql([['€1€2'], true]);
+    });
+  }
+
+  it('is not trusted after the page has rejoined, since chunks may be missing unnoticed', async () => {
+    const feed = open();
+    feed.write('one ');
+    await pass();
+    alice.link.flags = LinkFlag.Rejoined;
+    alice.link.poke(performance.now());
+    await pass();
+    feed.write('three');
+    end(13);
+    await rest('two three');
+    expect([got, asks(), feed.isDiscarded]).to.eql([['one two three'], [4], true]);
+  });
+
+  it('is asked for whole if no plain copy comes, and one that comes then is dropped', async () => {
+    name();
+    end(3);
+    await pass(1200);
+    await rest('all');
+    const feed = room.stream('alice', 't', 's');
+    await pass(5000);
+    expect([got, asks(), feed.isDiscarded]).to.eql([['all'], [0], true]);
+  });
+
+  it('is not asked for while it is slow, or while its writer pauses', async () => {
+    const feed = open();
+    await pass(10_000);
+    end(10);
+    for (const digit of '0123456789') {
+      await pass(700);
+      feed.write(digit);
+    }
+    await pass();
+    expect([got, asks()]).to.eql([['0123456789'], []]);
+  });
+
+  it('fails at both ends if its plain copy ends short', async () => {
+    const feed = open();
+    feed.write('one three');
+    feed.close();
+    end(13);
+    await pass();
+    expect(got[0]).to.match(/^one three, then .*a part of it was lost/);
+    expect(alice.outcomes.end).to.equal(false);
+  });
+
+  it('fails if the page no longer has what is asked for', async () => {
+    open().fail();
+    await pass();
+    alice.send('streamTrailer', { reason: 'gone' }, { form: LinkForm.Trailer, stream: 1 });
+    await pass();
+    expect(got[0]).to.match(/then .*gone/);
+  });
+});

@@ -1,0 +1,116 @@
+// python/tests/test_rpc.py has the same cases.
+import { deflateRawSync } from 'node:zlib';
+import { expect } from 'chai';
+import { LinkFlag } from '../../room/link/frame';
+import { Page } from './Page';
+import {
+  CLIENT_INITIATED,
+  MiB,
+  alice,
+  begin,
+  call,
+  failures,
+  finish,
+  got,
+  me,
+  pass,
+  room,
+  useScene,
+} from './scene';
+
+const request = (id) =>
+  alice.send('rpcRequest', { id, method: 'tool', payload: id, responseTimeoutMs: 15_000 });
+const responses = () =>
+  Object.fromEntries(
+    alice.got
+      .filter(({ value }) => value.case === 'rpcResponse')
+      .map(({ value: { value } }) => [
+        value.requestId,
+        value.value.value.code ?? value.value.value,
+      ]),
+  );
+
+describe('The companion, in an RPC,', () => {
+  useScene();
+
+  it('refuses a call while those that run hold too much, also over a new link', async () => {
+    const ends: any[] = [];
+    me.registerRpcMethod('tool', () => new Promise((end) => ends.push(end)));
+    const request = (page: Page) => {
+      const attributes = { 'lk.rpc_request_method': 'tool' };
+      const inlineContent = deflateRawSync(Buffer.alloc(32 * MiB));
+      page.text('lk.rpc_request', 's', '', {}, { attributes, inlineContent, compression: 1 });
+      return pass();
+    };
+    await request(alice);
+    const reloaded = new Page(room, 'alice');
+    await pass();
+    await request(reloaded);
+    await request(reloaded);
+    expect(ends).to.have.length(2);
+    expect((reloaded.got.at(-1)!.value.value as any).value.value.code).to.equal(1500);
+    ends[0]('');
+    await pass();
+    await request(reloaded);
+    expect(ends).to.have.length(3);
+  });
+
+  it('keeps a call through an outage for as long as its timeout, and no longer', async () => {
+    alice.isOnline = false;
+    room.unlist('alice');
+    const [patient, hasty] = [call(120_000), call(8000)];
+    await pass(100_000);
+    alice.isOnline = true;
+    room.list('alice');
+    await pass();
+    alice.answer();
+    expect([await patient, await hasty, alice.got.length, failures]).to.eql(['done', 1501, 1, []]);
+  });
+
+  it('fails a waiting call as soon as the page hangs up', async () => {
+    const hangUps = [
+      () => room.unlist('alice', CLIENT_INITIATED),
+      () => {
+        alice.link.flags = LinkFlag.Leaving;
+        alice.link.probe(performance.now());
+        alice.pump();
+      },
+    ];
+    for (const hangUp of hangUps) {
+      await begin();
+      call(60_000).then((code) => got.push(code));
+      await pass();
+      hangUp();
+      await pass(1);
+      expect([got, failures]).to.eql([[1503], []]);
+    }
+  });
+
+  it('lets a call wait for its method, unless it is recalled meanwhile', async () => {
+    for (const id of ['kept', 'recalled']) request(id);
+    await pass(2000);
+    alice.send('streamTrailer', { streamId: 'recalled', reason: 'cancelled' });
+    me.registerRpcMethod('tool', async ({ payload }) => (got.push(payload), 'done'));
+    await pass(10_000);
+    expect([got, responses()]).to.eql([['kept'], { kept: 'done', recalled: 1502 }]);
+  });
+
+  it('refuses a call whose method does not come, and at once when the link is no longer new', async () => {
+    request('early');
+    await pass(4900);
+    expect(responses()).to.eql({});
+    await pass(6000);
+    request('late');
+    await pass(1);
+    expect(responses()).to.eql({ early: 1400, late: 1400 });
+  });
+
+  it('shows interceptors the calls of the app, and no greeting', async () => {
+    me.addRpcInterceptor({
+      interceptOutgoing: (info, next) => (got.push(info.method), next(info)),
+    });
+    room.list('stock');
+    await finish(call(1000));
+    expect([got, room.greeted]).to.eql([['tool'], ['alice', 'stock']]);
+  });
+});
