@@ -73,6 +73,9 @@ def has_listener(room: rtc.Room, event: str) -> bool:
 
 def without_interceptors(local: rtc.LocalParticipant) -> Callable[..., Awaitable[str]]:
     """The SDK's `perform_rpc`, less the app's interceptors. The framework traces calls with one."""
+    if not hasattr(type(local), "perform_rpc"):
+        # The framework's console mode has a mock.
+        return local.perform_rpc
     bare = copy.copy(local)
     vars(bare)["_rpc_interceptors"] = []
     return functools.partial(type(local).perform_rpc, bare)
@@ -108,9 +111,10 @@ def replace_method(
 
     The SDK itself refuses the arguments that do not fit its signature.
     """
-    method = getattr(owner, name, None)
-    if not method:
+    # An older SDK may lack it, and so does the class of the mock in the framework's console mode.
+    if not hasattr(type(owner), name):
         return
+    method = getattr(owner, name)
     signature = inspect.signature(getattr(type(owner), name))
 
     @functools.wraps(method)
