@@ -236,7 +236,10 @@ class Companion:
         def dropped(topic: str) -> None:
             self._report(DeliveryFailure(identity, "dropped", 1, topic))
 
-        peer = Peer(identity, frame.link, self._publish, dropped, self._ended)
+        def missed(reason: EndReason) -> None:
+            self._report(DeliveryFailure(identity, reason, 1))
+
+        peer = Peer(identity, frame.link, self._publish, dropped, missed, self._ended)
         sender = self._senders.pop(identity, None) or Sender(
             HeldPackets(
                 lambda: [each for each in self._peers() if each.identity == identity],

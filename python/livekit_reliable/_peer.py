@@ -35,6 +35,7 @@ class Peer:
         link_id: int,
         publish: Callable[[str, bytes], Awaitable[None]],
         dropped: Callable[[str], None],
+        missed: Callable[[EndReason], None],
         ended: Callable[[Peer, EndReason], None],
     ) -> None:
         self.identity = identity
@@ -46,6 +47,8 @@ class Peer:
         # When the last call to it runs out of time.
         self.calls_end_at = 0.0
         self._publish, self._dropped, self._ended = publish, dropped, ended
+        # Is told of a message that only this link was to bring, and that comes after its end.
+        self._missed = missed
         # Until when the link is taken to be catching up, if it is behind.
         self._active_until = 0.0
         # The sends for this page that the SDK has yet to finish.
@@ -54,7 +57,7 @@ class Peer:
         self._writing: asyncio.Future[None] | None = None
         self._changed: asyncio.Future[None] | None = None
         self._alarm = Alarm(self._wake)
-        self._is_ended = False
+        self._end_reason: EndReason | None = None
 
     @property
     def can_inflate(self) -> bool:
@@ -91,6 +94,8 @@ class Peer:
         self.link.is_expecting = self._expected > 0
 
     def send(self, message: Message) -> None:
+        if self._end_reason and not message.form and message.topic is not None:
+            self._missed(self._end_reason)
         self.link.send(message, now())
         self.pump()
 
@@ -130,9 +135,9 @@ class Peer:
 
     def end(self, reason: EndReason) -> asyncio.Future[None] | None:
         """Returns the write that tells the page, if it can be told."""
-        if self._is_ended:
+        if self._end_reason:
             return None
-        self._is_ended = True
+        self._end_reason = reason
         self._alarm.cancel()
         is_listening = not self.link.is_suspended and self.link.end != "closed by the peer"
         if reason == "disconnected":

@@ -210,3 +210,13 @@ async def test_tells_once_of_each_dropped_directed_message_unless_the_frameworks
     await sleep(5)
     topics = ("stream", "data", "named")
     assert call.failures == [DeliveryFailure("alice", "dropped", 1, topic) for topic in topics]
+
+
+async def test_tells_of_a_directed_message_whose_link_ends_while_the_sdk_judges_it(call):
+    call.me.delays = [0.5]
+    call.publish("x", "alice")
+    await sleep(0.1)
+    call.room.data("alice", write_frame(call.alice.link.control(CLOSE, 1)), LINK_TOPIC)
+    await sleep(1)
+    assert (call.alice.texts, call.me.plain) == ([], [])
+    assert call.failures == [DeliveryFailure("alice", "reset", 1)]

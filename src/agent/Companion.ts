@@ -250,6 +250,7 @@ export class Companion {
     const peer = new Peer(identity, id, {
       publish: (...frame) => this.publish(...frame),
       dropped: (topic) => this.report({ identity, reason: 'dropped', count: 1, topic }),
+      missed: (reason) => this.report({ identity, reason, count: 1 }),
       ended: (reason) => this.ended(peer, reason),
     });
     const sender = senders.get(identity) ?? {

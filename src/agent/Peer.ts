@@ -30,6 +30,8 @@ export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 export interface PeerPort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
   dropped(topic: string): void;
+  /** A message that only this link was to bring has come after its end. */
+  missed(reason: EndReason): void;
   ended(reason: EndReason): void;
 }
 
@@ -62,7 +64,7 @@ export class Peer {
 
   private timerAt = Infinity;
 
-  private isEnded = false;
+  private endReason?: EndReason;
 
   constructor(
     readonly identity: string,
@@ -114,6 +116,8 @@ export class Peer {
   }
 
   send(message: Outgoing): void {
+    if (this.endReason && !message.form && message.topic !== undefined)
+      this.port.missed(this.endReason);
     this.link.send(message, now());
     this.pump();
   }
@@ -157,9 +161,9 @@ export class Peer {
 
   /** Resolves once the page has been told, if it can be. */
   async end(reason: EndReason): Promise<void> {
-    if (this.isEnded) return;
+    if (this.endReason) return;
     const { link } = this;
-    this.isEnded = true;
+    this.endReason = reason;
     clearTimeout(this.timer);
     const isListening = !link.isSuspended && link.end !== 'closed by the peer';
     if (reason === 'disconnected') link.flags |= LinkFlag.Leaving;

@@ -191,4 +191,14 @@ describe('The companion, when the app sends,', () => {
     const dropped = (topic) => ({ identity: 'alice', reason: 'dropped', count: 1, topic });
     expect(failures).to.eql(['stream', 'data', 'named'].map(dropped));
   });
+
+  it('tells of a directed message whose link ends while the SDK judges it', async () => {
+    me.delays = [500];
+    publish('x', ['alice']);
+    await pass();
+    room.data('alice', writeLinkFrame(alice.link.control(LinkKind.Close, 1)), LINK_TOPIC);
+    await pass(1000);
+    expect([alice.texts, me.plain]).to.eql([[], []]);
+    expect(failures).to.eql([{ identity: 'alice', reason: 'reset', count: 1 }]);
+  });
 });
