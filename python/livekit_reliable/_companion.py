@@ -269,6 +269,9 @@ class Companion:
             m.is_directed for m in peer.link.unacked() if m.is_directed is not None and not m.stream
         ]
         lost += [body.is_directed for body in peer.bodies.unconfirmed()]
+        # A page that outlasts us may yet give its app what waits for a handler.
+        waiting = [] if reason == "disconnected" else list(peer.link.waiting.values())
+        lost += [True for m in waiting if m.topic is not None and not m.stream]
         had_streams = inbox.has_open_streams or self._writers.is_writing_to(peer)
         self._rpc.ended(peer, reason)
         inbox.end()

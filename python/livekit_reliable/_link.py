@@ -91,7 +91,7 @@ class Link:
         self._ack_delay = ack_delay
         self._acked = 0
         self._entries: deque[_Entry] = deque()
-        self._waiting: dict[int, Message] = {}
+        self.waiting: dict[int, Message] = {}
         self._window = AckWindow()
         self._round = 1
         self._cost = self._acked_cost = 0
@@ -111,7 +111,7 @@ class Link:
 
     @property
     def is_waiting(self) -> bool:
-        return self.is_poking or self.is_suspended or bool(self._entries or self._waiting)
+        return self.is_poking or self.is_suspended or bool(self._entries or self.waiting)
 
     @property
     def has_gap(self) -> bool:
@@ -299,8 +299,8 @@ class Link:
             return
         is_progress = have > self._acked or self.is_poking
         self.is_poking, self.peer_flags = False, frame.flags
-        for n in [n for n in self._waiting if outcome_of(n) != "waiting"]:
-            self._on_acked(self._waiting.pop(n), outcome_of(n))
+        for n in [n for n in self.waiting if outcome_of(n) != "waiting"]:
+            self._on_acked(self.waiting.pop(n), outcome_of(n))
         while self._acked < have:
             entry = entries.popleft()
             self._window.acked(entry.end - self._acked_cost, now - entry.written_at, now)
@@ -308,13 +308,13 @@ class Link:
             if entry.message:
                 outcome = outcome_of(self._acked)
                 if outcome == "waiting":
-                    self._waiting[self._acked] = entry.message
+                    self.waiting[self._acked] = entry.message
                 self._on_acked(entry.message, outcome)
         if frame.lost == self._round:
             self._round += 1
             self._written = self._acked
         self._written = max(self._written, self._acked)
-        if not entries and not self._waiting:
+        if not entries and not self.waiting:
             self._probe_at = inf
         elif is_progress:
             self._probe_at = now + _PROBE_INTERVAL

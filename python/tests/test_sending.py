@@ -220,3 +220,15 @@ async def test_tells_of_a_directed_message_whose_link_ends_while_the_sdk_judges_
     await sleep(1)
     assert (call.alice.texts, call.me.plain) == ([], [])
     assert call.failures == [DeliveryFailure("alice", "reset", 1)]
+
+
+async def test_tells_of_a_directed_message_that_waits_for_its_handler_when_the_page_reloads(call):
+    call.alice.outcome = "waiting"
+    for topic in ("order", "lk.transcription"):
+        await call.me.send_text("x", topic=topic, **TO)
+    await call.me.send_text("all")
+    await sleep(0.1)
+    call.room.unlist("alice")
+    Page(call.room, "alice")
+    await sleep(0.1)
+    assert call.failures == [DeliveryFailure("alice", "replaced", 1)]

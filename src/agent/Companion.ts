@@ -273,7 +273,10 @@ export class Companion {
   private ended(peer: Peer, reason: EndReason): void {
     const { identity, link, bodies } = peer;
     const { inbox } = this.links.get(identity)!;
+    // A page that outlasts us may yet give its app what waits for a handler.
+    const waiting = reason === 'disconnected' ? [] : [...link.waiting.values()];
     const lost = [
+      ...waiting.filter(({ topic, stream }) => topic !== undefined && !stream),
       ...link.unacked().filter(({ isDirected, stream }) => isDirected !== undefined && !stream),
       ...bodies.unconfirmed().map(({ label }) => label!),
     ];

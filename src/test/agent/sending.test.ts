@@ -201,4 +201,15 @@ describe('The companion, when the app sends,', () => {
     expect([alice.texts, me.plain]).to.eql([[], []]);
     expect(failures).to.eql([{ identity: 'alice', reason: 'reset', count: 1 }]);
   });
+
+  it('tells of a directed message that waits for its handler when the page reloads', async () => {
+    alice.outcome = 'waiting';
+    for (const topic of ['order', 'lk.transcription']) await me.sendText('x', { ...to, topic });
+    await me.sendText('all');
+    await pass();
+    room.unlist('alice');
+    new Page(room, 'alice');
+    await pass();
+    expect(failures).to.eql([{ identity: 'alice', reason: 'replaced', count: 1 }]);
+  });
 });
