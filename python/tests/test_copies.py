@@ -141,3 +141,11 @@ async def test_a_stream_comes_once_if_it_is_named_after_its_wait_has_run_out(cal
     await sleep(2)
     assert call.got == ["plain whole", "plain open"]
     assert call.alice.outcomes == {"whole": True, "open": False}
+
+
+async def test_is_not_taken_for_the_lost_copy_of_a_name_that_came_half_a_minute_before(call):
+    call.alice.name("same")
+    await sleep(30.1)
+    call.room.data("alice", b"same")
+    await sleep(0.15)
+    assert call.got == ["same", "same"]

@@ -50,17 +50,24 @@ async def test_is_read_from_a_plain_copy_that_comes_after_its_name(call):
     assert (call.got, asks(call)) == (["late"], [])
 
 
-@pytest.mark.parametrize("fault", ["error", "stall", "reconnect"])
+@pytest.mark.parametrize("fault", ["error", "stall", "unlisted", "gap", "reconnect"])
 async def test_goes_on_over_the_link_from_the_byte_of_a_fault(call, fault):
     feed = begin(call)
     feed.write("€1")
     await sleep(0.1)
     if fault == "error":
         feed.fail()
+    elif fault == "unlisted":
+        call.room.unlist("alice")
+        call.room.list("alice")
+    elif fault == "gap":
+        call.alice.is_online = False
+        call.alice.send(b"", form=Form.PROGRESS, stream=1, size=4)
+        call.alice.is_online = True
     elif fault == "reconnect":
         call.room.emit("reconnecting")
     end(call, 8)
-    await sleep(1.6)
+    await sleep(1.6 if fault == "stall" else 0.1)
     assert (asks(call), call.alice.outcomes.get("end")) == ([4], None)
     await rest(call, "€2")
     assert (call.got, call.alice.outcomes["end"]) == (["€1€2"], True)

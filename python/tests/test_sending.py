@@ -232,3 +232,19 @@ async def test_tells_of_a_directed_message_that_waits_for_its_handler_when_the_p
     Page(call.room, "alice")
     await sleep(0.1)
     assert call.failures == [DeliveryFailure("alice", "replaced", 1)]
+
+
+async def test_tells_a_page_that_it_is_busy_until_the_sdk_has_finished_a_send(call):
+    call.me.delays = [0.5]
+    call.publish("x")
+    call.alice.link.probe(now())
+    await sleep(0.1)
+    assert not call.alice.link.is_caught_up
+    await sleep(0.5)
+    assert call.alice.link.is_caught_up
+
+
+async def test_sends_plainly_too_if_the_page_may_not_publish_and_so_cannot_ack(call):
+    call.room.remote_participants["alice"].permissions.can_publish_data = False
+    await call.publish("x", "alice")
+    assert (call.alice.forms, len(call.me.plain)) == ([Form.COPY], 1)

@@ -143,4 +143,12 @@ describe('A plain packet from a linked page', () => {
       { whole: true, open: false },
     ]);
   });
+
+  it('is not taken for the lost copy of a name that came half a minute before', async () => {
+    alice.name('same');
+    await pass(30_100);
+    plain('same');
+    await pass(150);
+    expect(got).to.eql(['same', 'same']);
+  });
 });

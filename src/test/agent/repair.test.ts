@@ -48,6 +48,12 @@ describe('A stream whose body a page sends plainly', () => {
   const faults = {
     'its reader fails': (feed) => feed.fail(),
     'its reader stalls': () => {},
+    'the room stopped listing the page': () => (room.unlist('alice'), room.list('alice')),
+    'a frame was lost': () => {
+      alice.isOnline = false;
+      alice.tell({ form: LinkForm.Progress, stream: 1, size: 4 });
+      alice.isOnline = true;
+    },
     'the agent reconnects': () => room.emit('reconnecting'),
   };
   for (const [title, fault] of Object.entries(faults)) {
@@ -57,7 +63,7 @@ describe('A stream whose body a page sends plainly', () => {
       await pass();
       fault(feed);
       end(8);
-      await pass(1600);
+      await pass(title.includes('stalls') ? 1600 : 100);
       expect([asks(), alice.outcomes.end]).to.eql([[4], undefined]);
       await rest('€2');
       expect([got, alice.outcomes.end]).to.eql([['€1€2'], true]);

@@ -212,4 +212,20 @@ describe('The companion, when the app sends,', () => {
     await pass();
     expect(failures).to.eql([{ identity: 'alice', reason: 'replaced', count: 1 }]);
   });
+
+  it('tells a page that it is busy until the SDK has finished a send', async () => {
+    me.delays = [500];
+    publish('x');
+    alice.link.probe(performance.now());
+    await pass();
+    expect(alice.link.isCaughtUp).to.equal(false);
+    await pass(500);
+    expect(alice.link.isCaughtUp).to.equal(true);
+  });
+
+  it('sends plainly too if the page may not publish, and so cannot ack', async () => {
+    room.remoteParticipants.get('alice').info.permission = { canPublishData: false };
+    await publish('x', ['alice']);
+    expect([alice.forms, me.plain.length]).to.eql([[LinkForm.Copy], 1]);
+  });
 });
