@@ -107,7 +107,7 @@ class Inbox:
 
     def end(self) -> None:
         for stream in list(self._streams):
-            stream.fail(f"the link to {self._peer.identity} has ended")
+            stream.abandon(f"the link to {self._peer.identity} has ended")
 
     def _read(self, message: Delivered, origin: rtc.RemoteParticipant) -> Callable[[], object]:
         """Claims the plain copy, if there is one. Returns what gives the message to the app."""

@@ -103,6 +103,12 @@ class IncomingStream:
             self._sink.fail(reason)
             self._end(None)
 
+    def abandon(self, reason: str) -> None:
+        """The link has ended. A plain copy that has come to its end stands, as with no link."""
+        if self._has_plain_ended:
+            self._complete()
+        self.fail(reason)
+
     def turn_away(self, is_spare: bool) -> None:
         """Nothing in the app wants it. With `is_spare`, nothing is the worse for that."""
         if is_spare:
@@ -129,10 +135,8 @@ class IncomingStream:
         claims, last = self._claims, self.last
         if self._is_ended:
             return
-        if last and not self._is_complete and self._size >= last.size:
-            self._is_complete = True
-            self._drop_plain()
-            self._sink.finish(self._last_attributes)
+        if last and self._size >= last.size:
+            self._complete()
         # Older SDKs read on past a lost chunk, so what the app has got cannot be trusted.
         if self._has_plain_ended and self._is_short:
             return self.fail("a part of it was lost")
@@ -145,6 +149,12 @@ class IncomingStream:
         if self._uses_plain and (claims or not self._plain) and not self._check_timer:
             self._check(0)
         self._peer.pump()
+
+    def _complete(self) -> None:
+        if not self._is_complete:
+            self._is_complete = True
+            self._drop_plain()
+            self._sink.finish(self._last_attributes)
 
     def _check(self, strikes: int) -> None:
         size = self._size

@@ -3,6 +3,7 @@
 from asyncio import sleep
 
 import pytest
+from livekit import rtc
 
 from livekit_reliable import _packets as packets
 from livekit_reliable._frame import Flag, Form
@@ -123,3 +124,14 @@ async def test_fails_if_the_page_no_longer_has_what_is_asked_for(call):
     call.alice.send(packets.trailer("", "gone"), form=Form.TRAILER, stream=1)
     await sleep(0.1)
     assert call.got == [", then stream has been closed abnormally: gone"]
+
+
+async def test_is_whole_if_its_plain_copy_was_though_the_page_leaves_before_the_trailer(call):
+    feed = begin(call)
+    feed.write("last words")
+    feed.end()
+    await sleep(0.1)
+    call.alice.is_online = False
+    call.room.unlist("alice", rtc.DisconnectReason.CLIENT_INITIATED)
+    await sleep(6)
+    assert call.got == ["last words"]

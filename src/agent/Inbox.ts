@@ -105,7 +105,7 @@ export class Inbox {
 
   end(): void {
     for (const stream of this.streams.keys())
-      stream.fail(`the link to ${this.peer.identity} has ended`);
+      stream.abandon(`the link to ${this.peer.identity} has ended`);
   }
 
   /** Claims the plain copy, if there is one. Returns what gives the message to the app. */

@@ -120,6 +120,12 @@ export class IncomingStream {
     this.end();
   }
 
+  /** The link has ended. A plain copy that has come to its end stands, as it would with no link. */
+  abandon(reason: string): void {
+    if (this.hasPlainEnded) this.complete();
+    this.fail(reason);
+  }
+
   /** Nothing in the app wants it. With `isSpare`, nothing is the worse for that. */
   turnAway(isSpare: boolean): void {
     if (isSpare) this.enter(true);
@@ -129,11 +135,7 @@ export class IncomingStream {
   private review(): void {
     const { claims, last, peer } = this;
     if (this.isEnded) return;
-    if (last && !this.isComplete && this.size >= (last.size ?? 0)) {
-      this.isComplete = true;
-      this.dropPlain();
-      this.sink.close();
-    }
+    if (last && this.size >= (last.size ?? 0)) this.complete();
     // Older SDKs read on past a lost chunk, so what the app has got cannot be trusted.
     if (this.hasPlainEnded && this.isShort) return this.fail('a part of it was lost');
     if (this.isWaiting) return;
@@ -142,6 +144,13 @@ export class IncomingStream {
     if (this.isComplete) return this.end(last);
     if (this.usesPlain && (!this.plain || claims.length) && !this.checkTimer) this.check(0);
     peer.pump();
+  }
+
+  private complete(): void {
+    if (this.isComplete) return;
+    this.isComplete = true;
+    this.dropPlain();
+    this.sink.close();
   }
 
   private get isShort(): boolean {

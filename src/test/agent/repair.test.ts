@@ -1,7 +1,7 @@
 // python/tests/test_repair.py has the same cases.
 import { expect } from 'chai';
 import { LinkFlag, LinkForm } from '../../room/link/frame';
-import { alice, got, pass, read, room, useScene } from './scene';
+import { CLIENT_INITIATED, alice, got, pass, read, room, useScene } from './scene';
 
 const name = () => alice.text('t', 's', undefined, { form: LinkForm.Header, stream: 1 });
 const end = (size) =>
@@ -121,5 +121,16 @@ describe('A stream whose body a page sends plainly', () => {
     alice.send('streamTrailer', { reason: 'gone' }, { form: LinkForm.Trailer, stream: 1 });
     await pass();
     expect(got[0]).to.match(/then .*gone/);
+  });
+
+  it("is whole if its plain copy was, though the page leaves before the link's trailer", async () => {
+    const feed = open();
+    feed.write('last words');
+    feed.close();
+    await pass();
+    alice.isOnline = false;
+    room.unlist('alice', CLIENT_INITIATED);
+    await pass(6000);
+    expect(got).to.eql(['last words']);
   });
 });
