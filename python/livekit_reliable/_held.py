@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Callable
 
 from ._link import MiB
-from ._peer import UNLISTED_WAIT, Peer
+from ._peer import CATCH_UP_WAIT, UNLISTED_WAIT, Peer
 from ._sdk import Alarm, now, remember
 
 # Bounds for the packets that are held. Past them, the oldest are delivered.
@@ -112,11 +112,11 @@ class HeldPackets:
         writers = self._writers()
         probe = self._probe if any(not peer.link.is_suspended for peer in writers) else None
         wait = _NAME_WAIT if probe else UNLISTED_WAIT if writers else 0
-        not_before = max((peer.holds_until for peer in writers), default=0)
+        if is_in_doubt := any(now() < peer.holds_until for peer in writers):
+            wait = CATCH_UP_WAIT
         # What a page's link is known to owe us comes before that page's packets, whenever it does.
-        if self._probe and not all(peer.link.is_caught_up for peer in writers):
-            not_before = inf
-        self._release(-inf if now() < not_before else now() - wait)
+        is_owed = self._probe and not all(peer.link.is_caught_up for peer in writers)
+        self._release(-inf if is_owed else now() - wait)
         if not self._held:
             return
 
@@ -126,7 +126,8 @@ class HeldPackets:
                 return self._alarm.set(since + _PROBE_WAIT)
             self._probed_for = since
             probe()
-        self._alarm.set(max(not_before, since + wait))
+        if not is_owed:
+            self._alarm.set(min(since + wait, now() + UNLISTED_WAIT if is_in_doubt else inf))
 
     def _take_expected(self, key: Hashable) -> list[float]:
         return [until for until in self._expected.pop(key, ()) if until > now()]

@@ -50,6 +50,8 @@ class IncomingStream:
         self._plain: Any = None
         self._reading: asyncio.Future[None] | None = None
         self._has_plain_ended = False
+        # Set once the link has ended.
+        self._abandoned_for = ""
         self._check_timer: asyncio.TimerHandle | None = None
         self.claim(first)
 
@@ -95,7 +97,9 @@ class IncomingStream:
 
     def ask_for_rest(self) -> None:
         """The plain copy is broken, or may have lost chunks unnoticed."""
-        if self._uses_plain and (SDK_NOTICES_LOST_CHUNKS or not self._has_plain_ended):
+        if self._uses_plain and self._abandoned_for:
+            self.fail(self._abandoned_for)
+        elif self._uses_plain and (SDK_NOTICES_LOST_CHUNKS or not self._has_plain_ended):
             self._drop_plain()
             self._peer.send(Message(b"", Form.ASK, self.first.stream, int(self._size)))
 
@@ -104,12 +108,25 @@ class IncomingStream:
             self._sink.fail(reason)
             self._end(None)
 
+    def abandon(self, reason: str) -> None:
+        """The link has ended. A plain copy stands if it comes to its end, as with no link."""
+        self._abandoned_for = reason
+        if self._uses_plain and not self.is_waiting:
+            self._review()
+        else:
+            self.fail(reason)
+
     def turn_away(self, is_spare: bool) -> None:
         """Nothing in the app wants it. With `is_spare`, nothing is the worse for that."""
         if is_spare:
             self.enter(is_repeat=True)
         else:
             self.fail("no handler")
+
+    @property
+    def _awaits_plain(self) -> bool:
+        """Whether more of the plain copy is due."""
+        return not self._plain or self._is_short or bool(self._abandoned_for)
 
     @property
     def _is_short(self) -> bool:
@@ -134,31 +151,36 @@ class IncomingStream:
         claims, last = self._claims, self.last
         if self._is_ended:
             return
-        if last and not self._is_complete and self._size >= last.size:
-            self._is_complete = True
-            self._drop_plain()
-            self._sink.finish(self._last_attributes)
+        is_whole = last and self._size >= last.size
+        if is_whole or (self._abandoned_for and self._has_plain_ended and not self._is_short):
+            self._complete()
         if self._has_plain_ended and self._is_short:
             # Only a lost tail can be made up for. After a hole, what the app has got is wrong.
             if not SDK_NOTICES_LOST_CHUNKS:
                 return self.fail("a part of it was lost")
             self.ask_for_rest()
-        if self.is_waiting:
+        if self.is_waiting or self._is_ended:
             return
         while claims and claims[0].size <= self._size:
             self._peer.link.settle(claims.popleft().n, True, now())
         if self._is_complete:
             return self._end(last)
-        if self._uses_plain and (claims or not self._plain) and not self._check_timer:
+        if self._uses_plain and self._awaits_plain and not self._check_timer:
             self._check(0)
         self._peer.pump()
+
+    def _complete(self) -> None:
+        if not self._is_complete:
+            self._is_complete = True
+            self._drop_plain()
+            self._sink.finish(self._last_attributes)
 
     def _check(self, strikes: int) -> None:
         size = self._size
 
         def check() -> None:
             self._check_timer = None
-            if self._plain and not self._is_short:
+            if not self._awaits_plain:
                 return
             if self._size == size and strikes:
                 self.ask_for_rest()

@@ -245,6 +245,7 @@ export class Companion {
     const peer = new Peer(identity, id, {
       publish: (...frame) => this.publish(...frame),
       dropped: (topic) => this.report({ identity, reason: 'dropped', count: 1, topic }),
+      missed: (reason) => this.report({ identity, reason, count: 1 }),
       ended: (reason) => this.ended(peer, reason),
     });
     const sender = senders.get(identity) ?? {
@@ -267,7 +268,10 @@ export class Companion {
   private ended(peer: Peer, reason: EndReason): void {
     const { identity, link, bodies } = peer;
     const { inbox } = this.links.get(identity)!;
+    // A page that outlasts us may yet give its app what waits for a handler.
+    const waiting = reason === 'disconnected' ? [] : [...link.waiting.values()];
     const lost = [
+      ...waiting.filter(({ topic, stream }) => topic !== undefined && !stream),
       ...link.unacked().filter(({ isDirected, stream }) => isDirected !== undefined && !stream),
       ...bodies.unconfirmed().map(({ label }) => label!),
     ];

@@ -1,6 +1,6 @@
 import { Copies, NAME_WAIT, PROBE_WAIT } from '../room/link/Copies';
 import type { Reader } from './Handlers';
-import { type Peer, UNLISTED_WAIT } from './Peer';
+import { CATCH_UP_WAIT, type Peer, UNLISTED_WAIT } from './Peer';
 import { now } from './sdk';
 
 /** A data packet or a stream that the SDK has received. */
@@ -50,23 +50,21 @@ export class HeldPackets {
     if (copies.heldSince === Infinity) return;
     const writers = this.writers();
     const canAnswer = probe && writers.some(({ link }) => !link.isSuspended);
-    const wait = canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
+    const usualWait = canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
     // What a page's link is known to owe us comes before that page's packets, however long that takes.
     const isOwed = !!probe && writers.some(({ link }) => !link.isCaughtUp);
-    const notBefore = isOwed
-      ? Infinity
-      : Math.max(0, ...writers.map(({ holdsUntil }) => holdsUntil));
-    copies
-      .release(now() < notBefore ? -Infinity : now() - wait)
-      .forEach((plain) => plain.deliver());
+    const isInDoubt = writers.some(({ holdsUntil }) => now() < holdsUntil);
+    const wait = isOwed ? Infinity : isInDoubt ? CATCH_UP_WAIT : usualWait;
+    copies.release(now() - wait).forEach((plain) => plain.deliver());
 
     const { heldSince } = copies;
+    const reviewAt = isInDoubt && heldSince < Infinity ? now() + UNLISTED_WAIT : Infinity;
     const isUnasked = (): boolean => !!canAnswer && heldSince > this.probedFor;
     if (isUnasked() && now() >= heldSince + PROBE_WAIT) {
       this.probedFor = heldSince;
       probe!();
     }
-    this.wakeAt(isUnasked() ? heldSince + PROBE_WAIT : Math.max(notBefore, heldSince + wait));
+    this.wakeAt(isUnasked() ? heldSince + PROBE_WAIT : Math.min(heldSince + wait, reviewAt));
   }
 
   /** The timer is only ever brought forward, so that steady traffic does not set one per packet. */

@@ -46,6 +46,9 @@ export class IncomingStream {
 
   private hasPlainEnded = false;
 
+  /** Set once the link has ended. */
+  private abandonedFor?: string;
+
   private checkTimer?: NodeJS.Timeout;
 
   constructor(
@@ -109,6 +112,7 @@ export class IncomingStream {
   /** The plain copy is broken, or may have lost chunks unnoticed. */
   askForRest(): void {
     if (!this.usesPlain) return;
+    if (this.abandonedFor) return this.fail(this.abandonedFor);
     this.dropPlain();
     const { first, size } = this;
     this.peer.send({ form: LinkForm.Ask, stream: first.stream, size, packet: NOTHING });
@@ -119,6 +123,13 @@ export class IncomingStream {
     if (this.isEnded) return;
     if (!this.isComplete) this.sink.fail(new Error(`stream closed abnormally: ${reason}`));
     this.end();
+  }
+
+  /** The link has ended. A plain copy stands if it comes to its end, as it would with no link. */
+  abandon(reason: string): void {
+    this.abandonedFor = reason;
+    if (this.usesPlain && !this.isWaiting) this.review();
+    else this.fail(reason);
   }
 
   /** Nothing in the app wants it. With `isSpare`, nothing is the worse for that. */
@@ -132,11 +143,8 @@ export class IncomingStream {
     if (this.isEnded) return;
     // A plain copy that ends well may still have lost its last chunks.
     if (this.hasPlainEnded && this.isShort && this.usesPlain) return this.askForRest();
-    if (last && !this.isComplete && !this.isShort && (this.hasPlainEnded || !this.usesPlain)) {
-      this.isComplete = true;
-      this.sink.close(this.usesPlain);
-      this.dropPlain();
-    }
+    const hasAll = this.usesPlain ? this.hasPlainEnded : !this.isShort;
+    if (hasAll && (last || this.abandonedFor)) this.complete();
     if (this.isWaiting) return;
     while (
       claims.length &&
@@ -145,8 +153,20 @@ export class IncomingStream {
     )
       peer.link.settle(claims.shift()!.n, true, now());
     if (this.isComplete) return this.end(last);
-    if (this.usesPlain && (!this.plain || claims.length) && !this.checkTimer) this.check(0);
+    if (this.usesPlain && this.awaitsPlain && !this.checkTimer) this.check(0);
     peer.pump();
+  }
+
+  private complete(): void {
+    if (this.isComplete) return;
+    this.isComplete = true;
+    this.sink.close(this.usesPlain);
+    this.dropPlain();
+  }
+
+  /** Whether more of the plain copy is due. */
+  private get awaitsPlain(): boolean {
+    return !this.plain || this.claims.length > 0 || !!this.abandonedFor;
   }
 
   private get isShort(): boolean {
@@ -157,7 +177,7 @@ export class IncomingStream {
     const { size } = this;
     this.checkTimer = setTimeout(() => {
       this.checkTimer = undefined;
-      if (this.plain && !this.claims.length) return;
+      if (!this.awaitsPlain) return;
       if (this.size > size) this.check(0);
       else if (strikes) this.askForRest();
       else this.check(1);

@@ -13,7 +13,7 @@ const RESPONSIVE = 3000;
 /** How often a wait looks at a condition that time alone can change. */
 const POLL_INTERVAL = 100;
 /** How long a plain packet is held after either side has reconnected. */
-const CATCH_UP_WAIT = 10_000;
+export const CATCH_UP_WAIT = 10_000;
 /** How long a plain packet is held for a page that the room does not list, and that shows no sign of life. */
 export const UNLISTED_WAIT = 500;
 
@@ -31,6 +31,8 @@ export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 export interface PeerPort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
   dropped(topic: string): void;
+  /** A message that only this link was to bring has come after its end. */
+  missed(reason: EndReason): void;
   ended(reason: EndReason): void;
 }
 
@@ -65,7 +67,7 @@ export class Peer {
 
   private isReading = false;
 
-  private isEnded = false;
+  private endReason?: EndReason;
 
   constructor(
     readonly identity: string,
@@ -130,6 +132,8 @@ export class Peer {
   }
 
   send(message: Outgoing): void {
+    if (this.endReason && !message.form && message.topic !== undefined)
+      this.port.missed(this.endReason);
     this.link.send(message, now());
     this.pump();
   }
@@ -173,9 +177,9 @@ export class Peer {
 
   /** Resolves once the page has been told, if it can be. */
   async end(reason: EndReason): Promise<void> {
-    if (this.isEnded) return;
+    if (this.endReason) return;
     const { link } = this;
-    this.isEnded = true;
+    this.endReason = reason;
     clearTimeout(this.timer);
     const isListening = !link.isSuspended && link.end !== 'closed by the peer';
     if (reason === 'disconnected') link.flags |= LinkFlag.Leaving;
