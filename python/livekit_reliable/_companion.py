@@ -13,7 +13,7 @@ from ._failure import DeliveryFailure, EndReason
 from ._frame import CLOSE, LINK_TOPIC, PROBE, Flag, Frame, read_frame, write_frame
 from ._greeter import Greeter
 from ._handlers import Handlers
-from ._held import HeldPackets, Plain, stream_key
+from ._held import HeldPackets, PagePort, Plain, stream_key
 from ._inbox import Inbox, InboxPort, Sender, event_key
 from ._link import Delivered
 from ._outbox import Outbox
@@ -243,7 +243,7 @@ class Companion:
             HeldPackets(
                 lambda: [each for each in self._peers() if each.identity == identity],
                 # A frame would be shown to the app of a stock page that has taken the identity.
-                lambda: self._greet(identity),
+                PagePort(lambda: self._greet(identity), self._has_another_agent),
             )
         )
         self._senders[identity] = sender
@@ -313,6 +313,10 @@ class Companion:
 
     def _peers(self) -> list[Peer]:
         return [peer for peer, _ in self._links.values()]
+
+    def _has_another_agent(self) -> bool:
+        kinds = (participant.kind for participant in self._room.remote_participants.values())
+        return rtc.ParticipantKind.PARTICIPANT_KIND_AGENT in kinds
 
     def _find_callee(self, identity: str) -> Peer | None:
         return next(

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from ._link import MiB
 from ._peer import CATCH_UP_WAIT, UNLISTED_WAIT, Peer
@@ -33,6 +33,13 @@ def stream_key(stream_id: str, timestamp: int) -> Hashable:
     return (stream_id, timestamp)
 
 
+class PagePort(NamedTuple):
+    # Asks the page whether it will name what is held.
+    probe: Callable[[], None]
+    # Whether another agent is in the room, which may send streams in the page's name.
+    has_another_agent: Callable[[], bool]
+
+
 @dataclass(eq=False)
 class Plain:
     """A data packet or a stream that the SDK has received."""
@@ -49,14 +56,12 @@ class HeldPackets:
     """Holds plain packets until a link names them, and so gives them their place in the order.
 
     One that no link names is delivered as it came, and remembered in case its name still comes.
-    `writers` gives the links that may name them. `probe` asks the page whether it will; there is
-    none for packets whose sender the room does not list.
+    `writers` gives the links that may name them. There is no `page` for senders that the room does
+    not list.
     """
 
-    def __init__(
-        self, writers: Callable[[], list[Peer]], probe: Callable[[], None] | None = None
-    ) -> None:
-        self._writers, self._probe = writers, probe
+    def __init__(self, writers: Callable[[], list[Peer]], page: PagePort | None = None) -> None:
+        self._writers, self._page = writers, page
         # Each in the order of arrival.
         self._held: dict[Plain, None] = {}
         self._delivered_data: dict[Plain, None] = {}
@@ -110,24 +115,31 @@ class HeldPackets:
         if not self._held:
             return
         writers = self._writers()
-        probe = self._probe if any(not peer.link.is_suspended for peer in writers) else None
-        wait = _NAME_WAIT if probe else UNLISTED_WAIT if writers else 0
-        if is_in_doubt := any(now() < peer.holds_until for peer in writers):
-            wait = CATCH_UP_WAIT
-        # What a page's link is known to owe us comes before that page's packets, whenever it does.
-        is_owed = self._probe and not all(peer.link.is_caught_up for peer in writers)
-        self._release(-inf if is_owed else now() - wait)
+        page = self._page if any(not peer.link.is_suspended for peer in writers) else None
+        wait = self._wait_for(writers, page)
+        self._release(now() - wait)
         if not self._held:
             return
 
         since = next(iter(self._held)).arrived_at
-        if probe and since > self._probed_for:
+        if page and since > self._probed_for:
             if now() < since + _PROBE_WAIT:
                 return self._alarm.set(since + _PROBE_WAIT)
             self._probed_for = since
-            probe()
-        if not is_owed:
-            self._alarm.set(min(since + wait, now() + UNLISTED_WAIT if is_in_doubt else inf))
+            page.probe()
+        # The wait gets shorter when the page is unlisted, or when a reconnect is long past.
+        self._alarm.set(min(since + wait, now() + UNLISTED_WAIT))
+
+    def _wait_for(self, writers: list[Peer], listed_page: PagePort | None) -> float:
+        """How long a packet is held if no frame settles it."""
+        # What a page's link is known to owe us comes before that page's packets.
+        if self._page and not all(peer.link.is_caught_up for peer in writers):
+            return inf
+        if listed_page and not listed_page.has_another_agent():
+            return inf
+        if any(now() < peer.holds_until for peer in writers):
+            return CATCH_UP_WAIT
+        return _NAME_WAIT if listed_page else UNLISTED_WAIT if writers else 0
 
     def _take_expected(self, key: Hashable) -> list[float]:
         return [until for until in self._expected.pop(key, ()) if until > now()]

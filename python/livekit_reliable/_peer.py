@@ -20,8 +20,8 @@ _CONGESTED = 8 * MiB
 _RESPONSIVE = 3000
 # How often a wait looks at a condition that time alone can change.
 _POLL_SECONDS = 0.1
-# How long a plain packet is held after either side has reconnected, and for a page that the room does
-# not list and that shows no sign of life.
+# How long a plain packet is held after either side has reconnected, and for a page that the room
+# does not list and that shows no sign of life.
 CATCH_UP_WAIT = 10_000
 UNLISTED_WAIT = 500
 

@@ -115,8 +115,9 @@ class Page:
 
     def answer(self):
         """Answers the last request."""
-        last = [packet.rpc_request for packet in self.got if packet.HasField("rpc_request")][-1]
-        self.send(encode(rpc_response={"request_id": last.id, "payload": "done"}))
+        headers = [packet.stream_header for packet in self.got]
+        last = [header for header in headers if header.topic == "lk.rpc_request"][-1]
+        self.send(encode(rpc_response={"request_id": last.stream_id, "payload": "done"}))
 
     def tick(self):
         self.pump()

@@ -8,6 +8,9 @@ from page import Page, user
 
 from livekit_reliable._frame import Form
 
+# With another agent in the room, what comes in a page's name need not be the page's.
+AGENT = 4
+
 
 async def test_takes_one_copy_and_what_a_reloaded_page_sends_before_its_link(call):
     room = call.room
@@ -48,6 +51,7 @@ async def test_is_delivered_soon_if_never_named_and_ahead_of_what_the_link_bring
 
 
 async def test_comes_once_if_it_is_named_after_its_wait_has_run_out(call):
+    call.room.list("scribe", AGENT)
     call.alice.is_online = False
     call.room.data("alice", b"slow")
     call.alice.name("slow")
@@ -58,13 +62,14 @@ async def test_comes_once_if_it_is_named_after_its_wait_has_run_out(call):
     assert (call.got, call.alice.outcomes) == (["slow"], {"slow": True})
 
 
-async def test_is_held_for_longer_while_the_link_is_catching_up(call):
+async def test_is_held_for_as_long_as_the_link_owes_something_earlier(call):
     call.alice.link.is_expecting = True
     call.alice.send(user(b"first"))
     call.alice.is_online = False
     call.room.data("alice", b"second")
-    await sleep(9)
+    await sleep(30)
     assert call.got == ["first"]
+    call.alice.is_online, call.alice.link.is_expecting = True, False
     await sleep(1.1)
     assert call.got == ["first", "second"]
 
@@ -130,6 +135,7 @@ async def test_delivers_a_stream_that_another_sent_in_the_pages_name(call):
 
 
 async def test_a_stream_comes_once_if_it_is_named_after_its_wait_has_run_out(call):
+    call.room.list("scribe", AGENT)
     call.read("t")
     call.alice.is_online = False
     for name in ("whole", "open"):

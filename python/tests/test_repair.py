@@ -51,16 +51,15 @@ async def test_is_read_from_a_plain_copy_that_comes_after_its_name(call):
     assert (call.got, asks(call)) == (["late"], [])
 
 
-@pytest.mark.parametrize("fault", ["error", "stall", "unlisted", "gap", "reconnect"])
+@pytest.mark.parametrize("fault", ["error", "stall", "lost tail", "gap", "reconnect"])
 async def test_goes_on_over_the_link_from_the_byte_of_a_fault(call, fault):
     feed = begin(call)
     feed.write("€1")
     await sleep(0.1)
     if fault == "error":
         feed.fail()
-    elif fault == "unlisted":
-        call.room.unlist("alice")
-        call.room.list("alice")
+    elif fault == "lost tail":
+        feed.end()
     elif fault == "gap":
         call.alice.is_online = False
         call.alice.send(b"", form=Form.PROGRESS, stream=1, size=4)
@@ -108,13 +107,14 @@ async def test_is_not_asked_for_while_it_is_slow_or_while_its_writer_pauses(call
     assert (call.got, asks(call)) == (["0123456789"], [])
 
 
-async def test_fails_at_both_ends_if_its_plain_copy_ends_short(call):
+async def test_fails_at_both_ends_if_an_older_sdk_has_read_past_a_hole(call, monkeypatch):
+    monkeypatch.setattr("livekit_reliable._incoming_stream.SDK_NOTICES_LOST_CHUNKS", False)
     feed = begin(call)
     feed.write("one three")
     feed.end()
     end(call, 13)
     await sleep(0.1)
-    assert call.got == ["one three, then stream has been closed abnormally: a part of it was lost"]
+    assert call.got == ["one three, then stream closed abnormally: a part of it was lost"]
     assert call.alice.outcomes["end"] is False
 
 
@@ -123,7 +123,19 @@ async def test_fails_if_the_page_no_longer_has_what_is_asked_for(call):
     await sleep(0.1)
     call.alice.send(packets.trailer("", "gone"), form=Form.TRAILER, stream=1)
     await sleep(0.1)
-    assert call.got == [", then stream has been closed abnormally: gone"]
+    assert call.got == [", then stream closed abnormally: gone"]
+
+
+async def test_is_read_to_its_end_if_the_page_hangs_up_while_the_sdk_still_has_chunks(call):
+    feed = begin(call)
+    end(call, 10)
+    call.alice.link.flags = Flag.LEAVING
+    call.alice.link.poke(now())
+    await sleep(0.1)
+    feed.write("last words")
+    feed.end()
+    await sleep(0.1)
+    assert call.got == ["last words"]
 
 
 async def test_is_whole_if_its_plain_copy_was_though_the_page_leaves_before_the_trailer(call):

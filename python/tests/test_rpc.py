@@ -14,7 +14,12 @@ from livekit_reliable._sdk import now
 
 def responses(call):
     found = [packet.rpc_response for packet in call.alice.got if packet.HasField("rpc_response")]
-    return {each.request_id: each.error.code or each.payload for each in found}
+    headers = [packet.stream_header for packet in call.alice.got]
+    return {each.request_id: each.error.code for each in found} | {
+        each.attributes["lk.rpc_request_id"]: each.inline_content.decode()
+        for each in headers
+        if each.topic == "lk.rpc_response"
+    }
 
 
 async def test_starts_a_handler_before_the_next_message(call):
@@ -137,5 +142,5 @@ async def test_recalls_a_cancelled_call_that_the_page_has(call):
     waiting.cancel()
     await sleep(0.1)
     sent, recall = call.alice.got
-    assert recall.stream_trailer.stream_id == sent.rpc_request.id
+    assert recall.stream_trailer.stream_id == sent.stream_header.attributes["lk.rpc_request_id"]
     assert recall.stream_trailer.reason

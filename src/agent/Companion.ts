@@ -250,11 +250,14 @@ export class Companion {
     });
     const sender = senders.get(identity) ?? {
       seen: new Set(),
-      held: new HeldPackets(
-        () => this.peers().filter((each) => each.identity === identity),
+      held: new HeldPackets(() => this.peers().filter((each) => each.identity === identity), {
         // A frame would be shown to the app of a stock page that has taken the identity.
-        () => this.greeter.greet(identity),
-      ),
+        probe: () => this.greeter.greet(identity),
+        hasAnotherAgent: () =>
+          [...room.remoteParticipants.values()].some(
+            ({ kind }) => kind === rtc.ParticipantKind.AGENT,
+          ),
+      }),
     };
     senders.delete(identity);
     senders.set(identity, sender);

@@ -12,6 +12,13 @@ export interface Plain {
   deliver(): void;
 }
 
+export interface PagePort {
+  /** Asks the page whether it will name what is held. */
+  probe(): void;
+  /** Whether another agent is in the room, which may send streams in the page's name. */
+  hasAnotherAgent(): boolean;
+}
+
 /** Holds plain packets until a link names them, and delivers those that none does. */
 export class HeldPackets {
   readonly copies = new Copies<Plain>();
@@ -22,13 +29,10 @@ export class HeldPackets {
 
   private probedFor = -Infinity;
 
-  /**
-   * `writers`: the links that may name them. `probe` asks the page whether it will; there is none
-   * for packets whose sender the room does not list.
-   */
+  /** `writers`: the links that may name them. There is no `page` for senders that the room does not list. */
   constructor(
     private readonly writers: () => Peer[],
-    private readonly probe?: () => void,
+    private readonly page?: PagePort,
   ) {}
 
   /** Returns false if a link has brought it already. */
@@ -46,25 +50,32 @@ export class HeldPackets {
   }
 
   review(): void {
-    const { copies, probe } = this;
+    const { copies, page } = this;
     if (copies.heldSince === Infinity) return;
     const writers = this.writers();
-    const canAnswer = probe && writers.some(({ link }) => !link.isSuspended);
-    const usualWait = canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
-    // What a page's link is known to owe us comes before that page's packets, however long that takes.
-    const isOwed = !!probe && writers.some(({ link }) => !link.isCaughtUp);
-    const isInDoubt = writers.some(({ holdsUntil }) => now() < holdsUntil);
-    const wait = isOwed ? Infinity : isInDoubt ? CATCH_UP_WAIT : usualWait;
+    const canAnswer = !!page && writers.some(({ link }) => !link.isSuspended);
+    const wait = this.waitFor(writers, canAnswer);
     copies.release(now() - wait).forEach((plain) => plain.deliver());
 
     const { heldSince } = copies;
-    const reviewAt = isInDoubt && heldSince < Infinity ? now() + UNLISTED_WAIT : Infinity;
-    const isUnasked = (): boolean => !!canAnswer && heldSince > this.probedFor;
-    if (isUnasked() && now() >= heldSince + PROBE_WAIT) {
+    if (heldSince === Infinity) return;
+    if (canAnswer && heldSince > this.probedFor) {
+      if (now() < heldSince + PROBE_WAIT) return this.wakeAt(heldSince + PROBE_WAIT);
       this.probedFor = heldSince;
-      probe!();
+      page.probe();
     }
-    this.wakeAt(isUnasked() ? heldSince + PROBE_WAIT : Math.min(heldSince + wait, reviewAt));
+    // The wait gets shorter when the page is unlisted, or when a reconnect is long past.
+    this.wakeAt(Math.min(heldSince + wait, now() + UNLISTED_WAIT));
+  }
+
+  /** How long a packet is held if no frame settles it. */
+  private waitFor(writers: Peer[], canAnswer: boolean): number {
+    const { page } = this;
+    // What a page's link is known to owe us comes before that page's packets.
+    if (page && writers.some(({ link }) => !link.isCaughtUp)) return Infinity;
+    if (canAnswer && !page!.hasAnotherAgent()) return Infinity;
+    if (writers.some(({ holdsUntil }) => now() < holdsUntil)) return CATCH_UP_WAIT;
+    return canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
   }
 
   /** The timer is only ever brought forward, so that steady traffic does not set one per packet. */

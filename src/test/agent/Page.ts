@@ -92,7 +92,8 @@ export class Page {
 
   /** Answers the last request. */
   answer() {
-    const { id } = this.got.findLast(({ value }) => value.case === 'rpcRequest').value.value;
+    const request = this.got.findLast(({ value }) => value.value.topic === 'lk.rpc_request');
+    const id = request.value.value.attributes['lk.rpc_request_id'];
     this.send('rpcResponse', { requestId: id, value: { case: 'payload', value: 'done' } });
   }
 

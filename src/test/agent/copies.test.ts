@@ -6,6 +6,9 @@ import { CLIENT_INITIATED, alice, begin, finish, got, pass, read, room, useScene
 
 const plain = (text) => room.data('alice', Buffer.from(text));
 
+/** With another agent in the room, what comes in a page's name need not be the page's. */
+const AGENT = 4;
+
 describe('A plain packet from a linked page', () => {
   useScene();
 
@@ -48,6 +51,7 @@ describe('A plain packet from a linked page', () => {
   });
 
   it('comes once if it is named after its wait has run out', async () => {
+    room.list('scribe', AGENT);
     alice.isOnline = false;
     plain('slow');
     alice.name('slow');
@@ -58,13 +62,14 @@ describe('A plain packet from a linked page', () => {
     expect([got, alice.outcomes]).to.eql([['slow'], { slow: true }]);
   });
 
-  it('is held for longer while the link is catching up', async () => {
+  it('is held for as long as the link owes something earlier', async () => {
     alice.link.isExpecting = true;
     alice.send('user', { payload: Buffer.from('first') });
     alice.isOnline = false;
     plain('second');
-    await pass(9000);
+    await pass(30_000);
     expect(got).to.eql(['first']);
+    Object.assign(alice, { isOnline: true }).link.isExpecting = false;
     await pass(1100);
     expect(got).to.eql(['first', 'second']);
   });
@@ -130,6 +135,7 @@ describe('A plain packet from a linked page', () => {
   });
 
   it('comes once if it is a stream that is named after its wait has run out', async () => {
+    room.list('scribe', AGENT);
     read('t');
     alice.isOnline = false;
     for (const id of ['whole', 'open']) room.stream('alice', 't', id);

@@ -32,6 +32,7 @@ describe('A stream whose body a page sends plainly', () => {
     await pass(300);
     expect([got, alice.outcomes]).to.eql([[], { s: true, progress: true }]);
     feed.write('two');
+    feed.close();
     await pass(5000);
     expect([got, alice.outcomes.end, asks()]).to.eql([['one two'], true, []]);
   });
@@ -40,7 +41,9 @@ describe('A stream whose body a page sends plainly', () => {
     name();
     end(4);
     await pass(300);
-    room.stream('alice', 't', 's').write('late');
+    const feed = room.stream('alice', 't', 's');
+    feed.write('late');
+    feed.close();
     await pass(5000);
     expect([got, asks()]).to.eql([['late'], []]);
   });
@@ -48,7 +51,7 @@ describe('A stream whose body a page sends plainly', () => {
   const faults = {
     'its reader fails': (feed) => feed.fail(),
     'its reader stalls': () => {},
-    'the room stopped listing the page': () => (room.unlist('alice'), room.list('alice')),
+    'it ended before its last chunks': (feed) => feed.close(),
     'a frame was lost': () => {
       alice.isOnline = false;
       alice.tell({ form: LinkForm.Progress, stream: 1, size: 4 });
@@ -101,18 +104,9 @@ describe('A stream whose body a page sends plainly', () => {
       await pass(700);
       feed.write(digit);
     }
+    feed.close();
     await pass();
     expect([got, asks()]).to.eql([['0123456789'], []]);
-  });
-
-  it('fails at both ends if its plain copy ends short', async () => {
-    const feed = open();
-    feed.write('one three');
-    feed.close();
-    end(13);
-    await pass();
-    expect(got[0]).to.match(/^one three, then .*a part of it was lost/);
-    expect(alice.outcomes.end).to.equal(false);
   });
 
   it('fails if the page no longer has what is asked for', async () => {
@@ -121,6 +115,18 @@ describe('A stream whose body a page sends plainly', () => {
     alice.send('streamTrailer', { reason: 'gone' }, { form: LinkForm.Trailer, stream: 1 });
     await pass();
     expect(got[0]).to.match(/then .*gone/);
+  });
+
+  it('is read to its end if the page hangs up while the SDK still has chunks', async () => {
+    const feed = open();
+    end(10);
+    alice.link.flags = LinkFlag.Leaving;
+    alice.link.poke(performance.now());
+    await pass();
+    feed.write('last words');
+    feed.close();
+    await pass();
+    expect(got).to.eql(['last words']);
   });
 
   it("is whole if its plain copy was, though the page leaves before the link's trailer", async () => {

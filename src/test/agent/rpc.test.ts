@@ -22,12 +22,11 @@ const request = (id) =>
   alice.send('rpcRequest', { id, method: 'tool', payload: id, responseTimeoutMs: 15_000 });
 const responses = () =>
   Object.fromEntries(
-    alice.got
-      .filter(({ value }) => value.case === 'rpcResponse')
-      .map(({ value: { value } }) => [
-        value.requestId,
-        value.value.value.code ?? value.value.value,
-      ]),
+    alice.got.flatMap(({ value: { case: kind, value } }) => {
+      if (kind === 'rpcResponse') return [[value.requestId, value.value.value.code]];
+      if (value.topic !== 'lk.rpc_response') return [];
+      return [[value.attributes['lk.rpc_request_id'], `${Buffer.from(value.inlineContent)}`]];
+    }),
   );
 
 describe('The companion, in an RPC,', () => {
