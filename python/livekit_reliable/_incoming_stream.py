@@ -10,7 +10,7 @@ from ._frame import Form
 from ._link import Delivered, Message
 from ._peer import Peer
 from ._readers import Sink
-from ._sdk import SDK_NOTICES_LOST_CHUNKS, after, discard, now, spawn
+from ._sdk import HAS_NATIVE_STREAMS, after, discard, now, spawn
 
 # The SDK gives us a stream's chunks a little after the frames that came behind them. A plain copy
 # counts as broken when two checks in a row, this far apart, find bytes missing and none new.
@@ -99,7 +99,7 @@ class IncomingStream:
         """The plain copy is broken, or may have lost chunks unnoticed."""
         if self._uses_plain and self._abandoned_for:
             self.fail(self._abandoned_for)
-        elif self._uses_plain and (SDK_NOTICES_LOST_CHUNKS or not self._has_plain_ended):
+        elif self._uses_plain and (HAS_NATIVE_STREAMS or not self._has_plain_ended):
             self._drop_plain()
             self._peer.send(Message(b"", Form.ASK, self.first.stream, int(self._size)))
 
@@ -156,7 +156,7 @@ class IncomingStream:
             self._complete()
         if self._has_plain_ended and self._is_short:
             # Only a lost tail can be made up for. After a hole, what the app has got is wrong.
-            if not SDK_NOTICES_LOST_CHUNKS:
+            if not HAS_NATIVE_STREAMS:
                 return self.fail("a part of it was lost")
             self.ask_for_rest()
         if self.is_waiting or self._is_ended:

@@ -28,10 +28,10 @@ _PARTICIPANT_METHODS = (
 )
 _CLASSES = "TextStreamReader ByteStreamReader TextStreamInfo ByteStreamInfo"
 
-# What a broken stream's reader raises. Older SDKs have no class for it.
+# Whether the SDK leaves streams to its Rust core. If not, its readers go on past a lost chunk and
+# never fail, so it has no class for their errors.
+HAS_NATIVE_STREAMS = hasattr(rtc, "StreamError")
 StreamError: type[Exception] = getattr(rtc, "StreamError", ConnectionError)
-# Those also read on past a lost chunk.
-SDK_NOTICES_LOST_CHUNKS = hasattr(rtc, "StreamError")
 
 # Older SDKs build one send method on another, which must not meet our stand-in for that one.
 _is_inside_sdk = ContextVar("is_inside_sdk", default=False)

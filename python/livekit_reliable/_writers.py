@@ -10,7 +10,7 @@ from . import _packets as packets
 from ._outbox import Outbox
 from ._outgoing_streams import LinkOnlyStream, NamedStream
 from ._peer import Peer
-from ._sdk import SdkCall, finish, remember, replace_method
+from ._sdk import HAS_NATIVE_STREAMS, SdkCall, finish, remember, replace_method
 
 # How many open streams a link that begins can take over.
 _MAX_WRITERS = 10_000
@@ -51,8 +51,8 @@ class Writers:
         route = self._outbox.route(destinations)
         sender = arguments.get("sender_identity")
         on_behalf_of = None if sender == own_identity else sender
-        # The SDK keeps the size of a text stream to itself.
-        size = arguments.get("total_size") if kind is bytes else None
+        # The Rust core is not told the size of a text stream.
+        size = None if kind is str and HAS_NATIVE_STREAMS else arguments.get("total_size")
 
         def begin(writer: Any) -> Any:
             header = packets.to_header(writer.info, size, arguments.get("reply_to_id"))

@@ -108,7 +108,7 @@ async def test_is_not_asked_for_while_it_is_slow_or_while_its_writer_pauses(call
 
 
 async def test_fails_at_both_ends_if_an_older_sdk_has_read_past_a_hole(call, monkeypatch):
-    monkeypatch.setattr("livekit_reliable._incoming_stream.SDK_NOTICES_LOST_CHUNKS", False)
+    monkeypatch.setattr("livekit_reliable._incoming_stream.HAS_NATIVE_STREAMS", False)
     feed = begin(call)
     feed.write("one three")
     feed.end()

@@ -43,4 +43,5 @@ const OLDEST: Sdk[] = [
 ];
 
 /** The slow suite sets TEST_SDKS. */
-export const SDKS = process.env.TEST_SDKS === 'oldest' ? OLDEST : NEWEST;
+export const ARE_OLDEST = process.env.TEST_SDKS === 'oldest';
+export const SDKS = ARE_OLDEST ? OLDEST : NEWEST;

@@ -5,11 +5,26 @@ import { expect } from 'chai';
 import { until } from '../bed';
 import { Call, type Name } from './Call';
 import { ROWS, type Row } from './rows';
-import { SDKS, type Sdk } from './sdks';
+import { ARE_OLDEST, SDKS, type Sdk } from './sdks';
 import { useBed } from './useBed';
 
 const hasCompanion = process.env.TEST_NO_COMPANION !== '1';
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
+
+/** What the companion does as the newest SDKs do, also on the oldest. */
+const OLD_DIFFERENCES = new RegExp(
+  [
+    // A handler is told the method's name, and in Python why it was cancelled.
+    /"(method|cancel_reason)",/,
+    // An empty text is one empty chunk.
+    /(?<="content":\[)""(?=\])/,
+    // The error for a write after the close counts the chunks that the SDK itself has sent.
+    /chunk_index: \d+/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'g',
+);
 
 const sortKeys = (_key, value) =>
   value?.constructor === Object
@@ -20,7 +35,8 @@ const sortKeys = (_key, value) =>
 function numberIds(report) {
   const ids = new Map();
   const number = (id) => ids.get(id) ?? ids.set(id, `id ${ids.size + 1}`).get(id);
-  return JSON.parse(JSON.stringify(report, sortKeys).replace(UUID, number));
+  const text = JSON.stringify(report, sortKeys).replace(UUID, number);
+  return JSON.parse(ARE_OLDEST ? text.replace(OLD_DIFFERENCES, '') : text);
 }
 
 async function observe(call: Call, { script, reaches, isPriced }: Row) {
