@@ -137,7 +137,8 @@ class HeldPackets:
             return inf
         if listed_page and not listed_page.has_another_agent():
             return inf
-        if any(now() < peer.holds_until for peer in writers):
+        # A page's own packets wait for it also while it is unlisted, as in our own rejoin.
+        if any(not p.is_caught_up if self._page else now() < p.holds_until for p in writers):
             return CATCH_UP_WAIT
         return _NAME_WAIT if listed_page else UNLISTED_WAIT if writers else 0
 

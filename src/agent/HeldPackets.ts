@@ -74,7 +74,9 @@ export class HeldPackets {
     // What a page's link is known to owe us comes before that page's packets.
     if (page && writers.some(({ link }) => !link.isCaughtUp)) return Infinity;
     if (canAnswer && !page!.hasAnotherAgent()) return Infinity;
-    if (writers.some(({ holdsUntil }) => now() < holdsUntil)) return CATCH_UP_WAIT;
+    // A page's own packets wait for it also while it is unlisted, as in our own rejoin.
+    if (writers.some((peer) => (page ? !peer.isCaughtUp : now() < peer.holdsUntil)))
+      return CATCH_UP_WAIT;
     return canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;
   }
 

@@ -20,6 +20,8 @@ const OLD_DIFFERENCES = new RegExp(
     /(?<="content":\[)""(?=\])/,
     // The error for a write after the close counts the chunks that the SDK itself has sent.
     /chunk_index: \d+/,
+    // The text of a handler's own exception stays with the callee.
+    /Uncaught error: a secret of the callee/,
   ]
     .map(({ source }) => source)
     .join('|'),
