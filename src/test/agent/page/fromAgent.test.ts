@@ -1,0 +1,196 @@
+// What a page's app gets of all that a linked agent sends.
+import { deflateRawSync } from 'node:zlib';
+import { expect } from 'chai';
+import { LinkForm } from '../../../room/link/frame';
+import { CONTENT, toPackets } from '../world/content';
+import {
+  type ScriptedAgent,
+  Stage,
+  chunk,
+  data,
+  encode,
+  header,
+  inflateInStep,
+  read,
+  trailer,
+} from './Stage';
+
+describe('a page that reads a linked agent', () => {
+  let page: Stage;
+  let agent: ScriptedAgent;
+  inflateInStep();
+  beforeEach(async () => {
+    page = new Stage();
+    agent = await page.link();
+  });
+
+  const request = (method) => ({ case: 'rpcRequest', value: { id: method, method } });
+
+  it('gets each broadcast once and in order, whichever plain copies are lost', async () => {
+    agent.plain(data('a'), data('b'));
+    agent.link.isExpecting = true;
+    for (const text of ['a', 'lost', 'a', 'b']) agent.send(data(text), { form: LinkForm.Copy });
+    agent.link.isExpecting = false;
+    await page.run(5000);
+    expect(page.got).to.eql(['a', 'lost', 'a', 'b']);
+  });
+
+  it('gets a plain packet that the link never names', async () => {
+    agent.plain(data('plain'));
+    await page.run(200);
+    expect(page.got).to.eql(['plain']);
+  });
+
+  for (const kind of ['long', 'packed']) {
+    for (const lost of [undefined, 0, 1, 2]) {
+      it(`reads a ${kind} text whole, with ${lost === undefined ? 'no chunk' : `chunk ${lost}`} lost`, async () => {
+        const bytes = Buffer.from(CONTENT.long);
+        const { fields, chunks } = toPackets(kind, CONTENT.long);
+        const plain = chunks!.map((content, index) => chunk('s', index, content));
+        agent.onMessage = ({ size = 0 }) => agent.rest(1, bytes.subarray(size));
+        agent.place(1, bytes.length);
+        agent.plain(header('s', fields), ...plain.filter((_, i) => i !== lost), trailer('s'));
+        agent.name(1, header('s', { totalLength: fields.totalLength }));
+        const last = agent.close(1, bytes.length);
+        await page.run(2000);
+        expect(page.got).to.eql([read(CONTENT.long)]);
+        expect(agent.asks).to.have.length(lost === undefined ? 0 : 1);
+        expect(agent.outcomes.get(last)).to.equal('taken');
+      });
+    }
+  }
+
+  it('keeps a character whole that two compressed chunks share', async () => {
+    const stored = deflateRawSync('a😀b', { level: 0 });
+    const first = header('s', { totalLength: 6n, compression: 1 });
+    agent.place(1, 6);
+    agent.plain(first, chunk('s', 0, stored.subarray(0, -3)), chunk('s', 1, stored.subarray(-3)));
+    agent.plain(trailer('s'));
+    await page.run();
+    expect(page.got).to.eql([read('a😀b')]);
+  });
+
+  it('stops inflating a stream that outgrows its size', async () => {
+    agent.place(1, 5);
+    agent.plain(header('s', { totalLength: 5n, compression: 1 }));
+    agent.plain(chunk('s', 0, deflateRawSync('x'.repeat(1000))));
+    await page.run();
+    expect(page.got[0].state).to.equal('failed');
+  });
+
+  it('reads an empty stream, with its plain copy and without', async () => {
+    agent.plain(header('a'), trailer('a'));
+    for (const [index, id] of ['a', 'b'].entries()) {
+      agent.name(index + 1, header(id));
+      agent.close(index + 1, 0);
+    }
+    await page.run(5000);
+    expect(page.got).to.eql([read(''), read('')]);
+  });
+
+  it('keeps the place of a file, and knows it by its size and time', async () => {
+    agent.place(1, 4);
+    agent.send(data('after'));
+    agent.plain(header('of the SDK', { totalLength: 4n, timestamp: 1005n }));
+    agent.plain(chunk('of the SDK', 0, 'fi'));
+    agent.name(1, header('made up', { totalLength: 4n, timestamp: 1000n }), { until: 1010 });
+    agent.close(1, 4);
+    agent.onMessage = () => agent.rest(1, 'le');
+    await page.run(5000);
+    expect(page.got).to.eql([read('file'), 'after']);
+  });
+
+  it('has a stream repaired that was open before the link began', async () => {
+    const late = page.add('late');
+    late.plain(header('s'), chunk('s', 0, 'one '));
+    await late.greet();
+    late.name(1, header('s'), { form: LinkForm.EarlierHeader });
+    late.plain(trailer('s'));
+    late.close(1, 7);
+    late.onMessage = () => late.rest(1, 'two');
+    await page.run();
+    expect(late.asks).to.eql([4]);
+    expect(page.got).to.eql([read('one two', 'whole', 'late')]);
+  });
+
+  it('fails the readers of a link that ends in mid-stream', async () => {
+    agent.plain(header('named'), chunk('named', 0, 'half'));
+    agent.name(1, header('named'));
+    agent.send(undefined, { packet: encode(header('own'), { participantIdentity: 'user' }) });
+    await page.run();
+    agent.end();
+    await page.run();
+    expect(page.got).to.eql([read('half', 'failed'), read('', 'failed', 'user')]);
+    expect(page.told).to.eql([{ gap: 'agent' }]);
+  });
+
+  it('fails the reader of a stream whose rest the agent no longer has', async () => {
+    agent.name(1, header('s'));
+    agent.onMessage = () => agent.close(1, 9, 'no longer kept');
+    await page.run();
+    expect(page.got).to.eql([read('', 'failed')]);
+  });
+
+  it('gets last words that are still held when the session ends', async () => {
+    agent.place(1, 99);
+    agent.send(data('behind a place'));
+    agent.plain(data('unnamed'), header('s'), chunk('s', 0, 'bye'), trailer('s'));
+    await page.run(20);
+    page.session.end(false);
+    expect(page.got).to.eql(['behind a place', 'unnamed', read('bye')]);
+  });
+
+  it("lets only an agent speak in another's name", async () => {
+    const user = await page.link('user', { agent: false });
+    for (const [id, from] of Object.entries({ a: agent, b: user }))
+      from.send(undefined, { packet: encode(header(id), { participantIdentity: 'boss' }) });
+    await page.run();
+    expect(page.got.map(({ from }) => from)).to.eql(['boss', 'user']);
+  });
+
+  it("takes no frame for the agent's link from another identity", async () => {
+    const frame = { link: agent.link.id, n: 1, round: 1, piece: encode(data('forged')) };
+    page.add('other').write(frame);
+    (await page.link('linked')).write(frame);
+    agent.send(data('real'));
+    await page.run();
+    expect(page.got).to.eql(['real']);
+  });
+
+  for (const isWithdrawn of [false, true]) {
+    it(`asks again for a late request, ${isWithdrawn ? 'and never starts it once withdrawn' : 'and starts it once'}`, async () => {
+      const { write } = agent;
+      const delayed: object[] = [];
+      agent.write = (frame) => void delayed.push(frame);
+      const message: any = agent.send(request('pay'), { deadline: page.clock.now() + 60_000 });
+      await page.run(5000);
+      if (isWithdrawn) message.deadline = -Infinity;
+      agent.write = write;
+      delayed.forEach((frame) => agent.write(frame));
+      await page.run(15);
+      expect(page.got).to.eql([]);
+      await page.run();
+      expect(page.got).to.eql(isWithdrawn ? [] : ['pay']);
+    });
+  }
+
+  it('answers a greeting once it may publish', async () => {
+    page = new Stage({ canPublish: false });
+    agent = await page.link();
+    await page.run(60_000);
+    expect(agent.frames).to.eql([]);
+    page.permit(true);
+    await page.run();
+    agent.send(data('linked'));
+    await page.run();
+    expect(page.got).to.eql(['linked']);
+  });
+
+  it('tells the agent of a stream that it has no handler for', async () => {
+    const first = agent.send(header('s', { topic: 'later' }));
+    await page.run(2000);
+    expect(agent.outcomes.get(first)).to.equal('waiting');
+    await page.run(5000);
+    expect(agent.outcomes.get(first)).to.equal('refused');
+  });
+});

@@ -1,0 +1,114 @@
+// What a page sends to a linked agent, and what its app is told of that.
+import { expect } from 'chai';
+import { LinkForm } from '../../../room/link/frame';
+import { CONTENT, toPackets } from '../world/content';
+import { type ScriptedAgent, Stage, chunk, data, header, inflateInStep, trailer } from './Stage';
+
+describe('a page that writes to a linked agent', () => {
+  let page: Stage;
+  let agent: ScriptedAgent;
+  inflateInStep();
+  beforeEach(async () => {
+    page = new Stage();
+    agent = await page.link();
+    await page.run(10_000);
+  });
+
+  const publishText = () => page.publish(header('s'), chunk('s', 0, 'text'), trailer('s'));
+
+  it('encrypts every frame while it encrypts', async () => {
+    page.encrypts = true;
+    agent.frames.length = 0;
+    agent.send(data('to be acked'));
+    await page.run();
+    await page.publish(data('secret'));
+    await page.run();
+    expect(agent.frames.map(({ isEncrypted }) => isEncrypted)).to.eql([true, true]);
+  });
+
+  it('encrypts the repair of what it published while it encrypted', async () => {
+    page.encrypts = true;
+    agent.loses = () => true;
+    await page.publish(data('secret'));
+    await page.run();
+    page.encrypts = false;
+    agent.loses = () => false;
+    await page.run(3000);
+    const pieces = agent.frames.filter(({ piece }) => piece);
+    expect(pieces.map(({ isEncrypted }) => isEncrypted)).to.eql([true]);
+  });
+
+  for (const kind of ['long', 'packed']) {
+    it(`sends the rest of a ${kind} text from where the agent asks`, async () => {
+      const { fields, chunks } = toPackets(kind, CONTENT.long);
+      const parts = chunks!.map((content, index) => chunk('s', index, content));
+      agent.onMessage = ({ form, n, stream }) => {
+        if (form !== LinkForm.Trailer) return;
+        agent.link.hold(n);
+        agent.send(undefined, { form: LinkForm.Ask, stream, size: 7 });
+      };
+      await page.publish(header('s', fields), ...parts, trailer('s'));
+      await page.run(3000);
+      const rest = agent.got.filter(({ form }) => form === LinkForm.Rest);
+      expect(`${Buffer.concat(rest.map(({ packet }) => packet))}`).to.equal(CONTENT.long.slice(7));
+    });
+  }
+
+  it('confirms the chunks of an open stream only once the agent has them', async () => {
+    agent.onMessage = ({ form, n }) => form === LinkForm.Progress && agent.link.hold(n);
+    void page.write(header('s'));
+    void page.write(chunk('s', 0, 'text'));
+    void page.write(data('after'));
+    const result = page.flush();
+    await page.run(3000);
+    expect(result).to.eql({});
+    agent.link.settle(2, true, page.clock.now());
+    await page.run(3000);
+    expect(result).to.eql({ confirmed: ['agent'], unconfirmed: [] });
+  });
+
+  it('reports a broadcast that no agent takes, if only agents could', async () => {
+    const second = await page.link('second');
+    for (const each of [agent, second]) each.onMessage = (message) => each.refuse(message);
+    await publishText();
+    await page.run(20_000);
+    expect(page.told).to.eql([{ lacking: ['agent', 'second'] }]);
+  });
+
+  for (const other of ['another agent', 'a user']) {
+    it(`does not report a broadcast that an agent leaves to ${other}`, async () => {
+      if (other === 'a user') page.announce('user');
+      else await page.link('second');
+      agent.onMessage = (message) => agent.refuse(message);
+      await publishText();
+      await page.run(20_000);
+      expect(page.told).to.eql([]);
+    });
+  }
+
+  it('reports what an agent that stands still never got', async () => {
+    agent.loses = () => true;
+    await page.publish(data('unheard'));
+    await page.run(70_000);
+    expect(page.told).to.deep.include({ lacking: ['agent'] });
+  });
+
+  it('reports nothing if the agent hangs up during a broadcast', async () => {
+    agent.loses = () => true;
+    await publishText();
+    agent.end({ isLeaving: true });
+    await page.run(70_000);
+    expect(page.told).to.eql([]);
+  });
+
+  async function leave() {
+    void page.session.drain().then(() => page.session.end(false));
+    await page.run(5000);
+  }
+
+  it('reports nothing if it leaves right after a broadcast', async () => {
+    await publishText();
+    await leave();
+    expect(page.told).to.eql([]);
+  });
+});
