@@ -12,6 +12,7 @@ import { PlainStream, type StreamReceiver } from './PlainStream';
 export const MAX_STREAMS = 10_000;
 /** The messages about one stream that wait for its bytes. */
 const MAX_OPEN_CLAIMS = 1000;
+const PROBE_AGAIN = 1000;
 
 export interface FromAgentPort<P extends Incoming> {
   readonly codec: LinkCodec<P>;
@@ -69,7 +70,7 @@ export class FromAgent<P extends Incoming> {
   /** The plain streams that the app is reading. */
   private readonly open = new Set<PlainStream<P>>();
 
-  private probedFor = -Infinity;
+  private probedAt = -Infinity;
 
   constructor(
     private readonly link: Link,
@@ -123,12 +124,7 @@ export class FromAgent<P extends Incoming> {
     const isOwed = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
     copies.release(isOwed ? -Infinity : now - wait).forEach((item) => this.pass(item));
     const { heldSince } = copies;
-    if (heldSince > this.probedFor && now >= heldSince + PROBE_WAIT) {
-      this.probedFor = heldSince;
-      link.probe(now);
-    }
-    const probeAt = heldSince > this.probedFor ? heldSince + PROBE_WAIT : Infinity;
-    return Math.min(probeAt, isOwed ? Infinity : heldSince + wait);
+    return Math.min(this.probe(heldSince, now), isOwed ? Infinity : heldSince + wait);
   }
 
   /** Plain packets were lost while we rejoined. */
@@ -169,6 +165,19 @@ export class FromAgent<P extends Incoming> {
       if (plainStreams.get(stream.id) === stream) plainStreams.delete(stream.id);
     }
     return others;
+  }
+
+  /**
+   * Asks whether the agent has more to name, and returns when to ask next. One question may not do:
+   * an agent that is busy with a send says no more if that send fails.
+   */
+  private probe(waitingSince: number, now: number): number {
+    const { probedAt } = this;
+    const at = waitingSince < probedAt ? probedAt + PROBE_AGAIN : waitingSince + PROBE_WAIT;
+    if (now < at) return at;
+    this.probedAt = now;
+    this.link.probe(now);
+    return now + PROBE_AGAIN;
   }
 
   private takePart(packet: P): boolean {

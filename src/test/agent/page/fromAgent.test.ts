@@ -193,4 +193,13 @@ describe('a page that reads a linked agent', () => {
     await page.run(5000);
     expect(agent.outcomes.get(first)).to.equal('refused');
   });
+
+  it('gets a plain packet although the send that kept the agent busy has failed', async () => {
+    agent.link.isExpecting = true;
+    agent.plain(data('plain'));
+    await page.run(500);
+    agent.link.isExpecting = false;
+    await page.run(3000);
+    expect(page.got).to.eql(['plain']);
+  });
 });
