@@ -70,6 +70,9 @@ export class FromAgent<P extends Incoming> {
   /** The plain streams that the app is reading. */
   private readonly open = new Set<PlainStream<P>>();
 
+  /** Those of them that cannot go on unless the link names them, each with the time since when. */
+  private readonly stalled = new Map<PlainStream<P>, number>();
+
   private probedAt = -Infinity;
 
   constructor(
@@ -107,7 +110,7 @@ export class FromAgent<P extends Incoming> {
     this.fillPlaces();
     if (link.isCaughtUp && !this.places.size) {
       copies.releaseAll().forEach((item) => this.pass(item));
-      for (const stream of this.open) if (stream.isBroken && !stream.isNamed) stream.cutOff();
+      for (const stream of this.stalled.keys()) stream.cutOff();
     }
     if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
@@ -124,7 +127,9 @@ export class FromAgent<P extends Incoming> {
     const isOwed = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
     copies.release(isOwed ? -Infinity : now - wait).forEach((item) => this.pass(item));
     const { heldSince } = copies;
-    return Math.min(this.probe(heldSince, now), isOwed ? Infinity : heldSince + wait);
+    const [stalledSince = Infinity] = this.stalled.values();
+    const probeAt = this.probe(Math.min(heldSince, stalledSince), now);
+    return Math.min(probeAt, isOwed ? Infinity : heldSince + wait);
   }
 
   /** Plain packets were lost while we rejoined. */
@@ -132,13 +137,16 @@ export class FromAgent<P extends Incoming> {
     this.open.forEach((stream) => stream.break());
   }
 
-  /** Takes over a plain stream that the app is reading. */
-  follow(stream: PlainStream<P>, changed?: () => void): void {
+  /** Takes over a plain stream that the app is reading. `review` is for one that the link has named. */
+  follow(stream: PlainStream<P>, review?: () => void): void {
+    const { stalled } = this;
     const receiver: StreamReceiver<P> = {
       emit: (packet) => this.put(packet),
       changed: () => {
         if (stream.isDone) this.open.delete(stream);
-        changed?.();
+        if (review || !stream.isStalled) stalled.delete(stream);
+        else if (!stalled.has(stream)) stalled.set(stream, this.clock.now());
+        review?.();
       },
     };
     stream.receiver = receiver;
@@ -271,7 +279,7 @@ export class FromAgent<P extends Incoming> {
     stream.isNamed = true;
     trim(this.named.set(number, { stream, claims: [], isAsked: false }), MAX_STREAMS);
     this.follow(stream, () => this.review(number));
-    this.review(number);
+    stream.receiver!.changed();
   }
 
   /** The SDK has chosen this stream's id and has not told the agent, which says when it sent it. */

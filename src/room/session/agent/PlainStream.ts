@@ -69,6 +69,11 @@ export class PlainStream<P extends Incoming> {
     return !this.isOpaque && !this.isDone;
   }
 
+  /** Whether it is open, and its plain packets can take it no further. */
+  get isStalled(): boolean {
+    return !this.isDone && (this.isBroken || (!!this.trailer && !this.inflater));
+  }
+
   /** Whether more will come of the plain packets that have arrived. */
   get isInflating(): boolean {
     return !!this.inflater && !!this.trailer;
@@ -114,6 +119,7 @@ export class PlainStream<P extends Incoming> {
       this.trailer = packet;
       this.inflater?.close();
       this.endIfFull();
+      this.receiver?.changed();
     }
   }
 

@@ -202,4 +202,24 @@ describe('a page that reads a linked agent', () => {
     await page.run(3000);
     expect(page.got).to.eql(['plain']);
   });
+
+  it('fails the reader of an unnamed stream that loses a chunk', async () => {
+    agent.plain(header('s'), chunk('s', 0, 'one'));
+    await page.run();
+    agent.plain(chunk('s', 2, 'three'), trailer('s'));
+    await page.run();
+    expect(page.got).to.eql([read('one', 'failed')]);
+  });
+
+  it('ends the streams that took a place which the agent then gives up', async () => {
+    agent.place(1, 11);
+    agent.plain(header('broken', { totalLength: 11n }), chunk('broken', 1, 'two'));
+    agent.place(2, 12);
+    agent.plain(header('short', { totalLength: 12n }), chunk('short', 0, 'one'), trailer('short'));
+    await page.run();
+    for (const stream of [1, 2]) agent.close(stream, 0, 'it could not be sent');
+    await page.run();
+    // The app's reader checks the size itself.
+    expect(page.got).to.eql([read('', 'failed'), read('one')]);
+  });
 });
