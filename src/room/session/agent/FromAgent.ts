@@ -115,7 +115,8 @@ export class FromAgent<P extends Incoming> {
     if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
     if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
-    this.put(this.awaitApp(message, packet));
+    this.awaitApp(message, packet);
+    this.put(packet);
   }
 
   /** Delivers what has waited long enough for its name. Returns when to look again. */
@@ -265,10 +266,9 @@ export class FromAgent<P extends Incoming> {
     const copy = copies.claim(until ? this.keyWithoutId(header, until) : keyOf(header));
     let stream = (copy?.item as PlainStream<P>) ?? port.plainStreams.get(header.streamId!);
     if (copy && !copy.isDelivered) {
-      this.awaitApp(message, stream.first);
       this.begin(stream, true, place);
     } else if (!copy && form === LinkForm.Header) {
-      stream = new PlainStream(this.awaitApp(message, header), port.codec);
+      stream = new PlainStream(header, port.codec);
       stream.isBroken = true;
       trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
       copies.expect(keyOf(header), this.clock.now());
@@ -276,6 +276,8 @@ export class FromAgent<P extends Incoming> {
     }
     // We joined after its header.
     if (!stream) return this.link.settle(message.n, false, this.clock.now());
+    this.awaitApp(message, stream);
+    if (stream.isTaken !== undefined) stream.onSettled!(stream.isTaken);
     stream.isNamed = true;
     trim(this.named.set(number, { stream, claims: [], isAsked: false }), MAX_STREAMS);
     this.follow(stream, () => this.review(number));
@@ -318,14 +320,13 @@ export class FromAgent<P extends Incoming> {
     port.flushSoon();
   }
 
-  private awaitApp({ n }: Delivered, packet: P): P {
+  private awaitApp({ n }: Delivered, item: P | PlainStream<P>): void {
     const { link, port } = this;
     link.hold(n);
-    packet.onSettled = (isTaken) => {
+    item.onSettled = (isTaken) => {
       link.settle(n, isTaken, this.clock.now());
       port.flushSoon();
     };
-    return packet;
   }
 
   /** Delivers a plain packet or stream that the link has not named. */

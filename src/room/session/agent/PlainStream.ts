@@ -34,6 +34,11 @@ export class PlainStream<P extends Incoming> {
   /** Whether it has ended for want of bytes that its writer did send. */
   isCutOff = false;
 
+  /** Whether the app has taken its header. Unset while that is open. */
+  isTaken?: boolean;
+
+  onSettled?: (isTaken: boolean) => void;
+
   /** Unset while nobody takes its packets, so that they go to the app as they come. */
   receiver?: StreamReceiver<P>;
 
@@ -63,6 +68,7 @@ export class PlainStream<P extends Incoming> {
     this.id = first.streamId!;
     this.header = first.header!;
     this.isOpaque = this.header.isCompressed;
+    first.onSettled = (isTaken) => this.settled(isTaken);
   }
 
   get canResume(): boolean {
@@ -155,6 +161,15 @@ export class PlainStream<P extends Incoming> {
     if (this.isDone) return;
     this.isCutOff = !this.trailer || this.isBroken || !!this.inflater;
     this.end(this.isCutOff ? this.codec.unwrap({ packet }, this.first, false) : this.trailer!);
+  }
+
+  private settled(isTaken: boolean): void {
+    this.isTaken = isTaken;
+    this.onSettled?.(isTaken);
+    if (isTaken) return;
+    // It has no reader to tell, and its writer repairs nothing that was refused.
+    this.isCutOff = this.isDone = true;
+    this.break();
   }
 
   private inflated(bytes: Uint8Array): void {

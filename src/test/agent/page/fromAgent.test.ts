@@ -222,4 +222,21 @@ describe('a page that reads a linked agent', () => {
     // The app's reader checks the size itself.
     expect(page.got).to.eql([read('', 'failed'), read('one')]);
   });
+
+  it('tells the agent of a file that it has no handler for, if that began before its name', async () => {
+    const first = header('s', { topic: 'later', totalLength: 4n });
+    agent.place(1, 4);
+    agent.plain(first, chunk('s', 0, 'file'), trailer('s'));
+    const named = agent.name(1, first);
+    agent.close(1, 4);
+    await page.run(7000);
+    expect(agent.outcomes.get(named)).to.equal('refused');
+  });
+
+  it('leaves nothing waiting of a stream that it has refused, whose body the agent forgets', async () => {
+    agent.name(1, header('s', { topic: 'never' }));
+    const last = agent.close(1, 4);
+    await page.run(3000);
+    expect(agent.outcomes.get(last)).to.equal('refused');
+  });
 });
