@@ -164,8 +164,12 @@ export class FromAgent<P extends Incoming> {
     this.places.forEach((place) => this.fill(place));
     for (const item of this.copies.releaseAll()) {
       const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
-      if (isOwn(packets[0])) this.pass(item);
-      else packets.forEach((packet) => others.push(packet));
+      if (isOwn(packets[0])) {
+        this.pass(item);
+      } else {
+        packets.forEach((packet) => others.push(packet));
+        if (item instanceof PlainStream) plainStreams.delete(item.id);
+      }
     }
     // The end of a sender ends its own streams, but not those on another's behalf.
     this.linkOnly.forEach((header) => this.follow(new PlainStream(header, codec)));

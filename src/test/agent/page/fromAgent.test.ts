@@ -239,4 +239,14 @@ describe('a page that reads a linked agent', () => {
     await page.run(3000);
     expect(agent.outcomes.get(last)).to.equal('refused');
   });
+
+  it('reads on in the stream of a new agent whose link begins late', async () => {
+    const next = page.add('agent', { sid: 'PA_next' });
+    next.plain(header('s'), chunk('s', 0, 'one '));
+    await page.run(8000);
+    await next.greet();
+    next.plain(chunk('s', 1, 'two'), trailer('s'));
+    await page.run();
+    expect(page.got).to.eql([read('one two')]);
+  });
 });
