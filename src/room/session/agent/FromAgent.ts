@@ -67,8 +67,8 @@ export class FromAgent<P extends Incoming> {
   /** The streams that only the link brings, by id, each with the packet of its header. */
   private readonly linkOnly = new Map<string, P>();
 
-  /** The plain streams that the app is reading. */
-  private readonly open = new Set<PlainStream<P>>();
+  /** The plain streams that the app is reading, by id. */
+  private readonly open = new Map<string, PlainStream<P>>();
 
   /** Those of them that cannot go on unless the link names them, each with the time since when. */
   private readonly stalled = new Map<PlainStream<P>, number>();
@@ -113,6 +113,7 @@ export class FromAgent<P extends Incoming> {
       for (const stream of this.stalled.keys()) stream.cutOff();
     }
     if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
+    if (packet.header) this.open.get(packet.streamId!)?.cutOff();
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
     if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
     this.awaitApp(message, packet);
@@ -144,14 +145,14 @@ export class FromAgent<P extends Incoming> {
     const receiver: StreamReceiver<P> = {
       emit: (packet) => this.put(packet),
       changed: () => {
-        if (stream.isDone) this.open.delete(stream);
+        if (stream.isDone && this.open.get(stream.id) === stream) this.open.delete(stream.id);
         if (review || !stream.isStalled) stalled.delete(stream);
         else if (!stalled.has(stream)) stalled.set(stream, this.clock.now());
         review?.();
       },
     };
     stream.receiver = receiver;
-    if (!stream.isDone) trim(this.open.add(stream), MAX_STREAMS);
+    if (!stream.isDone) trim(this.open.set(stream.id, stream), MAX_STREAMS);
   }
 
   /**
@@ -173,7 +174,7 @@ export class FromAgent<P extends Incoming> {
     }
     // The end of a sender ends its own streams, but not those on another's behalf.
     this.linkOnly.forEach((header) => this.follow(new PlainStream(header, codec)));
-    for (const stream of this.open) {
+    for (const stream of this.open.values()) {
       stream.cutOff();
       if (plainStreams.get(stream.id) === stream) plainStreams.delete(stream.id);
     }
@@ -345,6 +346,10 @@ export class FromAgent<P extends Incoming> {
     stream.isNamed = isNamed;
     if (isNamed && isKept && header.isCompressed && !this.port.isRefused(first))
       stream.inflateHere();
+    // The app knows a stream by its id, so an earlier one with this id must end first.
+    const earlier = this.open.get(stream.id);
+    earlier?.cutOff();
+    if (earlier && place) this.fill(place);
     if (place?.keptFor === undefined) this.put(first);
     else this.fill(place, first);
     this.follow(stream);

@@ -249,4 +249,17 @@ describe('a page that reads a linked agent', () => {
     await page.run();
     expect(page.got).to.eql([read('one two')]);
   });
+
+  it('does not mix two streams with one id while the first is being repaired', async () => {
+    agent.plain(header('s', { timestamp: 1n }), chunk('s', 0, 'first'));
+    agent.name(1, header('s', { timestamp: 1n }));
+    agent.close(1, 9);
+    const second = header('s', { timestamp: 2n, totalLength: 6n });
+    agent.place(2, 6);
+    agent.plain(second, chunk('s', 0, 'second'), trailer('s'));
+    agent.name(2, second);
+    agent.close(2, 6);
+    await page.run();
+    expect(page.got).to.eql([read('first', 'failed'), read('second')]);
+  });
 });
