@@ -106,7 +106,7 @@ export class FromAgent<P extends Incoming> {
     const isCopy = message?.form === LinkForm.Copy;
     const packet = message && this.unwrap(message, carrier);
     const isDelivered = isCopy && this.claimCopy(packet!);
-    if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet);
+    if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet, carrier);
     this.fillPlaces();
     if (link.isCaughtUp && !this.places.size) {
       copies.releaseAll().forEach((item) => this.pass(item));
@@ -221,7 +221,7 @@ export class FromAgent<P extends Incoming> {
     return !!copy?.isDelivered;
   }
 
-  private takeStreamMessage(message: Delivered, packet: P | undefined): void {
+  private takeStreamMessage(message: Delivered, packet: P | undefined, carrier: P): void {
     const { form, stream: number = 0, size = 0 } = message;
     const place = this.places.get(number);
     const named = this.named.get(number);
@@ -232,7 +232,10 @@ export class FromAgent<P extends Incoming> {
     } else if (!named) {
       this.link.settle(message.n, false, this.clock.now());
     } else if (form === LinkForm.Rest) {
-      if (named.isAsked && named.stream.canResume) named.stream.append(message.packet);
+      const { stream, isAsked } = named;
+      // The app takes these bytes for as well protected as their header.
+      if (carrier.encryptionType !== stream.first.encryptionType) stream.cutOff();
+      else if (isAsked && stream.canResume) stream.append(message.packet);
     } else {
       this.link.hold(message.n);
       named.trailer = packet ?? named.trailer;

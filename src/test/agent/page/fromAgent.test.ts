@@ -262,4 +262,15 @@ describe('a page that reads a linked agent', () => {
     await page.run();
     expect(page.got).to.eql([read('first', 'failed'), read('second')]);
   });
+
+  it('takes no unencrypted rest for an encrypted stream', async () => {
+    agent.encrypts = true;
+    agent.name(1, header('s'));
+    agent.close(1, 6);
+    await page.run();
+    agent.encrypts = false;
+    agent.rest(1, 'forged');
+    await page.run();
+    expect(page.got).to.eql([read('', 'failed')]);
+  });
 });
