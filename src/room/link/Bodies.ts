@@ -42,7 +42,7 @@ export interface Body<L> {
 export class Bodies<L extends object> {
   private readonly bodies = new Map<number, Body<L>>();
 
-  /** Those with progress to tell or bytes to send. */
+  /** Those with progress to tell or bytes to send. The one that was written last comes last. */
   private readonly active = new Set<Body<L>>();
 
   private lastStream = 0;
@@ -81,6 +81,7 @@ export class Bodies<L extends object> {
     body.chunks.push(chunk);
     this.cost += chunk.length + OVERHEAD;
     while (this.cost > MAX_LINK_BACKLOG && body.chunks.length) this.shift(body);
+    this.active.delete(body);
     this.active.add(body);
   }
 

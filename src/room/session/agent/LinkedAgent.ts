@@ -234,7 +234,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     context.alarm(Math.min(this.incoming.tick(now), silentAt, replacedAt));
     const frames: LinkFrame[] = [];
     if (isOpen) {
-      outgoing.bodies.tick(now);
+      // The ack for one stream's progress covers all earlier numbers, so all streams tell theirs.
+      outgoing.bodies.tick(now, now >= outgoing.bodies.wakeAt);
       for (let frame; (frame = link.poll(now));) frames.push(frame);
       context.alarm(Math.min(link.wakeAt, outgoing.bodies.wakeAt));
     }

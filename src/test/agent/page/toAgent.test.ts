@@ -111,4 +111,30 @@ describe('a page that writes to a linked agent', () => {
     await leave();
     expect(page.told).to.eql([]);
   });
+
+  it('does not confirm the chunks of one open stream by an ack for another', async () => {
+    for (const id of ['a', 'b']) void page.write(header(id));
+    await page.run();
+    // Only the first frame that follows gets through.
+    let frames = 0;
+    agent.loses = ({ kind }) => !kind && ++frames > 1;
+    for (const [index, id] of ['a', 'b', 'a'].entries())
+      void page.write(chunk(id, index >> 1, 'text'));
+    const result = page.flush();
+    await page.run(15_000);
+    expect(result).to.eql({ confirmed: [], unconfirmed: ['agent'] });
+  });
+
+  it('does not confirm a slow stream by the ack for a fast one', async () => {
+    for (const id of ['slow', 'fast']) void page.write(header(id));
+    await page.run();
+    agent.onMessage = ({ n, stream }) => stream === 1 && agent.link.hold(n);
+    void page.write(chunk('slow', 0, 'text'));
+    for (let index = 0; index < 16; index++)
+      void page.write(chunk('fast', index, 'x'.repeat(16_384)));
+    await page.run(300);
+    const result = page.flush();
+    await page.run(15_000);
+    expect(result).to.eql({ confirmed: [], unconfirmed: ['agent'] });
+  });
 });
