@@ -8,6 +8,7 @@ import type { Roster } from '../peers/Roster';
 import { ackInterval } from '../receive/Receipts';
 import type { History } from '../send/History';
 import type { SendQueue } from '../send/SendQueue';
+import { touches } from '../wire/Ranges';
 import type { Prover } from './Prover';
 import { Verdict, type Watch, type Watches, type Witness } from './Watches';
 
@@ -83,7 +84,10 @@ export class Reports {
   linkEnded(agent: Peer, unconfirmed: Message[]): void {
     for (const message of unconfirmed) {
       if (!this.isOwedTo(agent, message)) continue;
-      this.lack(message, agent);
+      // If its first packet still waits there, the agent has no handler for it.
+      const { first } = message.origin;
+      const isUnwanted = touches(agent.ack.waiting, first - 1, first);
+      this.lack(message, agent, isUnwanted ? Verdict.Dropped : Verdict.Silent);
       this.review(message);
     }
   }
@@ -159,11 +163,11 @@ export class Reports {
   }
 
   /** Gives the verdict that this addressee may lack the message. */
-  private lack(message: Message, peer: Peer): void {
+  private lack(message: Message, peer: Peer, verdict = Verdict.Silent): void {
     const watch = this.watch(message);
     const witness = watch.pending.get(peer);
     if (witness) this.watches.withdraw(witness);
-    if (!watch.lacking.includes(peer.identity)) this.note(watch, peer, Verdict.Silent, true);
+    if (!watch.lacking.includes(peer.identity)) this.note(watch, peer, verdict, true);
   }
 
   private ask(message: Message, peer: Peer, isOwed: boolean): void {

@@ -137,4 +137,27 @@ describe('a page that writes to a linked agent', () => {
     await page.run(15_000);
     expect(result).to.eql({ confirmed: [], unconfirmed: ['agent'] });
   });
+
+  it('reports nothing if it leaves while a broadcast for a user waits for a handler at the agent', async () => {
+    page.announce('user');
+    agent.onMessage = ({ n }) => agent.link.hold(n);
+    await publishText();
+    await leave();
+    expect(page.told).to.eql([]);
+  });
+
+  it('reports such a broadcast if only the agent could have taken it', async () => {
+    agent.onMessage = ({ n }) => agent.link.hold(n);
+    await publishText();
+    await leave();
+    expect(page.told).to.eql([{ lacking: ['agent'] }]);
+  });
+
+  it('reports a broadcast whose repair at the agent it cuts short by leaving', async () => {
+    page.announce('user');
+    agent.onMessage = ({ n, form }) => form === LinkForm.Trailer && agent.link.hold(n);
+    await publishText();
+    await leave();
+    expect(page.told).to.eql([{ lacking: ['agent'] }]);
+  });
 });
