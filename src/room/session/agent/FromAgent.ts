@@ -1,11 +1,11 @@
-import { Fifo } from '../../core/Fifo';
 import { Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
-import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../../core/limits';
+import { PACKET_OVERHEAD } from '../../core/limits';
 import { Copies, type Copy, NAME_WAIT, PROBE_WAIT, dataKey, streamKey } from '../../link/Copies';
 import { type Delivered, type Link, MAX_LINK_BACKLOG, NOTHING } from '../../link/Link';
 import { LinkForm } from '../../link/frame';
 import type { Clock, Incoming, LinkCodec } from '../ports';
+import { Order, type Slot } from './Order';
 import { PlainStream, type StreamReceiver } from './PlainStream';
 
 /** The open streams of one agent. */
@@ -25,13 +25,6 @@ export interface FromAgentPort<P extends Incoming> {
   deliver(packet: P): void;
   /** The link has something to write. */
   flushSoon(): void;
-}
-
-/** A position in the order of delivery. Nothing passes one that is kept for a stream's header. */
-interface Slot<P> {
-  packet?: P;
-  /** While it is kept: the size of that stream. */
-  keptFor?: number;
 }
 
 /** A plain stream that the link has named. */
@@ -55,9 +48,7 @@ export class FromAgent<P extends Incoming> {
 
   private readonly heldStreams = new WeakMap<PlainStream<P>, Copy<P | PlainStream<P>>>();
 
-  private readonly slots = new Fifo<Slot<P>>();
-
-  private slotBytes = 0;
+  private readonly order = new Order<P>((packet) => this.port.deliver(packet));
 
   /** By the agent's number for each stream. A place stays here until the link names its stream. */
   private readonly places = new Map<number, Slot<P>>();
@@ -117,7 +108,7 @@ export class FromAgent<P extends Incoming> {
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
     if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
     this.awaitApp(message, packet);
-    this.put(packet);
+    this.order.put(packet);
   }
 
   /** Delivers what has waited long enough for its name. Returns when to look again. */
@@ -143,7 +134,7 @@ export class FromAgent<P extends Incoming> {
   follow(stream: PlainStream<P>, review?: () => void): void {
     const { stalled } = this;
     const receiver: StreamReceiver<P> = {
-      emit: (packet) => this.put(packet),
+      emit: (packet) => this.order.put(packet),
       changed: () => {
         if (stream.isDone && this.open.get(stream.id) === stream) this.open.delete(stream.id);
         if (review || !stream.isStalled) stalled.delete(stream);
@@ -162,7 +153,7 @@ export class FromAgent<P extends Incoming> {
   end(isOwn: (packet: P) => boolean): P[] {
     const { codec, plainStreams } = this.port;
     const others: P[] = [];
-    this.places.forEach((place) => this.fill(place));
+    this.places.forEach((place) => this.order.fill(place));
     for (const item of this.copies.releaseAll()) {
       const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
       if (isOwn(packets[0])) {
@@ -242,14 +233,12 @@ export class FromAgent<P extends Incoming> {
       if (named.claims.push(message) > MAX_OPEN_CLAIMS) named.stream.cutOff();
       this.review(number);
     }
-    if (place) this.fill(place);
+    this.order.fill(place);
   }
 
   private keepPlace(number: number, size: number): void {
-    if (this.places.size >= MAX_STREAMS || this.places.has(number)) return;
-    const place = { keptFor: size };
-    this.places.set(number, place);
-    this.slots.push(place);
+    const { places } = this;
+    if (places.size < MAX_STREAMS && !places.has(number)) places.set(number, this.order.keep(size));
   }
 
   /**
@@ -258,7 +247,7 @@ export class FromAgent<P extends Incoming> {
    * stream belongs in the first place of its size.
    */
   private fillPlaces(): void {
-    if (!this.slots.length || !this.link.isCaughtUp || this.link.isBehind) return;
+    if (!this.order.isBlocked || !this.link.isCaughtUp || this.link.isBehind) return;
     for (const place of this.places.values()) {
       if (place.keptFor === undefined) continue;
       const isFit = ({ item, isDelivered }: Copy<unknown>): boolean =>
@@ -340,7 +329,7 @@ export class FromAgent<P extends Incoming> {
   /** Delivers a plain packet or stream that the link has not named. */
   private pass(item: P | PlainStream<P>): void {
     if (item instanceof PlainStream) this.begin(item, false);
-    else this.put(item);
+    else this.order.put(item);
   }
 
   private begin(stream: PlainStream<P>, isNamed: boolean, place?: Slot<P>): void {
@@ -352,31 +341,9 @@ export class FromAgent<P extends Incoming> {
     // The app knows a stream by its id, so an earlier one with this id must end first.
     const earlier = this.open.get(stream.id);
     earlier?.cutOff();
-    if (earlier && place) this.fill(place);
-    if (place?.keptFor === undefined) this.put(first);
-    else this.fill(place, first);
+    if (earlier) this.order.fill(place);
+    this.order.fill(place, first);
     this.follow(stream);
     stream.open();
-  }
-
-  private put(packet: P): void {
-    if (!this.slots.length) return this.port.deliver(packet);
-    this.slots.push({ packet });
-    this.slotBytes += packet.size + PACKET_OVERHEAD;
-    if (this.slotBytes > MAX_HELD_BYTES_PER_SENDER) this.fill(this.slots.at(0)!);
-  }
-
-  /** Without a packet, the place is given up. */
-  private fill(place: Slot<P>, packet?: P): void {
-    const { slots } = this;
-    if (place.keptFor === undefined) return;
-    Object.assign(place, { packet, keptFor: undefined });
-    if (packet) this.slotBytes += packet.size + PACKET_OVERHEAD;
-    while (slots.length && slots.at(0)!.keptFor === undefined) {
-      const next = slots.shift()!.packet;
-      if (!next) continue;
-      this.slotBytes -= next.size + PACKET_OVERHEAD;
-      this.port.deliver(next);
-    }
   }
 }
