@@ -22,29 +22,36 @@ export class Order<P extends Pick<Incoming, 'size'>> {
   }
 
   put(packet: P): void {
-    if (!this.isBlocked) return this.deliver(packet);
-    this.slots.push({ packet });
-    this.bytes += packet.size + PACKET_OVERHEAD;
-    if (this.bytes > MAX_HELD_BYTES_PER_SENDER) this.fill(this.slots.at(0)!);
+    if (this.isBlocked) this.add({ packet });
+    else this.deliver(packet);
   }
 
   keep(size: number): Slot<P> {
-    const slot = { keptFor: size };
-    this.slots.push(slot);
-    return slot;
+    return this.add({ keptFor: size });
   }
 
   /** Without a packet, the slot is given up. If it is no longer kept, the packet goes last. */
   fill(slot: Slot<P> | undefined, packet?: P): void {
-    const { slots } = this;
     if (slot?.keptFor === undefined) return packet && this.put(packet);
     Object.assign(slot, { packet, keptFor: undefined });
-    if (packet) this.bytes += packet.size + PACKET_OVERHEAD;
-    while (slots.length && slots.at(0)!.keptFor === undefined) {
-      const next = slots.shift()!.packet;
-      if (!next) continue;
-      this.bytes -= next.size + PACKET_OVERHEAD;
-      this.deliver(next);
+    this.bytes += packet?.size ?? 0;
+    this.release();
+  }
+
+  private add(slot: Slot<P>): Slot<P> {
+    this.slots.push(slot);
+    this.bytes += (slot.packet?.size ?? 0) + PACKET_OVERHEAD;
+    this.release();
+    return slot;
+  }
+
+  private release(): void {
+    for (let slot; (slot = this.slots.at(0));) {
+      if (slot.keptFor !== undefined && this.bytes <= MAX_HELD_BYTES_PER_SENDER) return;
+      this.slots.shift();
+      slot.keptFor = undefined;
+      this.bytes -= (slot.packet?.size ?? 0) + PACKET_OVERHEAD;
+      if (slot.packet) this.deliver(slot.packet);
     }
   }
 }
