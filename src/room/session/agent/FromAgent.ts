@@ -248,12 +248,14 @@ export class FromAgent<P extends Incoming> {
    */
   private fillPlaces(): void {
     if (!this.order.isBlocked || !this.link.isCaughtUp || this.link.isBehind) return;
-    for (const place of this.places.values()) {
-      if (place.keptFor === undefined) continue;
-      const isFit = ({ item, isDelivered }: Copy<unknown>): boolean =>
-        !isDelivered && (item as PlainStream<P>).header.size === place.keptFor;
-      const copy = this.copies.streams().find(isFit);
-      if (copy) this.begin(this.copies.deliver(copy) as PlainStream<P>, true, place);
+    const bySize = new Map<number | undefined, Copy<P | PlainStream<P>>>();
+    for (const copy of this.copies.streams().reverse())
+      if (!copy.isDelivered) bySize.set((copy.item as PlainStream<P>).header.size, copy);
+    for (const place of bySize.size ? this.places.values() : []) {
+      const copy = place.keptFor !== undefined && bySize.get(place.keptFor);
+      if (!copy) continue;
+      bySize.delete(place.keptFor);
+      this.begin(this.copies.deliver(copy) as PlainStream<P>, true, place);
     }
   }
 

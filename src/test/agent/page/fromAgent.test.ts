@@ -273,4 +273,17 @@ describe('a page that reads a linked agent', () => {
     await page.run();
     expect(page.got).to.eql([read('', 'failed')]);
   });
+
+  it('does not search all plain streams for each place at each frame', async () => {
+    const startedAt = process.cpuUsage().user;
+    agent.link.isExpecting = true;
+    for (let count = 1; count <= 1000; count++) {
+      agent.place(count, 1);
+      agent.plain(header(`${count}`));
+    }
+    agent.link.isExpecting = false;
+    for (let count = 0; count < 200; count++) agent.send(data('behind'));
+    await page.run(100);
+    expect((process.cpuUsage().user - startedAt) / 1e6).to.be.below(3);
+  });
 });
