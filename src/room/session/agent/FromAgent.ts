@@ -216,11 +216,12 @@ export class FromAgent<P extends Incoming> {
     const { form, stream: number = 0, size = 0 } = message;
     const place = this.places.get(number);
     const named = this.named.get(number);
+    const isHeader = form === LinkForm.Header || form === LinkForm.EarlierHeader;
     if (form === LinkForm.Place) return this.keepPlace(number, size);
     this.places.delete(number);
-    if (form === LinkForm.Header || form === LinkForm.EarlierHeader) {
-      this.takeHeader(message, packet!, place);
-    } else if (!named) {
+    if (isHeader && packet?.header && !named) {
+      this.takeHeader(message, packet, place);
+    } else if (isHeader || !named) {
       this.link.settle(message.n, false, this.clock.now());
     } else if (form === LinkForm.Rest) {
       const { stream, isAsked } = named;
@@ -273,8 +274,8 @@ export class FromAgent<P extends Incoming> {
       copies.expect(keyOf(header), this.clock.now());
       this.begin(stream, true, place);
     }
-    // We joined after its header.
-    if (!stream) return this.link.settle(message.n, false, this.clock.now());
+    // We joined after its header, or it has a name already.
+    if (!stream || stream.onSettled) return this.link.settle(message.n, false, this.clock.now());
     this.awaitApp(message, stream);
     if (stream.isTaken !== undefined) stream.onSettled!(stream.isTaken);
     stream.isNamed = true;

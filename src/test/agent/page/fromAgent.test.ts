@@ -286,4 +286,27 @@ describe('a page that reads a linked agent', () => {
     await page.run(100);
     expect((process.cpuUsage().user - startedAt) / 1e6).to.be.below(3);
   });
+
+  it('goes on behind a place whose header is malformed', async () => {
+    agent.place(1, 4);
+    agent.send(data('after'));
+    const named = agent.name(1, undefined);
+    agent.close(1, 4);
+    await page.run();
+    expect(page.got).to.eql(['after']);
+    expect(agent.outcomes.get(named)).to.equal('refused');
+  });
+
+  it('refuses a second name for a stream, and a second stream for a number', async () => {
+    agent.plain(header('a'));
+    agent.name(1, header('a'));
+    const again = [
+      agent.name(2, header('a'), { form: LinkForm.EarlierHeader }),
+      agent.name(1, header('b')),
+    ];
+    agent.close(1, 0);
+    await page.run();
+    expect(again.map((message) => agent.outcomes.get(message))).to.eql(['refused', 'refused']);
+    expect(page.got).to.eql([read('')]);
+  });
 });
