@@ -271,8 +271,8 @@ export class Stage {
     return this.clock.run(duration);
   }
 
-  private toContent(value) {
-    return toContent(new DataPacket({ value }), this.encrypts);
+  toContent(value, destinationIdentities: string[] = []) {
+    return toContent(new DataPacket({ value, destinationIdentities }), this.encrypts);
   }
 
   private forward({ value, destinationIdentities: to }) {

@@ -309,4 +309,12 @@ describe('a page that reads a linked agent', () => {
     expect(again.map((message) => agent.outcomes.get(message))).to.eql(['refused', 'refused']);
     expect(page.got).to.eql([read('')]);
   });
+
+  it('never starts a request that comes after its deadline', async () => {
+    // The agent's own link has not written this frame, so it must not see the ack.
+    agent.loses = () => true;
+    agent.write({ link: agent.link.id, n: 1, round: 1, expires: 1, piece: encode(request('pay')) });
+    await page.run();
+    expect(page.got).to.eql([]);
+  });
 });

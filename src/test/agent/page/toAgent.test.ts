@@ -1,5 +1,6 @@
 // What a page sends to a linked agent, and what its app is told of that.
 import { expect } from 'chai';
+import { Purpose } from '../../../room/core/Message';
 import { LinkForm } from '../../../room/link/frame';
 import { CONTENT, toPackets } from '../world/content';
 import { type ScriptedAgent, Stage, chunk, data, header, inflateInStep, trailer } from './Stage';
@@ -159,5 +160,18 @@ describe('a page that writes to a linked agent', () => {
     await publishText();
     await leave();
     expect(page.told).to.eql([{ lacking: ['agent'] }]);
+  });
+
+  it('does not repeat a lost request once its call was given up', async () => {
+    const call = page.session.call({ observer: {}, purpose: Purpose.Rpc, destinations: ['agent'] });
+    const request = { case: 'rpcRequest', value: { id: 'r', method: 'pay' } };
+    agent.loses = () => true;
+    call.run(() => call.send(page.toContent(request, ['agent']))).catch(() => {});
+    await page.run();
+    call.cancel(new Error('given up'));
+    agent.loses = () => false;
+    await page.run(3000);
+    expect(agent.frames.filter(({ kind }) => !kind).map(({ piece }) => piece)).to.eql([undefined]);
+    expect(agent.got).to.eql([]);
   });
 });
