@@ -1,17 +1,18 @@
-import { Fifo } from '../../core/Fifo';
 import { Role } from '../../core/Message';
 import { trim } from '../../core/bounded';
-import { MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../../core/limits';
+import { PACKET_OVERHEAD } from '../../core/limits';
 import { Copies, type Copy, NAME_WAIT, PROBE_WAIT, dataKey, streamKey } from '../../link/Copies';
 import { type Delivered, type Link, MAX_LINK_BACKLOG, NOTHING } from '../../link/Link';
 import { LinkForm } from '../../link/frame';
 import type { Clock, Incoming, LinkCodec } from '../ports';
+import { Order, type Slot } from './Order';
 import { PlainStream, type StreamReceiver } from './PlainStream';
 
 /** The open streams of one agent. */
 export const MAX_STREAMS = 10_000;
 /** The messages about one stream that wait for its bytes. */
 const MAX_OPEN_CLAIMS = 1000;
+const PROBE_AGAIN = 1000;
 
 export interface FromAgentPort<P extends Incoming> {
   readonly codec: LinkCodec<P>;
@@ -24,13 +25,6 @@ export interface FromAgentPort<P extends Incoming> {
   deliver(packet: P): void;
   /** The link has something to write. */
   flushSoon(): void;
-}
-
-/** A position in the order of delivery. Nothing passes one that is kept for a stream's header. */
-interface Slot<P> {
-  packet?: P;
-  /** While it is kept: the size of that stream. */
-  keptFor?: number;
 }
 
 /** A plain stream that the link has named. */
@@ -54,9 +48,7 @@ export class FromAgent<P extends Incoming> {
 
   private readonly heldStreams = new WeakMap<PlainStream<P>, Copy<P | PlainStream<P>>>();
 
-  private readonly slots = new Fifo<Slot<P>>();
-
-  private slotBytes = 0;
+  private readonly order = new Order<P>((packet) => this.port.deliver(packet));
 
   /** By the agent's number for each stream. A place stays here until the link names its stream. */
   private readonly places = new Map<number, Slot<P>>();
@@ -66,10 +58,13 @@ export class FromAgent<P extends Incoming> {
   /** The streams that only the link brings, by id, each with the packet of its header. */
   private readonly linkOnly = new Map<string, P>();
 
-  /** The plain streams that the app is reading. */
-  private readonly open = new Set<PlainStream<P>>();
+  /** The plain streams that the app is reading, by id. */
+  private readonly open = new Map<string, PlainStream<P>>();
 
-  private probedFor = -Infinity;
+  /** Those of them that cannot go on unless the link names them, each with the time since when. */
+  private readonly stalled = new Map<PlainStream<P>, number>();
+
+  private probedAt = -Infinity;
 
   constructor(
     private readonly link: Link,
@@ -102,16 +97,18 @@ export class FromAgent<P extends Incoming> {
     const isCopy = message?.form === LinkForm.Copy;
     const packet = message && this.unwrap(message, carrier);
     const isDelivered = isCopy && this.claimCopy(packet!);
-    if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet);
+    if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet, carrier);
     this.fillPlaces();
     if (link.isCaughtUp && !this.places.size) {
       copies.releaseAll().forEach((item) => this.pass(item));
-      for (const stream of this.open) if (stream.isBroken && !stream.isNamed) stream.cutOff();
+      for (const stream of this.stalled.keys()) stream.cutOff();
     }
     if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
+    if (packet.header) this.open.get(packet.streamId!)?.cutOff();
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
     if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
-    this.put(this.awaitApp(message, packet));
+    this.awaitApp(message, packet);
+    this.order.put(packet);
   }
 
   /** Delivers what has waited long enough for its name. Returns when to look again. */
@@ -123,11 +120,8 @@ export class FromAgent<P extends Incoming> {
     const isOwed = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
     copies.release(isOwed ? -Infinity : now - wait).forEach((item) => this.pass(item));
     const { heldSince } = copies;
-    if (heldSince > this.probedFor && now >= heldSince + PROBE_WAIT) {
-      this.probedFor = heldSince;
-      link.probe(now);
-    }
-    const probeAt = heldSince > this.probedFor ? heldSince + PROBE_WAIT : Infinity;
+    const [stalledSince = Infinity] = this.stalled.values();
+    const probeAt = this.probe(Math.min(heldSince, stalledSince), now);
     return Math.min(probeAt, isOwed ? Infinity : heldSince + wait);
   }
 
@@ -136,17 +130,20 @@ export class FromAgent<P extends Incoming> {
     this.open.forEach((stream) => stream.break());
   }
 
-  /** Takes over a plain stream that the app is reading. */
-  follow(stream: PlainStream<P>, changed?: () => void): void {
+  /** Takes over a plain stream that the app is reading. `review` is for one that the link has named. */
+  follow(stream: PlainStream<P>, review?: () => void): void {
+    const { stalled } = this;
     const receiver: StreamReceiver<P> = {
-      emit: (packet) => this.put(packet),
+      emit: (packet) => this.order.put(packet),
       changed: () => {
-        if (stream.isDone) this.open.delete(stream);
-        changed?.();
+        if (stream.isDone && this.open.get(stream.id) === stream) this.open.delete(stream.id);
+        if (review || !stream.isStalled) stalled.delete(stream);
+        else if (!stalled.has(stream)) stalled.set(stream, this.clock.now());
+        review?.();
       },
     };
     stream.receiver = receiver;
-    if (!stream.isDone) trim(this.open.add(stream), MAX_STREAMS);
+    if (!stream.isDone) trim(this.open.set(stream.id, stream), MAX_STREAMS);
   }
 
   /**
@@ -156,19 +153,36 @@ export class FromAgent<P extends Incoming> {
   end(isOwn: (packet: P) => boolean): P[] {
     const { codec, plainStreams } = this.port;
     const others: P[] = [];
-    this.places.forEach((place) => this.fill(place));
+    this.places.forEach((place) => this.order.fill(place));
     for (const item of this.copies.releaseAll()) {
       const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
-      if (isOwn(packets[0])) this.pass(item);
-      else packets.forEach((packet) => others.push(packet));
+      if (isOwn(packets[0])) {
+        this.pass(item);
+      } else {
+        packets.forEach((packet) => others.push(packet));
+        if (item instanceof PlainStream) plainStreams.delete(item.id);
+      }
     }
     // The end of a sender ends its own streams, but not those on another's behalf.
     this.linkOnly.forEach((header) => this.follow(new PlainStream(header, codec)));
-    for (const stream of this.open) {
+    for (const stream of this.open.values()) {
       stream.cutOff();
       if (plainStreams.get(stream.id) === stream) plainStreams.delete(stream.id);
     }
     return others;
+  }
+
+  /**
+   * Asks whether the agent has more to name, and returns when to ask next. One question may not do:
+   * an agent that is busy with a send says no more if that send fails.
+   */
+  private probe(waitingSince: number, now: number): number {
+    const { probedAt } = this;
+    const at = waitingSince < probedAt ? probedAt + PROBE_AGAIN : waitingSince + PROBE_WAIT;
+    if (now < at) return at;
+    this.probedAt = now;
+    this.link.probe(now);
+    return now + PROBE_AGAIN;
   }
 
   private takePart(packet: P): boolean {
@@ -198,32 +212,34 @@ export class FromAgent<P extends Incoming> {
     return !!copy?.isDelivered;
   }
 
-  private takeStreamMessage(message: Delivered, packet: P | undefined): void {
+  private takeStreamMessage(message: Delivered, packet: P | undefined, carrier: P): void {
     const { form, stream: number = 0, size = 0 } = message;
     const place = this.places.get(number);
     const named = this.named.get(number);
+    const isHeader = form === LinkForm.Header || form === LinkForm.EarlierHeader;
     if (form === LinkForm.Place) return this.keepPlace(number, size);
     this.places.delete(number);
-    if (form === LinkForm.Header || form === LinkForm.EarlierHeader) {
-      this.takeHeader(message, packet!, place);
-    } else if (!named) {
+    if (isHeader && packet?.header && !named) {
+      this.takeHeader(message, packet, place);
+    } else if (isHeader || !named) {
       this.link.settle(message.n, false, this.clock.now());
     } else if (form === LinkForm.Rest) {
-      if (named.isAsked && named.stream.canResume) named.stream.append(message.packet);
+      const { stream, isAsked } = named;
+      // The app takes these bytes for as well protected as their header.
+      if (carrier.encryptionType !== stream.first.encryptionType) stream.cutOff();
+      else if (isAsked && stream.canResume) stream.append(message.packet);
     } else {
       this.link.hold(message.n);
       named.trailer = packet ?? named.trailer;
       if (named.claims.push(message) > MAX_OPEN_CLAIMS) named.stream.cutOff();
       this.review(number);
     }
-    if (place) this.fill(place);
+    this.order.fill(place);
   }
 
   private keepPlace(number: number, size: number): void {
-    if (this.places.size >= MAX_STREAMS || this.places.has(number)) return;
-    const place = { keptFor: size };
-    this.places.set(number, place);
-    this.slots.push(place);
+    const { places } = this;
+    if (places.size < MAX_STREAMS && !places.has(number)) places.set(number, this.order.keep(size));
   }
 
   /**
@@ -232,13 +248,15 @@ export class FromAgent<P extends Incoming> {
    * stream belongs in the first place of its size.
    */
   private fillPlaces(): void {
-    if (!this.slots.length || !this.link.isCaughtUp || this.link.isBehind) return;
-    for (const place of this.places.values()) {
-      if (place.keptFor === undefined) continue;
-      const isFit = ({ item, isDelivered }: Copy<unknown>): boolean =>
-        !isDelivered && (item as PlainStream<P>).header.size === place.keptFor;
-      const copy = this.copies.streams().find(isFit);
-      if (copy) this.begin(this.copies.deliver(copy) as PlainStream<P>, true, place);
+    if (!this.order.isBlocked || !this.link.isCaughtUp || this.link.isBehind) return;
+    const bySize = new Map<number | undefined, Copy<P | PlainStream<P>>>();
+    for (const copy of this.copies.streams().reverse())
+      if (!copy.isDelivered) bySize.set((copy.item as PlainStream<P>).header.size, copy);
+    for (const place of bySize.size ? this.places.values() : []) {
+      const copy = place.keptFor !== undefined && bySize.get(place.keptFor);
+      if (!copy) continue;
+      bySize.delete(place.keptFor);
+      this.begin(this.copies.deliver(copy) as PlainStream<P>, true, place);
     }
   }
 
@@ -248,21 +266,22 @@ export class FromAgent<P extends Incoming> {
     const copy = copies.claim(until ? this.keyWithoutId(header, until) : keyOf(header));
     let stream = (copy?.item as PlainStream<P>) ?? port.plainStreams.get(header.streamId!);
     if (copy && !copy.isDelivered) {
-      this.awaitApp(message, stream.first);
       this.begin(stream, true, place);
     } else if (!copy && form === LinkForm.Header) {
-      stream = new PlainStream(this.awaitApp(message, header), port.codec);
+      stream = new PlainStream(header, port.codec);
       stream.isBroken = true;
       trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
       copies.expect(keyOf(header), this.clock.now());
       this.begin(stream, true, place);
     }
-    // We joined after its header.
-    if (!stream) return this.link.settle(message.n, false, this.clock.now());
+    // We joined after its header, or it has a name already.
+    if (!stream || stream.onSettled) return this.link.settle(message.n, false, this.clock.now());
+    this.awaitApp(message, stream);
+    if (stream.isTaken !== undefined) stream.onSettled!(stream.isTaken);
     stream.isNamed = true;
     trim(this.named.set(number, { stream, claims: [], isAsked: false }), MAX_STREAMS);
     this.follow(stream, () => this.review(number));
-    this.review(number);
+    stream.receiver!.changed();
   }
 
   /** The SDK has chosen this stream's id and has not told the agent, which says when it sent it. */
@@ -301,20 +320,19 @@ export class FromAgent<P extends Incoming> {
     port.flushSoon();
   }
 
-  private awaitApp({ n }: Delivered, packet: P): P {
+  private awaitApp({ n }: Delivered, item: P | PlainStream<P>): void {
     const { link, port } = this;
     link.hold(n);
-    packet.onSettled = (isTaken) => {
+    item.onSettled = (isTaken) => {
       link.settle(n, isTaken, this.clock.now());
       port.flushSoon();
     };
-    return packet;
   }
 
   /** Delivers a plain packet or stream that the link has not named. */
   private pass(item: P | PlainStream<P>): void {
     if (item instanceof PlainStream) this.begin(item, false);
-    else this.put(item);
+    else this.order.put(item);
   }
 
   private begin(stream: PlainStream<P>, isNamed: boolean, place?: Slot<P>): void {
@@ -323,30 +341,12 @@ export class FromAgent<P extends Incoming> {
     stream.isNamed = isNamed;
     if (isNamed && isKept && header.isCompressed && !this.port.isRefused(first))
       stream.inflateHere();
-    if (place?.keptFor === undefined) this.put(first);
-    else this.fill(place, first);
+    // The app knows a stream by its id, so an earlier one with this id must end first.
+    const earlier = this.open.get(stream.id);
+    earlier?.cutOff();
+    if (earlier) this.order.fill(place);
+    this.order.fill(place, first);
     this.follow(stream);
     stream.open();
-  }
-
-  private put(packet: P): void {
-    if (!this.slots.length) return this.port.deliver(packet);
-    this.slots.push({ packet });
-    this.slotBytes += packet.size + PACKET_OVERHEAD;
-    if (this.slotBytes > MAX_HELD_BYTES_PER_SENDER) this.fill(this.slots.at(0)!);
-  }
-
-  /** Without a packet, the place is given up. */
-  private fill(place: Slot<P>, packet?: P): void {
-    const { slots } = this;
-    if (place.keptFor === undefined) return;
-    Object.assign(place, { packet, keptFor: undefined });
-    if (packet) this.slotBytes += packet.size + PACKET_OVERHEAD;
-    while (slots.length && slots.at(0)!.keptFor === undefined) {
-      const next = slots.shift()!.packet;
-      if (!next) continue;
-      this.slotBytes -= next.size + PACKET_OVERHEAD;
-      this.port.deliver(next);
-    }
   }
 }
