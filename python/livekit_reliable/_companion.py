@@ -238,7 +238,8 @@ class Companion:
         def missed(reason: EndReason) -> None:
             self._report(DeliveryFailure(identity, reason, 1))
 
-        peer = Peer(identity, frame.link, self._publish, dropped, missed, self._ended)
+        room_wait = 1000 * self._room.departure_timeout
+        peer = Peer(identity, frame.link, room_wait, self._publish, dropped, missed, self._ended)
         sender = self._senders.pop(identity, None) or Sender(
             HeldPackets(
                 lambda: [each for each in self._peers() if each.identity == identity],

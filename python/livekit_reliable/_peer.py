@@ -13,8 +13,12 @@ from ._link import Delivered, Link, Message, MiB, Outcome
 from ._sdk import Alarm, now, spawn
 
 _ACK_DELAY = 20
-# How long a page may be silent while we wait for it, unless a call waits longer.
-_PATIENCE = 60_000
+# The server holds a silent page for about this long, and the room then waits as it is set to.
+_DROPPED_AFTER = 20_000
+# How long a page keeps trying while its connections hang, if the room does not wait longer.
+_LONGEST_RETRY = 200_000
+# For a page to notice its loss, and for its last try.
+_MARGIN = 20_000
 # With this much unconfirmed, any send waits for a page that confirmed some within `_RESPONSIVE`.
 _CONGESTED = 8 * MiB
 _RESPONSIVE = 3000
@@ -33,6 +37,7 @@ class Peer:
         self,
         identity: str,
         link_id: int,
+        departure_timeout: float,
         publish: Callable[[str, bytes], Awaitable[None]],
         dropped: Callable[[str], None],
         missed: Callable[[EndReason], None],
@@ -44,6 +49,8 @@ class Peer:
         self.started_at = now()
         # When it counts as gone, if it has hung up. A rejoin may look the same at first.
         self.leaves_at = inf
+        # How long it may be silent while we wait for it, unless a call waits longer.
+        self._return_window = max(_LONGEST_RETRY, _DROPPED_AFTER + departure_timeout) + _MARGIN
         # When the last call to it runs out of time.
         self.calls_end_at = 0.0
         self._publish, self._dropped, self._ended = publish, dropped, ended
@@ -172,7 +179,7 @@ class Peer:
 
     @property
     def _gives_up_at(self) -> float:
-        away_at = max(self.link.quiet_since + _PATIENCE, self.calls_end_at)
+        away_at = max(self.link.quiet_since + self._return_window, self.calls_end_at)
         return min(self.leaves_at, away_at if self.link.is_waiting else inf)
 
     def _acked(self, message: Message, outcome: Outcome) -> None:

@@ -159,6 +159,7 @@ class PlainReader:
 
 class Room(rtc.Room):
     local_participant = None
+    departure_timeout = 20
 
     def __init__(self):
         super().__init__()

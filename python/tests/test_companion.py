@@ -67,14 +67,16 @@ async def test_gives_a_reloaded_page_its_welcome_and_reports_what_the_old_one_la
     assert call.failures == [DeliveryFailure("alice", "replaced", 2)]
 
 
-async def test_warns_once_of_a_page_that_stays_away(call, caplog):
+@pytest.mark.parametrize(("departure_timeout", "wait"), [(20, 220), (300, 340)])
+async def test_warns_once_of_a_page_that_stays_away(call, caplog, departure_timeout, wait):
+    call.room.departure_timeout = departure_timeout
     await call.begin(is_listening=False)
     call.alice.is_online = False
-    for _ in range(200):
+    for _ in range(500):
         await call.publish("x")
         await sleep(1)
     assert len(caplog.messages) == 1
-    assert "'alice' ended (away) with 6" in caplog.messages[0]
+    assert f"'alice' ended (away) with {wait // 10}" in caplog.messages[0]
 
 
 async def test_tells_of_a_hang_up_only_if_something_was_meant_for_that_page(call):

@@ -8,6 +8,7 @@ import {
   readLinkFrame,
   writeLinkFrame,
 } from '../room/link/frame';
+import { returnWindow } from '../room/reconnect/lifetime';
 import { Greeter } from './Greeter';
 import { Handlers, discard } from './Handlers';
 import { HeldPackets, type Plain } from './HeldPackets';
@@ -244,6 +245,7 @@ export class Companion {
     void links.get(identity)?.peer.end('replaced');
     const peer = new Peer(identity, id, {
       publish: (...frame) => this.publish(...frame),
+      returnWindow: returnWindow(1000 * room.departureTimeout),
       dropped: (topic) => this.report({ identity, reason: 'dropped', count: 1, topic }),
       missed: (reason) => this.report({ identity, reason, count: 1 }),
       ended: (reason) => this.ended(peer, reason),

@@ -5,8 +5,8 @@ import type { DeliveryFailure } from './options';
 import { now } from './sdk';
 
 const ACK_DELAY = 20;
-/** How long a page may be silent while we wait for it, unless a call waits longer. */
-const PATIENCE = 60_000;
+/** Node's timers take no infinite delay. */
+const MAX_SLEEP = 60_000;
 /** With this much unconfirmed, any send waits for a page that confirmed some within `RESPONSIVE`. */
 const CONGESTED = 8 * 1024 * 1024;
 const RESPONSIVE = 3000;
@@ -30,6 +30,8 @@ export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 
 export interface PeerPort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
+  /** How long the page may be silent while we wait for it, unless a call waits longer. */
+  readonly returnWindow: number;
   dropped(topic: string): void;
   /** A message that only this link was to bring has come after its end. */
   missed(reason: EndReason): void;
@@ -216,13 +218,13 @@ export class Peer {
 
   private get givesUpAt(): number {
     const { link } = this;
-    const awayAt = Math.max(link.quietSince + PATIENCE, this.callsEndAt);
+    const awayAt = Math.max(link.quietSince + this.port.returnWindow, this.callsEndAt);
     return Math.min(this.leavesAt, link.isWaiting ? awayAt : Infinity);
   }
 
   /** The timer is only ever brought forward, so that steady traffic does not set one per message. */
   private setTimer(): void {
-    const at = Math.min(this.link.wakeAt, this.bodies.wakeAt, this.givesUpAt, now() + PATIENCE);
+    const at = Math.min(this.link.wakeAt, this.bodies.wakeAt, this.givesUpAt, now() + MAX_SLEEP);
     if (at >= this.timerAt) return;
     clearTimeout(this.timer);
     this.timerAt = at;

@@ -1,7 +1,11 @@
 import type { AddTrackRequest, DataPacket, ReconnectReason, TrackInfo } from '@livekit/protocol';
 import type { InternalRoomOptions } from '../options';
 import type { NonSharedUint8Array } from '../type-polyfills/non-shared-typed-arrays';
-import StockRTCEngine, { DataChannelKind, type EngineEventCallbacks } from './StockRTCEngine';
+import StockRTCEngine, {
+  DataChannelKind,
+  type EngineEventCallbacks,
+  type RegionStrategy,
+} from './StockRTCEngine';
 import { ConnectionError, ConnectionErrorReason, SignalReconnectError } from './errors';
 import { EngineEvent } from './events';
 import { EngineData, type RoomPort } from './livekit/engine/EngineData';
@@ -79,6 +83,12 @@ export default class RTCEngine extends StockRTCEngine {
         .then(resolve, reject)
         .finally(() => this.off(EngineEvent.Restarting, resolve));
     });
+  }
+
+  /** @internal */
+  override setRegionStrategy(strategy: RegionStrategy | undefined): void {
+    this.reconnector().regions = strategy;
+    super.setRegionStrategy(strategy);
   }
 
   override updateMuteStatus(trackSid: string, muted: boolean): void {
@@ -159,6 +169,8 @@ export default class RTCEngine extends StockRTCEngine {
   /** A server that refuses a resume is there, so the same attempt goes on to rejoin. */
   protected override async resumeConnection(reason?: ReconnectReason): Promise<void> {
     const signal = this['reconnectAbortController']?.signal;
+    const regionUrl = this.reconnector().takeRegionUrl();
+    if (regionUrl && signal) return this.rejoinInstead(signal, regionUrl);
     const resume = new Resume(this);
     this.resume = () => resume;
     try {
@@ -167,11 +179,7 @@ export default class RTCEngine extends StockRTCEngine {
       const isRefused =
         error instanceof ConnectionError && error.reason === ConnectionErrorReason.LeaveRequest;
       if (!isRefused || !signal) throw error;
-      this.fullReconnectOnNext = false;
-      await this.restartConnection(signal).catch((restartError) => {
-        this.fullReconnectOnNext = true;
-        throw restartError;
-      });
+      await this.rejoinInstead(signal);
     }
   }
 
@@ -203,6 +211,14 @@ export default class RTCEngine extends StockRTCEngine {
       const mayResume = isSevered(this) && reconnector.transportWait < this.peerConnectionTimeout;
       throw mayResume ? new SignalReconnectError('signalling was lost during a resume') : error;
     }
+  }
+
+  private async rejoinInstead(signal: AbortSignal, regionUrl?: string): Promise<void> {
+    this.fullReconnectOnNext = false;
+    await this.restartConnection(signal, regionUrl).catch((error) => {
+      this.fullReconnectOnNext = true;
+      throw error;
+    });
   }
 
   /** What is lossy does not wait for a channel to come back. */

@@ -1,3 +1,4 @@
+import { returnWindow } from '../reconnect/lifetime';
 import { type Config, Context, type Host } from './Context';
 import { DataDeliveryErrorReason } from './Failure';
 import { type Message, MessageState } from './Message';
@@ -78,7 +79,10 @@ export class Delivery {
       ended: (peer, link) => this.ended(peer, link),
       forgotten: (peer) => this.forget(peer),
     }));
-    const queue = (this.queue = new SendQueue(context));
+    // A linked agent waits for us this long, so what we have for it does too.
+    const queue = (this.queue = new SendQueue(context, () =>
+      roster.linked.size ? returnWindow(this.lastJoin?.departureTimeout ?? 0) : 0,
+    ));
     const channel = (this.channel = new Channel(host));
     const controls = (this.controls = new Controls(context, channel));
     const numbering = (this.numbering = new Numbering(context.epoch));
@@ -290,7 +294,7 @@ export class Delivery {
     const { roster, hold, stockGaps } = this;
     const { sid, peers, isNewRoom } = join;
     const expected = roster.expected();
-    const missing = roster.missFrom(peers, isNewRoom);
+    const missing = roster.missFrom(join);
     peers.forEach((info) => this.announce(info));
     this.controls.joined(sid);
     if (this.lastJoin) {

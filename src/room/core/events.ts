@@ -43,6 +43,10 @@ export interface Join {
   readonly peers: PeerInfo[];
   /** Whether the server made the room anew since our last join. */
   readonly isNewRoom: boolean;
+  /** Whether it did so without a restart. Then it had closed the room, and sent its agents away. */
+  readonly wasClosed?: boolean;
+  /** The room's `departure_timeout`, in milliseconds. */
+  readonly departureTimeout?: number;
   /** If not, it drops no duplicate, so nothing may be replayed, and stamps no SID, so frames are of no use. */
   readonly keepsSequence: boolean;
 }

@@ -18,7 +18,8 @@ export interface DataDeliveryOptions {
 
   /**
    * Messages older than this many milliseconds are neither sent nor repaired, but reported.
-   * By default they expire after 60 seconds, but not while the link is working off the queue.
+   * By default they expire after 60 seconds, but not while the link is working off the queue,
+   * or while an agent with the companion waits for us.
    */
   maxAge?: number;
 

@@ -38,17 +38,17 @@ export const sleep = (clock: Clock, delay: number): Promise<void> =>
   new Promise((resolve) => clock.after(delay, resolve));
 
 /** Runs `work` with a signal that aborts after `delay`, or when `signal` does. */
-export async function withDeadline(
+export async function withDeadline<T>(
   clock: Clock,
   delay: number,
   signal: AbortSignal,
-  work: (deadline: AbortSignal) => Promise<unknown>,
-): Promise<void> {
+  work: (deadline: AbortSignal) => Promise<T>,
+): Promise<T> {
   const deadline = new AbortController();
   const cancel = clock.after(delay, () => deadline.abort());
   const unwatch = onAbort(signal, () => deadline.abort());
   try {
-    await work(deadline.signal);
+    return await work(deadline.signal);
   } finally {
     cancel();
     unwatch();

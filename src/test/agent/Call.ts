@@ -104,6 +104,7 @@ class LocalParticipant {
 
 export class Room extends EventEmitter {
   isConnected = true;
+  departureTimeout = 20;
   localParticipant: any = new LocalParticipant(this);
   remoteParticipants = new Map();
   textStreamHandlers = new Map();

@@ -77,13 +77,19 @@ describe('The companion for Node', () => {
     expect(failures).to.eql([{ identity: 'alice', reason: 'replaced', count: 2 }]);
   });
 
-  it('tells of a page that stays away, with one warning if nobody listens', async () => {
-    await begin({ isListening: false });
-    alice.isOnline = false;
-    for (let second = 0; second < 200; second++) await Promise.all([publish('x'), pass(1000)]);
-    expect(warn.args).to.have.length(1);
-    expect(warn.args[0][0]).to.match(/"alice" ended \(away\) with 6\d packets/);
-  });
+  for (const [departureTimeout, wait] of [
+    [20, 220],
+    [300, 340],
+  ]) {
+    it(`warns once of a page that is away for ${wait} s, in a room that waits ${departureTimeout} s`, async () => {
+      room.departureTimeout = departureTimeout;
+      await begin({ isListening: false });
+      alice.isOnline = false;
+      for (let second = 0; second < 500; second++) await Promise.all([publish('x'), pass(1000)]);
+      expect(warn.args).to.have.length(1);
+      expect(warn.args[0][0]).to.match(RegExp(`"alice" ended .away. with ${wait / 10}. packets`));
+    });
+  }
 
   it('tells of a hang-up only if something was meant for that page', async () => {
     const bob = new Page(room, 'bob');

@@ -61,6 +61,11 @@ export class Link {
     this.relay.silence();
   }
 
+  /** As a home router may: the UDP flows of now go silent for good, and new ones work. */
+  forgetUdp() {
+    this.relay.silence();
+  }
+
   restore() {
     this.up.blocked = this.down.blocked = this.signal.refusing = this.signal.vanishing = false;
   }

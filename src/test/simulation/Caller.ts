@@ -1,5 +1,6 @@
-import { PatientPolicy } from '../../../staged/src/room/livekit/reconnect/PatientPolicy';
+import DefaultReconnectPolicy from '../../../staged/src/room/DefaultReconnectPolicy';
 import { type Finding, Liveness } from '../../room/reconnect/Liveness';
+import { Patience, TRIES } from '../../room/reconnect/Patience';
 import { Search } from '../../room/reconnect/Search';
 import { seededRandom } from './Clock';
 
@@ -34,6 +35,7 @@ export class Caller {
   timerStep = 1;
   /** Set for an app with a policy of its own. */
   ownDelay?: number;
+  departureTimeout = 20_000;
 
   pings = 0;
   readonly findings: Finding[] = [];
@@ -42,13 +44,13 @@ export class Caller {
 
   private readonly liveness = new Liveness();
   private search?: Search;
+  private patience?: Patience;
   private readonly events: { at: number; run(): void }[] = [];
   private readonly timers = new Map<string, object>();
   private blockedUntil = 0;
   private mediaAt = 0;
   private answers = 0;
   private answeredAt = 0;
-  private lostAt = 0;
   private failures = 0;
   private dial?: object;
   /** TCP keeps order. */
@@ -211,15 +213,17 @@ export class Caller {
     const { isOvertaken: isFound, roundTrip } = this.liveness;
     const isEager = this.ownDelay === undefined;
     this.status = 'away';
-    this.lostAt = this.now;
     this.search = new Search(this.now, { isEager, isFound, roundTrip, random: this.random });
+    const { departureTimeout } = this;
+    this.patience = new Patience(this.now, { departureTimeout, dialTimeout: UPSTREAM_DIAL_TIMEOUT });
   }
 
   private backOff() {
-    const context = { retryCount: this.failures, elapsedMs: this.now - this.lostAt };
+    const context = { retryCount: Math.min(this.failures, TRIES - 1), elapsedMs: 0 };
     const { random } = Math;
     Math.random = this.random;
-    const delay = this.ownDelay ?? new PatientPolicy().nextRetryDelayInMs(context);
+    const wait = new DefaultReconnectPolicy().nextRetryDelayInMs(context)!;
+    const delay = this.ownDelay ?? this.patience!.limit(this.now, this.failures, wait);
     Math.random = random;
     if (delay === null) this.status = 'ended';
     else this.setTimer('retry', this.now + delay, () => this.attempt());
@@ -249,6 +253,7 @@ export class Caller {
     this.timers.delete('retry');
     this.dials.push(this.now);
     this.search!.attempted();
+    this.patience!.attempted(this.now);
     this.search!.dialled(this.now);
     // The throttle divides the failures by one more than the sockets that opened in the last minutes.
     const penalty = 2 ** Math.min(16, Math.floor(this.failures / (this.now < 120_000 ? 2 : 1)));
@@ -269,6 +274,7 @@ export class Caller {
     this.search!.dialEnded(this.now, false);
     this.backOff();
     this.search!.failed(this.now);
+    this.patience!.failed(this.now);
     this.poll();
   }
 

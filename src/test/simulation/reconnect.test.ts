@@ -120,6 +120,7 @@ describe('a link that is only slow', () => {
 
 describe('looking for the server', () => {
   function outage(caller: Caller, state: Network['state'], ms: number) {
+    caller.departureTimeout = 5 * MINUTE;
     caller.lose(state);
     caller.run(ms);
     caller.network.state = 'up';
@@ -173,13 +174,30 @@ describe('looking for the server', () => {
     });
   });
 
-  it('gives up after 5 minutes', () => {
-    for (const state of ['refusing', 'deadZone', 'failing'] as const) {
+  const ENDS = [
+    ['refusing', 20, 50],
+    ['failing', 20, 50],
+    ['deadZone', 20, 200],
+    ['refusing', 300, 320],
+    ['deadZone', 300, 320],
+  ] as const;
+  for (const [state, departureTimeout, seconds] of ENDS) {
+    it(`gives up after ${seconds} s: ${state}, in a room that waits ${departureTimeout} s`, () => {
       eachSeed({}, (caller) => {
+        caller.departureTimeout = departureTimeout * 1000;
         caller.lose(state);
-        expect(caller.timeUntil('ended')).to.be.within(5 * MINUTE, 5 * MINUTE + 15_000);
+        expect(caller.timeUntil('ended') / 1000).to.be.within(seconds, seconds + 15);
       });
-    }
+    });
+  }
+
+  it('does not count the time in which the page was asleep', () => {
+    eachSeed({}, (caller) => {
+      caller.lose('deadZone');
+      caller.run(MINUTE);
+      caller.block(10 * MINUTE);
+      expect(caller.timeUntil('ended')).to.be.above(100_000);
+    });
   });
 
   it("keeps to an app's own waits, which only `online` cuts short", () => {

@@ -23,14 +23,6 @@ const countPings = (peer: Peer) =>
   });
 
 describe('A call comes back', () => {
-  for (const fault of ['outage', 'deadZone'] as const) {
-    scenario(`after 80 s: ${fault}`, LONG, async ({ join }) => {
-      const alice = await join('alice');
-      await recover(alice, () => alice.link[fault](80_000));
-      expect(alice.link.signal.dials.length).to.be.below(150);
-    });
-  }
-
   for (const [mode, options] of Object.entries(CONNECTION_MODES)) {
     scenario(`by a resume after 10 s without UDP, with ${mode}`, LONG, async ({ meet }) => {
       const { alice, bob } = await meet({ alice: options, bob: {} });

@@ -1,5 +1,6 @@
 import type { Context } from '../Context';
 import { trim } from '../bounded';
+import type { Join } from '../events';
 import {
   GRACE_AFTER_LEAVE,
   GRACE_AFTER_LOSS,
@@ -144,14 +145,15 @@ export class Roster {
   }
 
   /** Marks as absent, and returns, the peers that we expected and the list of our join lacks. */
-  missFrom(infos: PeerInfo[], isNewRoom: boolean): Peer[] {
-    const listed = new Set(infos.map((info) => info.identity));
+  missFrom({ peers, isNewRoom, wasClosed }: Join): Peer[] {
+    const listed = new Set(peers.map((info) => info.identity));
     const missing = this.expected().filter((peer) => !listed.has(peer.identity));
     for (const peer of missing) {
       this.markAbsent(peer);
       // An agent's backoff may bring it back long after us, and a call ends when it is dropped.
       peer.grace = peer.epoch || (isNewRoom && peer.agent) ? GRACE_AFTER_LOSS : ROSTER_WAIT;
-      this.review(peer, true);
+      if (wasClosed && peer.agent) this.end(peer);
+      else this.review(peer, true);
     }
     return missing;
   }

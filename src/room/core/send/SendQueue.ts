@@ -26,7 +26,11 @@ export class SendQueue {
 
   private releasedBytes = 0;
 
-  constructor(private readonly context: Context) {}
+  /** `leastWait`: how long a stalled queue waits in any case, unless the app has set `maxAge`. */
+  constructor(
+    private readonly context: Context,
+    private readonly leastWait: () => number = () => 0,
+  ) {}
 
   /** Whether a message up to this one in the order of calls is still waiting. */
   holds(order: number): boolean {
@@ -118,7 +122,8 @@ export class SendQueue {
     const { context } = this;
     const { maxAge, isMaxAgeStrict } = context.config;
     if (!context.canPublish) return createdAt + Math.min(maxAge, context.patience(PERMISSION_WAIT));
-    return (isMaxAgeStrict ? createdAt : Math.max(createdAt, this.advancedAt)) + maxAge;
+    if (isMaxAgeStrict) return createdAt + maxAge;
+    return Math.max(createdAt, this.advancedAt) + Math.max(maxAge, this.leastWait());
   }
 
   private letGo(message: Message): void {

@@ -188,6 +188,7 @@ export class EngineData {
     ];
     const hasSurvivor = others.some(({ sid }) => this.session.roster.ownerOf(sid));
     const isNewRoom = !hasSurvivor && marks.some((mark, i) => differ(mark, this.roomMarks[i]));
+    const wasClosed = isNewRoom && !!serverInfo?.nodeId && serverInfo.nodeId === this.roomMarks[2];
     const version = serverInfo?.version;
     this.roomMarks = marks;
     this.identity = self.identity;
@@ -201,6 +202,8 @@ export class EngineData {
       sid: self.sid,
       peers: others.map((each) => this.toPeerInfo(each)),
       isNewRoom,
+      wasClosed,
+      departureTimeout: 1000 * (info?.departureTimeout ?? 0),
       keepsSequence: !version || compareVersions(version, SEQUENCE_SINCE) >= 0,
     });
     this.updateSelf(self);

@@ -1,14 +1,32 @@
 import { ReconnectReason } from '@livekit/protocol';
+import type { ReconnectContext, ReconnectPolicy } from '../../ReconnectPolicy';
 import type StockRTCEngine from '../../StockRTCEngine';
+import type { RegionStrategy } from '../../StockRTCEngine';
+import { roomConnectOptionDefaults } from '../../defaults';
 import { EngineEvent } from '../../events';
+import { Patience, TRIES } from '../../reconnect/Patience';
 import { type Move, Search } from '../../reconnect/Search';
+import { DROPPED_AFTER } from '../../reconnect/lifetime';
 import { Timer } from '../../session/Timer';
 import { clock } from '../platform/clock';
 import { Mutes } from './Mutes';
 import { OwnUpdates } from './OwnUpdates';
-import { PatientPolicy } from './PatientPolicy';
+import { UnsetPolicy } from './UnsetPolicy';
 import { Watchdog } from './Watchdog';
+import { findRegion } from './findRegion';
 import { look } from './look';
+
+interface Outage {
+  readonly startedAt: number;
+  readonly search: Search;
+  readonly patience: Patience;
+  readonly ending: AbortController;
+  /** What the watchdog found, for the first attempt to tell the server. */
+  reason?: ReconnectReason;
+  isSeekingRegion?: boolean;
+  /** Another region that has answered. */
+  regionUrl?: string;
+}
 
 /** Keeps an engine's call up: has a `Watchdog` notice a loss, and runs a `Search` beside upstream's retries. */
 export class Reconnector {
@@ -17,6 +35,9 @@ export class Reconnector {
 
   /** How long the resumes of this outage have waited for the transports. */
   transportWait = 0;
+
+  /** Set on LiveKit Cloud. */
+  regions?: RegionStrategy;
 
   readonly mutes = new Mutes(() => this.isAway);
 
@@ -28,15 +49,26 @@ export class Reconnector {
 
   private readonly timer = new Timer(clock, () => this.poll());
 
-  private search?: Search;
+  /** False under an app's own policy, which decides every wait and the end. */
+  private readonly isEager: boolean;
+
+  private outage?: Outage;
 
   /** Set while a reconnect's socket is opening. */
   private abandon?: () => void;
 
   constructor(private readonly engine: StockRTCEngine) {
     this.updates = new OwnUpdates(engine);
+    const policy: ReconnectPolicy = engine['reconnectPolicy'];
+    this.isEager = policy instanceof UnsetPolicy;
+    if (this.isEager)
+      engine['reconnectPolicy'] = { nextRetryDelayInMs: (at) => this.nextWait(policy, at) };
     // Silence has taken its time, and has spread the clients out as the first wait would.
-    this.watchdog = new Watchdog(engine, this.closing.signal, () => this.isEager && this.hurry());
+    this.watchdog = new Watchdog(
+      engine,
+      this.closing.signal,
+      (reason) => this.isEager && this.hurry(reason),
+    );
     const { liveness } = this.watchdog;
     engine.client.watcher = {
       dialled: (opened, abandon) => this.dialled(opened, abandon),
@@ -64,45 +96,91 @@ export class Reconnector {
 
   /** Wraps each of upstream's attempts, which has set the back-off by the time that it has failed. */
   async attempt(run: () => Promise<void>): Promise<void> {
-    const search = this.ensureSearch();
+    const outage = this.ensureOutage();
+    const { search, patience } = outage;
+    outage.reason = undefined;
     search.attempted();
+    patience.attempted(clock.now());
     await run();
-    if (this.engine['reconnectAttempts'] > 0) search.failed(clock.now());
-    else this.endSearch();
+    if (this.engine['reconnectAttempts'] > 0) {
+      search.failed(clock.now());
+      patience.failed(clock.now());
+      void this.seekRegion(outage);
+    } else {
+      this.endOutage();
+    }
     this.poll();
+  }
+
+  /** Where to rejoin in place of a resume, if another region has answered. */
+  takeRegionUrl(): string | undefined {
+    const { outage } = this;
+    const url = outage?.regionUrl;
+    if (url) outage.regionUrl = undefined;
+    return url;
+  }
+
+  /** The app has called `disconnect()`. Upstream sends the Leave if signalling is connected. */
+  hangUp(): void {
+    this.watchdog.stalled?.sendLeave();
   }
 
   close(): void {
     this.isAway = false;
-    this.endSearch();
+    this.endOutage();
     this.closing.abort();
     this.abandon?.();
   }
 
-  private get isEager(): boolean {
-    return this.engine['reconnectPolicy'] instanceof PatientPolicy;
+  /** The last step of upstream's back-off repeats until our patience ends. */
+  private nextWait(backOff: ReconnectPolicy, context: ReconnectContext): number | null {
+    const { retryCount } = context;
+    const step = Math.min(retryCount, TRIES - 1);
+    const wait = backOff.nextRetryDelayInMs({ ...context, retryCount: step })!;
+    return this.outage ? this.outage.patience.limit(clock.now(), retryCount, wait) : wait;
   }
 
-  private ensureSearch(): Search {
+  private ensureOutage(): Outage {
+    const { engine, isEager } = this;
     const { isOvertaken: isFound, roundTrip } = this.watchdog.liveness;
-    const options = { isEager: this.isEager, isFound, roundTrip, random: Math.random };
-    return (this.search ??= new Search(clock.now(), options));
+    const { websocketTimeout } = engine.client.connectOptions ?? roomConnectOptionDefaults;
+    const departureTimeout = 1000 * (engine.latestJoinResponse?.room?.departureTimeout ?? 0);
+    const startedAt = clock.now();
+    return (this.outage ??= {
+      startedAt,
+      search: new Search(startedAt, { isEager, isFound, roundTrip, random: Math.random }),
+      patience: new Patience(startedAt, { departureTimeout, dialTimeout: websocketTimeout }),
+      ending: new AbortController(),
+    });
   }
 
-  private endSearch(): void {
-    this.search = undefined;
+  private endOutage(): void {
+    this.outage?.ending.abort();
+    this.outage = undefined;
     this.transportWait = 0;
     this.timer.clear();
   }
 
-  private hurry(): void {
-    if (this.engine.pendingReconnect && !this.closing.signal.aborted) this.ensureSearch();
-    this.search?.hurry(clock.now());
+  private hurry(reason?: ReconnectReason): void {
+    if (this.engine.pendingReconnect && !this.closing.signal.aborted)
+      this.ensureOutage().reason ??= reason;
+    this.outage?.search.hurry(clock.now());
     this.poll();
   }
 
+  /** Upstream asks for another region only in a rejoin, and a resume that fails at the socket never becomes one. */
+  private async seekRegion(outage: Outage): Promise<void> {
+    const { engine, regions } = this;
+    const isDropped = clock.now() >= outage.startedAt + DROPPED_AFTER;
+    if (!regions || !isDropped || engine.fullReconnectOnNext || outage.isSeekingRegion) return;
+    outage.isSeekingRegion = true;
+    outage.regionUrl = await findRegion(regions, engine['url']!, outage.ending.signal);
+    outage.isSeekingRegion = !!outage.regionUrl;
+    if (outage.regionUrl && this.isEager && outage === this.outage) this.hurry();
+  }
+
   private dialled(opened: Promise<unknown>, abandon: () => void): void {
-    const { search } = this;
+    const search = this.outage?.search;
     const end = (isOpen: boolean): void => {
       if (this.abandon !== abandon) return;
       this.abandon = undefined;
@@ -122,19 +200,20 @@ export class Reconnector {
   }
 
   private poll(): void {
-    const { search } = this;
-    if (!search) return;
+    const { outage } = this;
+    if (!outage) return;
+    const { search } = outage;
     const move = search.poll(clock.now());
     if (search.dueAt < Infinity) this.timer.set(search.dueAt - clock.now());
     else this.timer.clear();
-    if (move) void this.make(move, search);
+    if (move) void this.make(move, outage);
   }
 
-  private async make(move: Move, search: Search): Promise<void> {
+  private async make(move: Move, { search, reason }: Outage): Promise<void> {
     const { engine } = this;
     if (move === 'attempt') {
       engine['clearReconnectTimeout']();
-      await engine['attemptReconnect'](ReconnectReason.RR_SIGNAL_DISCONNECTED);
+      await engine['attemptReconnect'](reason ?? ReconnectReason.RR_SIGNAL_DISCONNECTED);
     } else if (move === 'abandon') {
       // A try that we cut short is not one of those that the app's policy allows.
       if (!this.isEager && engine['reconnectAttempts'] > 0) engine['reconnectAttempts'] -= 1;

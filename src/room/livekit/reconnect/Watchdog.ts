@@ -6,6 +6,7 @@ import { type Finding, Liveness } from '../../reconnect/Liveness';
 import { Timer } from '../../session/Timer';
 import { receptionOf, requiredTransports } from '../engine/transportStats';
 import { clock } from '../platform/clock';
+import { StalledSocket } from './StalledSocket';
 import { look } from './look';
 
 /** Runs `Liveness` on an engine while its signalling is connected, and starts the reconnect. */
@@ -14,12 +15,18 @@ export class Watchdog {
 
   private readonly timer = new Timer(clock, () => void this.check());
 
+  /** The socket that went silent, until another has taken its place at the server. */
+  stalled?: StalledSocket;
+
+  private hasTransportDied = false;
+
   constructor(
     private readonly engine: StockRTCEngine,
     private readonly closed: AbortSignal,
-    private readonly onDead: () => void,
+    private readonly onDead: (reason: ReconnectReason) => void,
   ) {
     const start = (): void => {
+      this.closeStalled();
       this.liveness.start(clock.now());
       this.schedule();
     };
@@ -28,12 +35,20 @@ export class Watchdog {
       .on(EngineEvent.Connected, start)
       .on(EngineEvent.SignalResumed, start)
       .on(EngineEvent.SignalRestarted, start);
-    closed.addEventListener('abort', () => this.timer.clear());
+    closed.addEventListener('abort', () => {
+      this.timer.clear();
+      this.closeStalled();
+    });
   }
 
   private get isWatching(): boolean {
     const { currentState } = this.engine.client;
     return !this.closed.aborted && currentState === SignalConnectionState.CONNECTED;
+  }
+
+  private closeStalled(): void {
+    this.stalled?.close();
+    this.stalled = undefined;
   }
 
   private schedule(): void {
@@ -76,15 +91,28 @@ export class Watchdog {
     // Shown, and sends queued, before the policy's first wait.
     if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
       engine.emit(EngineEvent.Resuming);
-    if (finding === 'signalDead') {
+    const isSignal = finding === 'signalDead';
+    const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.blameTransport();
+    if (isSignal) {
+      this.stalled = client.ws && new StalledSocket(client.ws);
       // Upstream would tell the engine only after waiting for the dead socket to close.
       client.onClose = undefined;
       void client['handleOnClose']('the server has gone silent');
-      engine['handleDisconnect']('signal', ReconnectReason.RR_SIGNAL_DISCONNECTED);
-    } else {
-      // Told that a transport has failed, the server would move us to TCP for good.
-      engine['handleDisconnect']('peerconnection', ReconnectReason.RR_UNKNOWN);
     }
-    this.onDead();
+    engine['handleDisconnect'](isSignal ? 'signal' : 'peerconnection', reason);
+    this.onDead(reason);
+  }
+
+  /**
+   * Told that a transport has failed, the server moves us to TCP for good. That is too much for one
+   * change of path, and right for a router that forgets each UDP flow.
+   */
+  private blameTransport(): ReconnectReason {
+    const isRepeat = this.hasTransportDied;
+    this.hasTransportDied = true;
+    if (!isRepeat) return ReconnectReason.RR_UNKNOWN;
+    return this.engine.pcManager?.subscriber?.getConnectionState() === 'disconnected'
+      ? ReconnectReason.RR_SUBSCRIBER_FAILED
+      : ReconnectReason.RR_PUBLISHER_FAILED;
   }
 }

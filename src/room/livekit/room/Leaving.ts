@@ -74,7 +74,9 @@ export class Leaving {
   /** The page is going away, or there is nothing to wait for. */
   readonly stop = (): void => {
     // The engine of a room that never connected is kept for its first connect().
-    if (this.room.state !== 'disconnected') this.session().stop();
+    if (this.room.state === 'disconnected') return;
+    this.session().stop();
+    this.room.engine?.reconnector().hangUp();
   };
 
   private async drain(stopTracks: boolean): Promise<void> {
@@ -98,6 +100,7 @@ export class Leaving {
           track.setAudioContext(undefined).catch(() => {});
       }
       await this.session().drain();
+      room.engine?.reconnector().hangUp();
     } finally {
       events.forEach((event) => window.removeEventListener(event, this.stop));
       draining.delete(room);

@@ -1,24 +1,32 @@
-import { type DataPacket, ParticipantInfo_State, protoInt64 } from '@livekit/protocol';
+import {
+  type DataPacket,
+  DisconnectReason,
+  type ParticipantInfo,
+  ParticipantInfo_State,
+  protoInt64,
+} from '@livekit/protocol';
 import type { CoreRoom } from '../../CoreRoom';
+import type { Roster } from '../../core/peers/Roster';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 import { Acquaintance } from '../../session/ports';
 
 /** Beyond those that may still come back. */
 const MAX_DEPARTED = 32;
+/** What the server says of a rejoin, with a Leave and without. */
+const REJOIN_REASONS = [DisconnectReason.CLIENT_INITIATED, DisconnectReason.DUPLICATE_IDENTITY];
 
 /** The room's participants as reliable data needs them: also those who are on their way back. */
 export class Participants {
   /** A rejoin empties the room's own roster, and data can trail the news of a departure. */
   private readonly departed = new Map<string, RemoteParticipant>();
 
-  /** Those that the room lists although the server does not. */
-  private readonly provisional = new Set<string>();
+  /** Those that the room lists although the server does not, each with the server's reason if it gave one. */
+  private readonly provisional = new Map<string, DisconnectReason | undefined>();
 
-  /** `isExpected`: whether the session counts on this identity being or coming back here. */
   constructor(
     private readonly room: CoreRoom,
-    private readonly isExpected: (identity: string) => boolean,
+    private readonly roster: () => Roster,
   ) {}
 
   /** A participant that is in the room or may be back in a moment. */
@@ -30,7 +38,7 @@ export class Participants {
   }
 
   addressees(): string[] {
-    const awaited = [...this.departed.keys()].filter(this.isExpected);
+    const awaited = [...this.departed.keys()].filter((each) => this.isExpected(each));
     return [...this.room.remoteParticipants.keys(), ...awaited];
   }
 
@@ -79,14 +87,30 @@ export class Participants {
     const joinedAtMs = protoInt64.parse(Number(info.joinedAtMs) + 1);
     const state = ParticipantInfo_State.ACTIVE;
     Object.assign(info, { sid, state, joinedAtMs, version: 0, tracks: [], dataTracks: [] });
-    this.provisional.add(identity);
+    this.provisional.set(identity, undefined);
     this.room['handleParticipantUpdates']([info]);
   }
 
   /** Leaves it in the room for as long as the session expects it. */
   keep(identity: string): void {
-    this.provisional.add(identity);
+    this.provisional.set(identity, this.provisional.get(identity));
     this.giveUp(identity);
+  }
+
+  /**
+   * Returns whether one that the server calls disconnected stays. A linked agent says goodbye
+   * before it hangs up, so without that this may be its rejoin.
+   */
+  keepsDeparted({ identity, disconnectReason }: ParticipantInfo): boolean {
+    const { remoteParticipants, options } = this.room;
+    const participant = remoteParticipants.get(identity);
+    const mayBeRejoin =
+      REJOIN_REASONS.includes(disconnectReason) && this.roster().find(identity)?.link;
+    if (!participant || !mayBeRejoin || options.seamlessReconnect === false) return false;
+    this.provisional.set(identity, disconnectReason);
+    for (const sid of [...participant.trackPublications.keys()])
+      participant.unpublishTrack(sid, true);
+    return true;
   }
 
   isKept(identity: string): boolean {
@@ -109,12 +133,19 @@ export class Participants {
     room['bufferedEvents'] = room['bufferedEvents'].filter(
       ([, args]) => !args.some((arg?: { identity?: string }) => arg?.identity === identity),
     );
-    room['handleParticipantDisconnected'](identity, room.remoteParticipants.get(identity));
+    const participant = room.remoteParticipants.get(identity);
+    room['handleParticipantDisconnected'](identity, participant, this.provisional.get(identity));
   }
 
   /** Nothing carries into the next `connect()`. */
   reset(): void {
     this.departed.clear();
     this.provisional.clear();
+  }
+
+  /** Whether the session counts on this identity being or coming back here. */
+  private isExpected(identity: string): boolean {
+    const peer = this.roster().find(identity);
+    return !!peer && this.roster().isExpected(peer);
   }
 }

@@ -55,11 +55,7 @@ export class RoomData implements RoomPort {
 
   constructor(readonly room: CoreRoom) {
     this.leaving = new Leaving(room, () => this.engine.session);
-    this.participants = new Participants(room, (identity) => {
-      const { roster } = this.engine.session;
-      const peer = roster.find(identity);
-      return !!peer && roster.isExpected(peer);
-    });
+    this.participants = new Participants(room, () => this.engine.session.roster);
   }
 
   /** After `disconnect()` the room has no engine, but its participant keeps the last one. */

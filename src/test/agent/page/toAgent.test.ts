@@ -17,6 +17,18 @@ describe('a page that writes to a linked agent', () => {
 
   const publishText = () => page.publish(header('s'), chunk('s', 0, 'text'), trailer('s'));
 
+  for (const [seconds, reports] of [
+    [210, 0],
+    [230, 1],
+  ]) {
+    it(`queues for as long as the agent waits: ${reports} reports after ${seconds} s offline`, async () => {
+      page.session.handle({ type: 'signalLost' });
+      await page.publish(data('typed in a tunnel'));
+      await page.run(seconds * 1000);
+      expect(page.told).to.have.length(reports);
+    });
+  }
+
   it('encrypts every frame while it encrypts', async () => {
     page.encrypts = true;
     agent.frames.length = 0;

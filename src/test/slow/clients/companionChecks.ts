@@ -148,6 +148,41 @@ for (const sdk of Object.keys(SDKS) as Array<keyof typeof SDKS>) {
       });
     });
 
+    it('stays listed through its own rejoin, unless the page has turned that off', async () => {
+      await start();
+      const alice = await link(await enter('alice'));
+      const bob = await link(await enter('bob', { options: { seamlessReconnect: false } }));
+      await alice.run(({ room, notes }) => void (notes.agent = room.remoteParticipants.get('agent')));
+      const { sid } = await bed.server.api.getParticipant(room, 'agent');
+      await agent.do('rejoin');
+      await alice.until(({ notes }, sid) => notes.agent.sid !== sid, sid);
+      await bob.until(({ events }) => events.some(({ name }) => name === 'participantDisconnected'));
+      expect(await alice.events('participantDisconnected')).to.eql([]);
+    });
+
+    const ENDS = {
+      'hangs up': [() => agent.do('hangUp'), 0],
+      'is removed': [() => bed.server.api.removeParticipant(room, 'agent'), 0],
+      'leaves without a word': [() => agent.do('slipAway'), 5000],
+    } as const;
+    for (const [how, [leave, wait]] of Object.entries(ENDS)) {
+      it(`goes ${wait} ms after the server's word if it ${how}`, async () => {
+        await start();
+        const alice = await link(await enter('alice'));
+        await alice.run(({ room, notes }) => {
+          room.engine.on('participantUpdate', () => (notes.toldAt = performance.now()));
+          room.on('participantDisconnected', (_, reason) => {
+            const goneAt = performance.now();
+            setTimeout(() => (notes.gone = { reason, after: goneAt - notes.toldAt }));
+          });
+        });
+        await leave();
+        const { reason, after } = await alice.until(({ notes }) => notes.gone);
+        expect(after).to.be.closeTo(wait, 1000);
+        expect(reason).to.be.above(0);
+      });
+    }
+
     it('loses nothing in a server restart', async () => {
       await start();
       const user = await link(await enter('alice'));

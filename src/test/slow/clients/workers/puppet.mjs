@@ -78,6 +78,9 @@ const commands = {
     await writer.close();
     return (user + system) / 1000;
   },
+  hangUp: () => room.disconnect(),
+  // Past the companion, as an agent without one leaves.
+  slipAway: () => rtc.Room.prototype.disconnect.call(room),
   rejoin: () => room.simulateScenario(rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT),
 };
 

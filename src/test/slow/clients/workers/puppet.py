@@ -98,6 +98,12 @@ class Commands:
         await writer.aclose()
         return spent * 1000
 
+    async def hangUp(self):
+        await self.room.disconnect()
+
+    async def slipAway(self):
+        await rtc.Room.disconnect(self.room)
+
     async def rejoin(self):
         await self.room.simulate_scenario(rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT)
 

@@ -1,0 +1,66 @@
+import { DROPPED_AFTER } from './lifetime';
+
+/** Upstream's back-off has this many tries, and its waits add up to about this long. */
+export const TRIES = 10;
+const BACK_OFF = 50_000;
+/** A wait that seems longer than this includes time in which the page was asleep. */
+const MAX_WAIT = 11_000;
+
+export interface PatienceOptions {
+  /** The room's `departure_timeout`, in milliseconds. */
+  departureTimeout: number;
+  /** How long upstream lets a socket hang. */
+  dialTimeout: number;
+}
+
+/**
+ * Decides when one outage ends the call: when upstream would give up, or when the room stops
+ * waiting, whichever is later. A later join could throw the user's other device out.
+ *
+ * We try more often than upstream, so its time is counted and not its tries: its back-off, and
+ * before that as long as its tries would have hung.
+ */
+export class Patience {
+  private waited = 0;
+
+  private tried = 0;
+
+  private isTrying = false;
+
+  private countedAt: number;
+
+  constructor(
+    private readonly startedAt: number,
+    private readonly options: PatienceOptions,
+  ) {
+    this.countedAt = startedAt;
+  }
+
+  attempted(now: number): void {
+    this.count(now);
+    this.isTrying = true;
+  }
+
+  failed(now: number): void {
+    this.count(now);
+    this.isTrying = false;
+  }
+
+  /** The wait after so many failures, in place of the back-off's `wait`. Null to give up. */
+  limit(now: number, failures: number, wait: number): number | null {
+    if (failures < TRIES) return wait;
+    this.count(now);
+    const { departureTimeout, dialTimeout } = this.options;
+    const upstreamLeft = BACK_OFF - this.waited - Math.max(0, this.tried - TRIES * dialTimeout);
+    const roomLeft = this.startedAt + DROPPED_AFTER + departureTimeout - now;
+    const left = Math.max(upstreamLeft, roomLeft);
+    return left > 0 ? Math.min(wait, left) : null;
+  }
+
+  private count(now: number): void {
+    const elapsed = now - this.countedAt;
+    this.countedAt = now;
+    if (this.isTrying) this.tried += Math.min(elapsed, this.options.dialTimeout);
+    else this.waited += Math.min(elapsed, MAX_WAIT);
+  }
+}

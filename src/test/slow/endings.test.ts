@@ -1,0 +1,108 @@
+// Upstream runs most of these too: they are what a call must not do worse.
+import { expect } from 'chai';
+import { type Peer, sleep, until } from '../bed';
+import { freePort } from '../bed/ports';
+import { CONNECTION_MODES } from '../browser/support/Meeting';
+import { recover } from '../browser/support/faults';
+import { playing, publishMedia } from '../browser/support/media';
+import { scenario } from '../browser/support/scenario';
+
+const LONG = { load: 'long' } as const;
+
+const stateOf = (peer: Peer) => peer.run(({ room }) => room.state);
+
+/** The protocol of the path that the peer's newest peer connection has chosen. */
+const protocolOf = (peer: Peer) =>
+  peer.run(async ({ wire }) => {
+    const stats: any = await wire.connections.at(-1)!.getStats();
+    const transport = [...stats.values()].find(({ type }) => type === 'transport');
+    const pair = stats.get(transport?.selectedCandidatePairId);
+    return pair?.state === 'succeeded' && stats.get(pair.remoteCandidateId).protocol;
+  });
+
+/** Runs `script` beside a server that also takes peer connections over TCP. */
+function scenarioWithTcp(title: string, script: Parameters<typeof scenario>[2]) {
+  const rtc = { tcp_port: 0 };
+  before(async () => (rtc.tcp_port = await freePort()));
+  scenario(title, { ...LONG, server: { rtc } }, script);
+}
+
+for (const build of ['fork', 'stock'] as const) {
+  describe(`A call on ${build}`, () => {
+    scenario("has ended before it could throw out the user's phone", LONG, async ({ join }) => {
+      const laptop = await join('alice', { build });
+      laptop.link.cut();
+      await sleep(30_000);
+      expect(await stateOf(laptop)).not.to.equal('disconnected');
+      const phone = await join('alice', { build });
+      await laptop.until(({ room }) => room.state === 'disconnected', undefined, 40_000);
+      laptop.link.restore();
+      await sleep(3000);
+      expect(await stateOf(phone)).to.equal('connected');
+    });
+
+    scenario('outlasts a dead zone of 100 s', LONG, async ({ join }) => {
+      const alice = await join('alice', { build });
+      await alice.link.deadZone(100_000);
+      await alice.until(({ room }) => room.state === 'connected', undefined, 40_000);
+    });
+
+    for (const [mode, options] of Object.entries(CONNECTION_MODES)) {
+      scenarioWithTcp(`moves to TCP if each UDP flow dies, with ${mode}`, async ({ meet }) => {
+        const { alice, bob } = await meet({ alice: { ...options, build }, bob: {} });
+        await publishMedia(bob, { camera: false });
+        await playing(alice, 'at first', ['audio']);
+        const forgetting = setInterval(() => alice.link.forgetUdp(), 15_000);
+        const isOnTcp = async () => (await protocolOf(alice)) === 'tcp';
+        await until('it is on TCP', isOnTcp, 100_000).finally(() => clearInterval(forgetting));
+        await playing(alice, 'over TCP', ['audio']);
+      });
+    }
+  });
+}
+
+describe('A call', () => {
+  scenarioWithTcp('stays on UDP after one flow has died', async ({ join }) => {
+    const alice = await join('alice');
+    await recover(alice, async () => {
+      alice.link.forgetUdp();
+      await alice.until(({ room }) => room.state !== 'connected', undefined, 12_000);
+    });
+    expect(await until('it has a path', () => protocolOf(alice))).to.equal('udp');
+  });
+
+  scenario('outlasts 80 s offline in a room that waits', LONG, async ({ join, server, room }) => {
+    await server.api.createRoom({ name: room, departureTimeout: 300 });
+    const alice = await join('alice');
+    await recover(alice, () => alice.link.outage(80_000));
+    expect(alice.link.signal.dials.length).to.be.below(150);
+  });
+
+  for (const fault of ['cut', 'enterDeadZone'] as const) {
+    scenario(`moves to the next region once it was dropped: ${fault}`, LONG, async (meeting) => {
+      const alice = await meeting.join('alice');
+      const nextRegion = await meeting.open('spare');
+      await alice.run(
+        ({ room }, urls) => {
+          let left = [...urls];
+          room.engine.setRegionStrategy({
+            getNextUrl: async () => left.shift() ?? null,
+            resetAttempts: () => (left = [...urls]),
+          });
+        },
+        [alice.link.url, nextRegion.link.url],
+      );
+      const lostAt = Date.now();
+      // Both ways lead to one server, and the page knows only one way for its peer connection.
+      const { signal } = alice.link;
+      if (fault === 'cut') ((signal.refusing = true), signal.drop());
+      else signal.vanishing = true;
+      await alice.until(
+        ({ events }) => events.some(({ name }) => name === 'reconnected'),
+        undefined,
+        45_000,
+      );
+      expect(nextRegion.link.signal.dials[0] - lostAt).to.be.above(20_000);
+    });
+  }
+});
