@@ -69,8 +69,9 @@ async def test_gives_a_reloaded_page_its_welcome_and_reports_what_the_old_one_la
 
 @pytest.mark.parametrize(("departure_timeout", "wait"), [(20, 220), (300, 340)])
 async def test_warns_once_of_a_page_that_stays_away(call, caplog, departure_timeout, wait):
-    call.room.departure_timeout = departure_timeout
-    await call.begin(is_listening=False)
+    await call.begin(
+        lambda: setattr(call.room, "departure_timeout", departure_timeout), is_listening=False
+    )
     call.alice.is_online = False
     for _ in range(500):
         await call.publish("x")

@@ -82,8 +82,8 @@ describe('The companion for Node', () => {
     [300, 340],
   ]) {
     it(`warns once of a page that is away for ${wait} s, in a room that waits ${departureTimeout} s`, async () => {
-      room.departureTimeout = departureTimeout;
-      await begin({ isListening: false });
+      const prepare = () => void (room.departureTimeout = departureTimeout);
+      await begin({ prepare, isListening: false });
       alice.isOnline = false;
       for (let second = 0; second < 500; second++) await Promise.all([publish('x'), pass(1000)]);
       expect(warn.args).to.have.length(1);

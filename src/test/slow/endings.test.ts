@@ -20,10 +20,13 @@ const protocolOf = (peer: Peer) =>
     return pair?.state === 'succeeded' && stats.get(pair.remoteCandidateId).protocol;
   });
 
+const rtcSettings: { tcp_port: number }[] = [];
+before(() => Promise.all(rtcSettings.map(async (rtc) => (rtc.tcp_port = await freePort()))));
+
 /** Runs `script` beside a server that also takes peer connections over TCP. */
 function scenarioWithTcp(title: string, script: Parameters<typeof scenario>[2]) {
   const rtc = { tcp_port: 0 };
-  before(async () => (rtc.tcp_port = await freePort()));
+  rtcSettings.push(rtc);
   scenario(title, { ...LONG, server: { rtc } }, script);
 }
 
@@ -49,13 +52,13 @@ for (const build of ['fork', 'stock'] as const) {
 
     for (const [mode, options] of Object.entries(CONNECTION_MODES)) {
       scenarioWithTcp(`moves to TCP if each UDP flow dies, with ${mode}`, async ({ meet }) => {
-        const { alice, bob } = await meet({ alice: { ...options, build }, bob: {} });
-        await publishMedia(bob, { camera: false });
-        await playing(alice, 'at first', ['audio']);
-        const forgetting = setInterval(() => alice.link.forgetUdp(), 15_000);
-        const isOnTcp = async () => (await protocolOf(alice)) === 'tcp';
+        const { alice, bob } = await meet({ alice: {}, bob: { ...options, build } });
+        await publishMedia(alice, { camera: false });
+        await playing(bob, 'at first', ['audio']);
+        const forgetting = setInterval(() => bob.link.forgetUdp(), 15_000);
+        const isOnTcp = async () => (await protocolOf(bob)) === 'tcp';
         await until('it is on TCP', isOnTcp, 100_000).finally(() => clearInterval(forgetting));
-        await playing(alice, 'over TCP', ['audio']);
+        await playing(bob, 'over TCP', ['audio']);
       });
     }
   });

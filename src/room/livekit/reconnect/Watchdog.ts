@@ -2,6 +2,7 @@ import { Ping, ReconnectReason, protoInt64 } from '@livekit/protocol';
 import { SignalConnectionState } from '../../../api/SignalClient';
 import type StockRTCEngine from '../../StockRTCEngine';
 import { EngineEvent } from '../../events';
+import { Fallback } from '../../reconnect/Fallback';
 import { type Finding, Liveness } from '../../reconnect/Liveness';
 import { Timer } from '../../session/Timer';
 import { receptionOf, requiredTransports } from '../engine/transportStats';
@@ -18,7 +19,7 @@ export class Watchdog {
   /** The socket that went silent, until another has taken its place at the server. */
   stalled?: StalledSocket;
 
-  private hasTransportDied = false;
+  private fallback = new Fallback(clock.now());
 
   constructor(
     private readonly engine: StockRTCEngine,
@@ -34,7 +35,8 @@ export class Watchdog {
     engine
       .on(EngineEvent.Connected, start)
       .on(EngineEvent.SignalResumed, start)
-      .on(EngineEvent.SignalRestarted, start);
+      .on(EngineEvent.SignalRestarted, start)
+      .on(EngineEvent.TransportsCreated, () => (this.fallback = new Fallback(clock.now())));
     closed.addEventListener('abort', () => {
       this.timer.clear();
       this.closeStalled();
@@ -88,11 +90,12 @@ export class Watchdog {
       if (this.isWatching) this.timer.set(0);
       return;
     }
+    const isSignal = finding === 'signalDead';
+    const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.reasonToRestart();
+    if (reason === undefined) return;
     // Shown, and sends queued, before the policy's first wait.
     if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
       engine.emit(EngineEvent.Resuming);
-    const isSignal = finding === 'signalDead';
-    const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.blameTransport();
     if (isSignal) {
       this.stalled = client.ws && new StalledSocket(client.ws);
       // Upstream would tell the engine only after waiting for the dead socket to close.
@@ -103,14 +106,11 @@ export class Watchdog {
     this.onDead(reason);
   }
 
-  /**
-   * Told that a transport has failed, the server moves us to TCP for good. That is too much for one
-   * change of path, and right for a router that forgets each UDP flow.
-   */
-  private blameTransport(): ReconnectReason {
-    const isRepeat = this.hasTransportDied;
-    this.hasTransportDied = true;
-    if (!isRepeat) return ReconnectReason.RR_UNKNOWN;
+  /** Nothing if the dead peer connection is left to the server. */
+  private reasonToRestart(): ReconnectReason | undefined {
+    const remedy = this.fallback.died(clock.now());
+    if (remedy === 'wait') return undefined;
+    if (remedy === 'restart') return ReconnectReason.RR_UNKNOWN;
     return this.engine.pcManager?.subscriber?.getConnectionState() === 'disconnected'
       ? ReconnectReason.RR_SUBSCRIBER_FAILED
       : ReconnectReason.RR_PUBLISHER_FAILED;

@@ -22,7 +22,7 @@ describe('a page that writes to a linked agent', () => {
     [230, 1],
   ]) {
     it(`queues for as long as the agent waits: ${reports} reports after ${seconds} s offline`, async () => {
-      page.session.handle({ type: 'signalLost' });
+      page.session.handle({ type: 'sidLost' });
       await page.publish(data('typed in a tunnel'));
       await page.run(seconds * 1000);
       expect(page.told).to.have.length(reports);
