@@ -9,6 +9,7 @@ from typing import Any, Callable, NamedTuple
 
 from livekit import rtc
 
+from ._attendance import Attendance
 from ._failure import DeliveryFailure, EndReason
 from ._frame import CLOSE, LINK_TOPIC, PROBE, Flag, Frame, read_frame, write_frame
 from ._greeter import Greeter
@@ -18,9 +19,11 @@ from ._inbox import Inbox, InboxPort, Sender, event_key
 from ._link import Delivered
 from ._outbox import Outbox
 from ._peer import Peer
+from ._presence import PresenceChange, read_beat
 from ._rpc import Rpc
 from ._sdk import discard, logger, now, run_app, spawn, without_interceptors
 from ._sending import Sending
+from ._speech_hold import Session, SpeechHold
 from ._writers import Writers
 
 # How long a page may take to come back after a Leave, which a rejoin may also send.
@@ -44,12 +47,13 @@ class Companion:
     """One room's links: makes and ends them, and stands between the SDK's events and the app."""
 
     def __init__(self, room: rtc.Room) -> None:
-        self.on_delivery_failed: Callable[[DeliveryFailure], object] | None = None
+        self._on_delivery_failed: Callable[[DeliveryFailure], object] | None = None
         self._room = room
         self._links: dict[str, _Linked] = {}
         self._senders: dict[str, Sender] = {}
         # Plain packets whose sender the room does not list, as it does not a page that rejoins.
         self._nameless = HeldPackets(lambda: [p for p in self._peers() if not p.is_caught_up])
+        self._attendance = Attendance(room, self._peers)
         self._outbox = Outbox(room, self._peers)
         self._rpc = Rpc(room, self._outbox, self._find_callee, self._pause)
         self._greeter = Greeter(self._call, self._current_link, self._declined)
@@ -64,23 +68,50 @@ class Companion:
 
         # Listeners would not do: the app must not see frames.
         self._emit: Callable[..., None] = room.emit
-        self._connect, self._disconnect = room.connect, room.disconnect
-        vars(room).update(emit=self._intercept, connect=self.connect, disconnect=self.disconnect)
+        self._plain_connect, self._plain_disconnect = room.connect, room.disconnect
+        vars(room).update(emit=self._intercept, connect=self._connect, disconnect=self._disconnect)
         self._attach()
 
-    async def connect(self, *args: Any, **options: Any) -> None:
+    async def flush(self, timeout: float = 10) -> list[str]:
+        """Waits until linked pages have all that was sent before the call, `timeout` seconds at
+        most. Returns the identities that may lack some.
+        """
+        if not isinstance(timeout, (int, float)) or not timeout >= 0:
+            raise TypeError(f"flush() takes a timeout in seconds, got {timeout!r}")
+        peers = self._peers()
+        has_all = await asyncio.gather(*(peer.flush(now() + 1000 * timeout) for peer in peers))
+        return [peer.identity for peer, has in zip(peers, has_all) if not has]
+
+    def _configure(
+        self,
+        session: Session | None,
+        on_presence: Callable[[PresenceChange], object] | None,
+        on_delivery_failed: Callable[[DeliveryFailure], object] | None,
+    ) -> None:
+        attendance = self._attendance
+        self._on_delivery_failed = on_delivery_failed or self._on_delivery_failed
+        attendance.on_presence = on_presence or attendance.on_presence
+        if session and not (attendance.hold and attendance.hold.session is session):
+            if attendance.hold:
+                attendance.hold.set(False)
+            attendance.hold = SpeechHold(session)
+        attendance.watch()
+        for peer in self._peers():
+            peer.pump()
+
+    async def _connect(self, *args: Any, **options: Any) -> None:
         room_options = args[2] if len(args) > 2 else options.get("options")
         limit = getattr(getattr(room_options, "data_stream", None), "max_payload_byte_length", None)
         self._max_stream_size = _DEFAULT_MAX_STREAM_SIZE if limit is None else limit
-        await self._connect(*args, **options)
+        await self._plain_connect(*args, **options)
         self._attach()
 
-    async def disconnect(self, *args: Any, **options: Any) -> None:
+    async def _disconnect(self, *args: Any, **options: Any) -> None:
         deadline = now() + _DRAIN_TIMEOUT
         await asyncio.gather(*(peer.drain(deadline) for peer in self._peers()))
         if told := self._end_all():
             await asyncio.wait(told, timeout=_CLOSE_SECONDS)
-        await self._disconnect(*args, **options)
+        await self._plain_disconnect(*args, **options)
 
     def _attach(self) -> None:
         """Each `connect()` makes a new local participant."""
@@ -116,10 +147,11 @@ class Companion:
     def _arrive(self, event: str, packet: Any) -> None:
         identity = packet.participant.identity if packet.participant else ""
         is_lossy = getattr(packet, "kind", None) == rtc.DataPacketKind.KIND_LOSSY
+        self._attendance.hear(identity)
         if identity in self._links and self._is_paused:
             self._deferred.append((event, packet))
         elif getattr(packet, "topic", None) == LINK_TOPIC:
-            self._receive_frame(packet.participant, packet.data)
+            self._receive_frame(packet.participant, packet.data, is_lossy)
         elif not is_lossy and (held := self._held_for(identity)):
             size = len(packet.data if event == "data_received" else packet.digit)
             held.hold(Plain(event_key(packet), size, lambda: run_app(self._emit, event, packet)))
@@ -191,9 +223,13 @@ class Companion:
             peer.note_activity()
             peer.pump()
 
-    def _receive_frame(self, origin: rtc.RemoteParticipant | None, data: bytes) -> None:
+    def _receive_frame(
+        self, origin: rtc.RemoteParticipant | None, data: bytes, is_lossy: bool
+    ) -> None:
         identity = origin.identity if origin else ""
         try:
+            if is_lossy:
+                return self._attendance.beat(read_beat(data))
             frame = read_frame(data)
             if self._greeter.has_offered(identity, frame.link):
                 self._take_up(identity, frame)
@@ -230,7 +266,7 @@ class Companion:
         self._greeter.forget(identity)
         if frame.n or frame.flags & Flag.BUSY:
             return self._greeter.greet(identity)
-        self._declined(identity)
+        self._replace(identity)
 
         def dropped(topic: str) -> None:
             self._report(DeliveryFailure(identity, "dropped", 1, topic))
@@ -254,10 +290,15 @@ class Companion:
             self._room, self._handlers, self._rpc, self._nameless, self._max_stream_size, self._emit
         )
         self._links[identity] = _Linked(peer, Inbox(peer, sender, port))
+        self._attendance.watch()
         self._writers.join(peer)
 
     def _declined(self, identity: str) -> None:
-        """Whoever holds this identity does not have our link."""
+        """Whoever holds this identity wants no link."""
+        self._replace(identity)
+        self._attendance.declined(identity)
+
+    def _replace(self, identity: str) -> None:
         if peer := self._find(identity):
             peer.end("replaced")
 
@@ -286,7 +327,7 @@ class Companion:
             self._report(DeliveryFailure(identity, reason, len(lost)))
 
     def _report(self, failure: DeliveryFailure) -> None:
-        identity, callback = failure.identity, self.on_delivery_failed
+        identity, callback = failure.identity, self._on_delivery_failed
         advice = "pass on_delivery_failed to reliable() to handle this"
         if callback:
             run_app(callback, failure)
@@ -306,6 +347,7 @@ class Companion:
 
     def _end_all(self) -> list[asyncio.Future[None]]:
         self._greeter.clear()
+        self._attendance.stop()
         self._rpc.cancel_handlers()
         # The frameworks leave as soon as their user has, which is within that page's grace.
         peers = self._peers()

@@ -43,6 +43,8 @@ class Flag(IntFlag):
     LEAVING = 4
     # The page can read compressed streams.
     INFLATES = 8
+    # The agent wants beats.
+    WATCHES = 16
 
 
 class Frame(NamedTuple):

@@ -132,6 +132,16 @@ class Link:
     def wake_at(self) -> float:
         return inf if self.end or self.is_suspended else min(self._ack_at, self._probe_at)
 
+    @property
+    def last_number(self) -> int:
+        """The number that the last message so far has, or will have."""
+        return self._acked + len(self._entries)
+
+    def has_delivered(self, last: int) -> bool:
+        """Whether the peer has all up to this number, and the plain bytes that those count."""
+        is_reading = any(n <= last and message.stream for n, message in self.waiting.items())
+        return self._acked >= last and not is_reading
+
     def unacked(self) -> list[Message]:
         return [entry.message for entry in self._entries if entry.message]
 
@@ -229,7 +239,7 @@ class Link:
         return Frame(
             self.id,
             kind,
-            self._acked + len(self._entries) if kind == CLOSE else self._written,
+            self.last_number if kind == CLOSE else self._written,
             self._round,
             have=self._have,
             lost=self._lost_round,
@@ -241,7 +251,7 @@ class Link:
 
     @property
     def _busy_flag(self) -> int:
-        has_more = self.is_expecting or self._written < self._acked + len(self._entries)
+        has_more = self.is_expecting or self._written < self.last_number
         return Flag.BUSY if has_more else 0
 
     def _begin_waiting(self, now: float) -> None:

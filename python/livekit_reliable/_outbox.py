@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from livekit import rtc
@@ -32,6 +33,12 @@ class Route(NamedTuple):
         return Message(
             packet, form, stream, is_directed=self.is_directed, topic=topic if is_wanted else None
         )
+
+    def track(self, send: Awaitable[T]) -> asyncio.Future[T]:
+        task = spawn(send)
+        for peer in self.peers:
+            peer.track(task)
+        return task
 
     async def pace(self) -> None:
         for peer in self.peers:
@@ -74,9 +81,10 @@ class Outbox:
                 peer.expect(-1)
             return commit(accepted and accepted.result())
 
+        turn = self._last_turn = spawn(take_turn())
         for peer in peers:
             peer.expect(1)
-        turn = self._last_turn = spawn(take_turn())
+            peer.track(turn)
         return turn
 
     def _reaches(self, peer: Peer) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from math import inf
-from typing import Callable
+from typing import Any, Callable
 
 from ._bodies import Bodies
 from ._failure import EndReason
@@ -60,6 +60,8 @@ class Peer:
         self._active_until = 0.0
         # The sends for this page that the SDK has yet to finish.
         self._expected = 0
+        # The app's sends that the link does not have whole yet.
+        self._sends: set[asyncio.Future[Any]] = set()
         # The frame that is being written.
         self._writing: asyncio.Future[None] | None = None
         self._changed: asyncio.Future[None] | None = None
@@ -112,6 +114,16 @@ class Peer:
         self._expected += count
         self.link.is_expecting = self._expected > 0
 
+    def track(self, send: asyncio.Future[Any]) -> None:
+        """A flush that begins before `send` is done waits for it."""
+        self._sends.add(send)
+        send.add_done_callback(self._sends.discard)
+
+    def ask_for_beats(self) -> None:
+        if not self.link.flags & Flag.WATCHES:
+            self.link.flags |= Flag.WATCHES
+            self.link.probe(now())
+
     def send(self, message: Message) -> None:
         if self._end_reason and not message.form and message.topic is not None:
             self._missed(self._end_reason)
@@ -128,12 +140,20 @@ class Peer:
         """Waits, also through an outage, until a stream's next chunk would hold up little else."""
         await self._wait_while(lambda: not self.link.has_room)
 
+    async def flush(self, deadline: float) -> bool:
+        """Returns whether the page has, by `deadline`, all that was sent before the call."""
+        link, earlier = self.link, set(self._sends)
+        await self._wait_while(lambda: bool(earlier & self._sends) and now() < deadline)
+        if earlier & self._sends:
+            return False
+        self._ask_for_ack()
+        last = link.last_number
+        await self._wait_while(lambda: not link.has_delivered(last) and now() < deadline)
+        return link.has_delivered(last)
+
     async def drain(self, deadline: float) -> None:
         """Gives the page until `deadline` to confirm all."""
-        self.bodies.tick(now(), is_urgent=True)
-        if not self.has_all:
-            self.link.probe(now())
-        self.pump()
+        self._ask_for_ack()
         await self._wait_while(
             lambda: self._is_responsive and not self.has_all and now() < deadline
         )
@@ -186,6 +206,12 @@ class Peer:
         self.bodies.acked(message, outcome)
         if outcome == "refused" and message.topic is not None:
             self._dropped(message.topic)
+
+    def _ask_for_ack(self) -> None:
+        self.bodies.tick(now(), is_urgent=True)
+        if not self.has_all:
+            self.link.probe(now())
+        self.pump()
 
     async def _wait_while(self, condition: Callable[[], bool]) -> None:
         while not self.link.end and condition():

@@ -140,7 +140,14 @@ def run_app(callback: Callable[..., object], *args: object) -> None:
     try:
         result = callback(*args)
         if inspect.iscoroutine(result):
-            spawn(result)
+            spawn(_await_app(result))
+    except Exception:
+        logger.exception("error in a callback of the app")
+
+
+async def _await_app(work: Awaitable[object]) -> None:
+    try:
+        await work
     except Exception:
         logger.exception("error in a callback of the app")
 

@@ -155,7 +155,7 @@ class Sending:
             await asyncio.gather(*await turn)
             return accepted.result()
 
-        return finish(send(self._outbox.in_turn(route.peers, accepted, begin)))
+        return finish(route.track(send(self._outbox.in_turn(route.peers, accepted, begin))))
 
     def _send_plainly(
         self,
@@ -182,7 +182,7 @@ class Sending:
             await route.pace()
             return sent.result()
 
-        return finish(send())
+        return finish(route.track(send()))
 
 
 def _may_compress(call: SdkCall) -> bool:

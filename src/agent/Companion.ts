@@ -1,5 +1,6 @@
 import * as rtc from '@livekit/rtc-node';
 import { streamKey } from '../room/link/Copies';
+import { readBeat } from '../room/link/beat';
 import {
   LINK_TOPIC,
   LinkFlag,
@@ -9,6 +10,7 @@ import {
   writeLinkFrame,
 } from '../room/link/frame';
 import { returnWindow } from '../room/reconnect/lifetime';
+import { Attendance } from './Attendance';
 import { Greeter } from './Greeter';
 import { Handlers, discard } from './Handlers';
 import { HeldPackets, type Plain } from './HeldPackets';
@@ -17,13 +19,15 @@ import { Outbox } from './Outbox';
 import { type EndReason, Peer } from './Peer';
 import { Rpc } from './Rpc';
 import { Sending } from './Sending';
+import { SpeechHold } from './SpeechHold';
 import { Writers } from './Writers';
 import type { DeliveryFailure, ReliableOptions } from './options';
-import { now, runApp, sleep, warn, withoutInterceptors } from './sdk';
+import { now, runApp, runCallback, sleep, warn, withoutInterceptors } from './sdk';
 
 /** How long a page may take to come back after a Leave, which a rejoin may also send. */
 const GRACE_AFTER_LEAVE = 5000;
 const DRAIN_TIMEOUT = 2000;
+const FLUSH_TIMEOUT = 10_000;
 /** A warning that a page can cause again and again is logged no more often than this. */
 const WARNING_INTERVAL = 10_000;
 /** The SDK's own. */
@@ -41,7 +45,7 @@ interface Linked {
 
 /** One room's links: makes and ends them, and stands between the SDK's events and the app. */
 export class Companion {
-  onDeliveryFailed: ReliableOptions['onDeliveryFailed'];
+  private onDeliveryFailed: ReliableOptions['onDeliveryFailed'];
 
   private readonly links = new Map<string, Linked>();
 
@@ -54,6 +58,8 @@ export class Companion {
 
   private readonly handlers: Handlers;
 
+  private readonly attendance: Attendance;
+
   private readonly outbox: Outbox;
 
   private readonly rpc: Rpc;
@@ -62,7 +68,10 @@ export class Companion {
     call: (destinationIdentity, method) =>
       this.plain!.performRpc({ destinationIdentity, method, payload: '' }),
     currentLink: (identity) => this.links.get(identity)?.peer.link.id ?? 0,
-    declined: (identity) => void this.links.get(identity)?.peer.end('replaced'),
+    declined: (identity) => {
+      void this.links.get(identity)?.peer.end('replaced');
+      this.attendance.declined(identity);
+    },
   });
 
   private readonly emit: (event: string, ...args: unknown[]) => boolean;
@@ -80,6 +89,7 @@ export class Companion {
   private readonly warnedAt = new Map<string, number>();
 
   constructor(private readonly room: rtc.Room) {
+    this.attendance = new Attendance(room, () => this.peers());
     this.outbox = new Outbox(room, () => this.peers());
     this.rpc = new Rpc(
       this.outbox,
@@ -110,6 +120,26 @@ export class Companion {
     if (room.isConnected) this.attach();
   }
 
+  configure({ session, onPresence, onDeliveryFailed }: ReliableOptions): void {
+    const { attendance } = this;
+    this.onDeliveryFailed = onDeliveryFailed ?? this.onDeliveryFailed;
+    attendance.onPresence = onPresence ?? attendance.onPresence;
+    if (session && session !== attendance.hold?.session) {
+      attendance.hold?.set(false);
+      attendance.hold = new SpeechHold(session);
+    }
+    attendance.watch();
+    this.peers().forEach((peer) => peer.pump());
+  }
+
+  async flush(timeout = FLUSH_TIMEOUT): Promise<string[]> {
+    if (typeof timeout !== 'number' || !(timeout >= 0))
+      throw new TypeError(`flush() takes a timeout in milliseconds, got ${String(timeout)}`);
+    const peers = this.peers();
+    const hasAll = await Promise.all(peers.map((peer) => peer.flush(now() + timeout)));
+    return peers.filter((_, index) => !hasAll[index]).map(({ identity }) => identity);
+  }
+
   /** Each `connect()` makes a new local participant. */
   private attach(): void {
     const local = this.room.localParticipant;
@@ -137,11 +167,12 @@ export class Companion {
     this.attach();
     const participant = args[SENDER_AT[event] ?? 0] as rtc.RemoteParticipant | undefined;
     const isData = event === 'dataReceived';
+    const isReliable = event in SENDER_AT && !(isData && args[2] === rtc.DataPacketKind.KIND_LOSSY);
+    if (isData && participant) this.attendance.hear(participant.identity);
     if (isData && args[3] === LINK_TOPIC) {
-      this.receiveFrame(participant?.identity, args[0] as Uint8Array);
+      this.receiveFrame(participant?.identity, args[0] as Uint8Array, isReliable);
       return true;
     }
-    const isReliable = event in SENDER_AT && !(isData && args[2] === rtc.DataPacketKind.KIND_LOSSY);
     const held = isReliable && this.heldFor(participant?.identity);
     if (held) {
       const size = isData ? (args[0] as Uint8Array).length : JSON.stringify(args[0]).length;
@@ -205,8 +236,9 @@ export class Companion {
     else if (!held.hold(plain)) discard(plain.reader!);
   }
 
-  private receiveFrame(identity: string | undefined, bytes: Uint8Array): void {
+  private receiveFrame(identity: string | undefined, bytes: Uint8Array, isReliable: boolean): void {
     try {
+      if (!isReliable) return this.attendance.beat(readBeat(bytes));
       const frame = readLinkFrame(bytes);
       // Only the server's word names a writer. One that is not listed yet will write again.
       if (!identity)
@@ -267,6 +299,7 @@ export class Companion {
     if (idle.length > MAX_SENDERS) senders.delete(idle[0]);
     const inbox = new Inbox(peer, sender, { room, handlers, rpc, emit, nameless, maxStreamSize });
     links.set(identity, { peer, inbox });
+    this.attendance.watch();
     this.writers!.join(peer);
   }
 
@@ -298,8 +331,8 @@ export class Companion {
   private report(failure: DeliveryFailure): void {
     const { identity, reason, count, topic } = failure;
     const advice = 'pass onDeliveryFailed to reliable() to handle this';
-    // The link may be in the middle of an ack, and the app may send from its callback.
-    if (this.onDeliveryFailed) queueMicrotask(() => runApp(() => this.onDeliveryFailed!(failure)));
+    if (this.onDeliveryFailed)
+      runCallback('onDeliveryFailed', () => this.onDeliveryFailed!(failure));
     else if (reason === 'dropped')
       this.warnRarely(reason, `"${identity}" has no handler for the topic "${topic}"; ${advice}`);
     else
@@ -310,6 +343,7 @@ export class Companion {
 
   private endAll(): Promise<unknown> {
     this.greeter.clear();
+    this.attendance.stop();
     // The frameworks leave as soon as their user has, which is within that page's grace.
     const end = ({ peer }: Linked): Promise<void> =>
       peer.end(peer.leavesAt < Infinity ? 'left' : 'disconnected');

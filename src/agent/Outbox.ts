@@ -50,6 +50,7 @@ export class Outbox {
       return commit(outcome.value as T);
     });
     this.lastTurn = turn;
+    peers.forEach((peer) => peer.track(turn));
     return turn;
   }
 

@@ -58,6 +58,9 @@ export class Peer {
   /** The sends for this page that the SDK has yet to finish. */
   private expected = 0;
 
+  /** The app's sends that the link does not have whole yet. */
+  private readonly sends = new Set<Promise<unknown>>();
+
   /** The frame that is being written. */
   private writing?: Promise<void>;
 
@@ -133,6 +136,19 @@ export class Peer {
     this.link.isExpecting = this.expected > 0;
   }
 
+  /** A flush that begins before `send` has settled waits for it. */
+  track(send: Promise<unknown>): void {
+    this.sends.add(send);
+    void Promise.allSettled([send]).then(() => this.sends.delete(send));
+  }
+
+  askForBeats(): void {
+    const { link } = this;
+    if (link.flags & LinkFlag.Watches) return;
+    link.flags |= LinkFlag.Watches;
+    link.probe(now());
+  }
+
   send(message: Outgoing): void {
     if (this.endReason && !message.form && message.topic !== undefined)
       this.port.missed(this.endReason);
@@ -154,11 +170,22 @@ export class Peer {
     return this.waitWhile(() => !this.link.hasRoom);
   }
 
+  /** Resolves with whether the page has, by `deadline`, all that was sent before the call. */
+  async flush(deadline: number): Promise<boolean> {
+    const { link, sends } = this;
+    const earlier = [...sends];
+    const isSending = (): boolean => earlier.some((send) => sends.has(send));
+    await this.waitWhile(() => isSending() && now() < deadline);
+    if (isSending()) return false;
+    this.askForAck();
+    const last = link.lastNumber;
+    await this.waitWhile(() => !link.hasDelivered(last) && now() < deadline);
+    return link.hasDelivered(last);
+  }
+
   /** Gives the page until `deadline` to confirm all. */
   async drain(deadline: number): Promise<void> {
-    this.bodies.tick(now(), true);
-    if (!this.hasAll) this.link.probe(now());
-    this.pump();
+    this.askForAck();
     await this.waitWhile(() => this.isResponsive && !this.hasAll && now() < deadline);
   }
 
@@ -195,6 +222,12 @@ export class Peer {
   private get isResponsive(): boolean {
     const { link } = this;
     return !link.isSuspended && now() < link.quietSince + RESPONSIVE;
+  }
+
+  private askForAck(): void {
+    this.bodies.tick(now(), true);
+    if (!this.hasAll) this.link.probe(now());
+    this.pump();
   }
 
   private async waitWhile(condition: () => boolean): Promise<void> {

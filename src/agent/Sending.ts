@@ -174,14 +174,16 @@ export class Sending {
         throw error;
       }
     };
-    const poured = await this.outbox.inTurn(route.peers, accepted, (header) =>
+    const turn = this.outbox.inTurn(route.peers, accepted, (header) =>
       route.peers.map((peer) => {
         const compresses = mayCompress && peer.canInflate;
         const own = Object.assign(header.clone(), { compression: compresses ? DEFLATE_RAW : NONE });
         return pour(new LinkOnlyStream({ ...route, peers: [peer] }, own), compresses);
       }),
     );
-    await Promise.all(poured);
+    const poured = turn.then((pours) => Promise.all(pours));
+    route.peers.forEach((peer) => peer.track(poured));
+    await poured;
   }
 
   /** Has the SDK send a stream, and the links name it. What `content` lacks cannot be repaired. */
@@ -205,6 +207,7 @@ export class Sending {
     };
     // A page knows a stream by its size until it is named, and a file by its millisecond even then.
     const named = lastBySize.get(size)?.then(sendAndName) ?? sendAndName();
+    route.peers.forEach((peer) => peer.track(named));
     const isOver: Promise<unknown> = Promise.allSettled([named])
       .then(() => sleep(2))
       .then(() => lastBySize.get(size) === isOver && lastBySize.delete(size));

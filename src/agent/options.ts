@@ -1,3 +1,6 @@
+import { inspect } from 'node:util';
+import type { Change } from './Presence';
+
 /** A page lacks something that the agent sent. */
 export interface DeliveryFailure {
   readonly identity: string;
@@ -20,7 +23,44 @@ export interface DeliveryFailure {
   readonly topic?: string;
 }
 
+/** A linked page has gone silent, or can hear the agent again. The two alternate. */
+export interface PresenceChange extends Change {
+  readonly identity: string;
+}
+
+export interface AudioOutput {
+  readonly canPause: boolean;
+  pause(): void;
+  resume(): void;
+}
+
+/** As much of an `AgentSession` as the companion needs. */
+export interface Session {
+  readonly output: { readonly audio?: AudioOutput | null };
+}
+
 export interface ReliableOptions {
+  /** Its audio output is paused while all users are away. */
+  session?: Session;
+  onPresence?: (change: PresenceChange) => unknown;
   /** Without it, failures are logged as warnings. */
-  onDeliveryFailed?: (failure: DeliveryFailure) => void;
+  onDeliveryFailed?: (failure: DeliveryFailure) => unknown;
+}
+
+export function checkOptions(options: ReliableOptions): void {
+  const refuse = (name: string, wanted: string, value: unknown): never => {
+    throw new TypeError(
+      `reliable(): ${name} must be ${wanted}, got ${inspect(value, { depth: 0 })}`,
+    );
+  };
+  // A session in the place of the options would otherwise do nothing.
+  if (typeof options !== 'object' || !options || 'output' in options)
+    refuse('options', 'an object such as { session }', options);
+  const { session } = options;
+  if (session != null && !('audio' in Object(session.output)))
+    refuse('session', 'an AgentSession', session);
+  for (const name of ['onPresence', 'onDeliveryFailed'] as const) {
+    if (options[name] != null && typeof options[name] !== 'function')
+      refuse(name, 'a function', options[name]);
+  }
 }

@@ -60,6 +60,14 @@ export function runApp(run: () => unknown): void {
   }
 }
 
+/** An error in one of the app's options is logged, and the call goes on. */
+export function runCallback(name: string, run: () => unknown): void {
+  // Later, because the link may be in the middle of an ack, and the app may send from there.
+  Promise.resolve()
+    .then(run)
+    .catch((error) => console.error(`livekit-client-reliable: error in ${name}`, error));
+}
+
 export const now = (): number => performance.now();
 
 export const sleep = (delay: number): Promise<void> =>

@@ -185,6 +185,16 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return this.end || this.isSuspended ? Infinity : Math.min(this.ackAt, this.probeAt);
   }
 
+  /** The number that the last message so far has, or will have. */
+  get lastNumber(): number {
+    return this.acked + this.entries.length;
+  }
+
+  /** Whether the peer has all up to this number, and the plain bytes that those messages count. */
+  hasDelivered(last: number): boolean {
+    return this.acked >= last && ![...this.waiting].some(([n, { stream }]) => n <= last && stream);
+  }
+
   /** Ours that the peer is not known to have. */
   unacked(): M[] {
     const { entries } = this;
@@ -286,14 +296,14 @@ export class Link<M extends LinkMessage = LinkMessage> {
     if (kind === LinkKind.Probe)
       this.probeAt = now + (this.isPoking ? POKE_INTERVAL : PROBE_INTERVAL);
     if (kind === LinkKind.Close) this.end ??= 'closed';
-    const n = kind === LinkKind.Close ? this.acked + this.entries.length : this.written;
+    const n = kind === LinkKind.Close ? this.lastNumber : this.written;
     const ranges = { waiting: waiting.list, holes: this.holes.list };
     const flags = this.flags | this.busyFlag;
     return { link, kind, n, round, have, lost, clock: toClock(now), flags, ...ranges };
   }
 
   private get busyFlag(): number {
-    return this.isExpecting || this.written < this.acked + this.entries.length ? LinkFlag.Busy : 0;
+    return this.isExpecting || this.written < this.lastNumber ? LinkFlag.Busy : 0;
   }
 
   private nextPiece(now: number): LinkFrame | undefined {

@@ -47,6 +47,8 @@ export const enum LinkFlag {
   Leaving = 4,
   /** The page can read compressed streams. */
   Inflates = 8,
+  /** The agent wants beats. */
+  Watches = 16,
 }
 
 /** A number that is left out is 0. */

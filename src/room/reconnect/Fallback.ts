@@ -20,11 +20,15 @@ export class Fallback {
 
   constructor(private connectedAt: number) {}
 
+  isWaiting(now: number): boolean {
+    return now < (this.waitsUntil ?? 0);
+  }
+
   died(now: number): Remedy {
     const age = now - this.connectedAt;
     if (this.hasDied && age + SERVER_NOTICES < YOUNG)
       this.waitsUntil ??= now + SERVER_NOTICES + MARGIN;
-    if (now < (this.waitsUntil ?? 0)) return 'wait';
+    if (this.isWaiting(now)) return 'wait';
     this.hasDied = true;
     if (age < YOUNG + MARGIN) return 'restart';
     // The server takes a blamed old connection for a young one from then on, and leaves it on UDP.

@@ -97,6 +97,7 @@ export class Session<P extends Incoming> {
       deliver: (identity, packet) => this.intake.deliverLinked(identity, packet),
       receiveAgain: (packet) => this.intake.deliver(packet, false),
       isRefused: (packet) => app.reception(packet, true) === Reception.Never,
+      watched: () => app.watched?.(),
     });
     this.intake = new Intake(driver, cipher, this.links, this.handover, app);
     this.calls = {

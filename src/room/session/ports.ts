@@ -153,4 +153,6 @@ export interface App<P> {
   overhear(packet: P): void;
   deliver(packet: P): void;
   tell(tidings: Tidings): void;
+  /** A linked agent wants beats. It says so again and again. */
+  watched?(): void;
 }

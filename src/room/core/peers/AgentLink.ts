@@ -8,6 +8,10 @@ export interface AgentLink {
   readonly hasAnswered: boolean;
   /** Whether it has yet to hear of something that we got. */
   readonly owesAck: boolean;
+  /** Whether the agent wants beats. */
+  readonly isWatching: boolean;
+  /** The link's id, for a beat. 0 while another agent may hold the identity. */
+  readonly beatId: number;
   /** Whether the agent needs no plain copy of this message. */
   replaces(message: Message): boolean;
   /** Takes each message for the agent, once it has its number. */

@@ -1,5 +1,6 @@
 import {
-  type DataPacket,
+  DataPacket,
+  DataPacket_Kind,
   DisconnectReason,
   type JoinResponse,
   type ParticipantInfo,
@@ -9,6 +10,8 @@ import {
 import type { StructuredLogger } from '../../../logger';
 import type StockRTCEngine from '../../StockRTCEngine';
 import { Departure, type PeerInfo } from '../../core/peers/Peer';
+import type { Bytes } from '../../core/wire/protobuf';
+import { DataChannelKind } from '../../data-channel/types';
 import { UnexpectedConnectionState } from '../../errors';
 import { EngineEvent } from '../../events';
 import type { Call } from '../../session/Call';
@@ -139,6 +142,17 @@ export class EngineData {
     }
   }
 
+  /** Past upstream's lossy send, which drops all while signalling reconnects beside a working path. */
+  async sendBeat(identity: string, beat: Uint8Array): Promise<void> {
+    const { cipher, engine } = this;
+    const { bytes, secret } = linkCodec.wrap(beat);
+    const packet = DataPacket.fromBinary(
+      cipher.isEnabled() ? await cipher.encrypt(secret!) : bytes,
+    );
+    Object.assign(packet, { kind: DataPacket_Kind.LOSSY, destinationIdentities: [identity] });
+    engine.dataChannelForKind(DataChannelKind.LOSSY)?.send(packet.toBinary() as Bytes);
+  }
+
   channelReplaced(): void {
     this.transport.watchChannel();
     this.session.handle({ type: 'channelReplaced' });
@@ -158,6 +172,7 @@ export class EngineData {
       reception: (received, mayWait) => room?.reception(received, mayWait) ?? Reception.Now,
       overhear: (received) => room?.overhear(received),
       tell: (tidings) => room?.tell(tidings),
+      watched: () => room?.watched?.(),
     };
     const repeats = room?.repeats ?? new Repeats();
     const debug = (event: string, facts: object): void =>

@@ -69,6 +69,7 @@ export class Watchdog {
     const isCut =
       !engine['attemptingReconnect'] &&
       !engine.pendingReconnect &&
+      !this.fallback.isWaiting(clock.now()) &&
       transports.some((transport) => transport.getConnectionState() === 'disconnected');
     const finding = liveness.check(clock.now(), isCut);
     this.schedule();
@@ -92,7 +93,8 @@ export class Watchdog {
     }
     const isSignal = finding === 'signalDead';
     const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.reasonToRestart();
-    if (reason === undefined) return;
+    // This finding may have taken the place of a ping that is now counted on.
+    if (reason === undefined) return this.act('ping');
     // Shown, and sends queued, before the policy's first wait.
     if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
       engine.emit(EngineEvent.Resuming);

@@ -9,6 +9,7 @@ import type { DataDeliveryError } from '../DataDeliveryError';
 import type { Received } from '../codec/incoming';
 import type { EngineData, RoomPort } from '../engine/EngineData';
 import { clock } from '../platform/clock';
+import { Beats } from '../presence/Beats';
 import { runApp } from '../runApp';
 import { Leaving } from './Leaving';
 import { Participants } from './Participants';
@@ -53,6 +54,8 @@ export class RoomData implements RoomPort {
 
   private lastFailureAt = -Infinity;
 
+  private beats?: Beats;
+
   constructor(readonly room: CoreRoom) {
     this.leaving = new Leaving(room, () => this.engine.session);
     this.participants = new Participants(room, () => this.engine.session.roster);
@@ -94,6 +97,10 @@ export class RoomData implements RoomPort {
 
   announced(identity: string): void {
     this.participants.confirm(identity);
+  }
+
+  watched(): void {
+    this.beats ??= new Beats(this, () => (this.beats = undefined));
   }
 
   owns(engine: EngineData): boolean {

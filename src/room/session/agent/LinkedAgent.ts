@@ -106,6 +106,14 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     return this.link.owesAck;
   }
 
+  get isWatching(): boolean {
+    return !!(this.link.peerFlags & LinkFlag.Watches);
+  }
+
+  get beatId(): number {
+    return this.link.isSuspended ? 0 : this.link.id;
+  }
+
   get isBlocking(): boolean {
     const { link } = this;
     if (!this.isStarted || this.unwritten || this.outgoing.isClosing) return true;

@@ -19,6 +19,8 @@ export interface LinksPort<P> {
   receiveAgain(packet: P): void;
   /** Whether the app would refuse a stream with this header, whatever handlers it registers. */
   isRefused(header: P): boolean;
+  /** An agent wants beats. */
+  watched(): void;
 }
 
 /** The links to agents: starts them, gives each its agent's packets, and writes their frames. */
@@ -166,6 +168,7 @@ export class Links<P extends Incoming> {
       if (agent?.link.id === frame.link) agent.receive(frame, carrier);
       else if (frame.kind === LinkKind.Probe)
         this.write(rules.roster.get(identity), [close], false);
+      if (agent?.isWatching) this.port.watched();
     } catch (error) {
       context.host.log('malformed link frame', { from: identity, error });
     }

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from math import inf
+from typing import Literal, NamedTuple
+
+# How often `tick` is due. A longer step than two is time in which our own loop stood still.
+TICK = 100
+# Silence may last this much longer than the page's pace. That is three lost beats and a bit.
+_BASE_PATIENCE = 1500
+_MAX_PATIENCE = 8000
+# With each beat, this much is left of the worst lateness so far.
+_JITTER_DECAY = 0.95
+# A beat is on time if it follows the last as it was sent, to within this.
+_ON_TIME = 200
+
+
+@dataclass(frozen=True)
+class PresenceChange:
+    """A linked page has gone silent, or can hear the agent again. The two alternate."""
+
+    identity: str
+    state: Literal["away", "back"]
+    seconds: float
+    """Since the page was last heard before it went silent."""
+    missed_speech: bool = False
+    """With ``back``: its published, unmuted microphone carried speech in that time."""
+
+
+class Beat(NamedTuple):
+    """A page's sign of life: see "Beats" in docs/wire-format.md."""
+
+    link: float
+    sent_at: float
+    pace: float
+    quiet_for: float
+
+
+def read_beat(data: bytes) -> Beat:
+    """Raises if it is malformed."""
+    beat = Beat(*struct.unpack_from(">4d", data))
+    if not all(number >= 0 for number in beat):
+        raise ValueError("a beat that cannot be read")
+    return beat
+
+
+class Presence:
+    """Decides from a page's beats when it is away and when back."""
+
+    def __init__(self, identity: str, now: float) -> None:
+        self.is_away = False
+        self._identity = identity
+        # A clock that stops while our loop does, since the page's packets are then waiting for us.
+        self._awake_for = 0.0
+        self._ticked_at = now
+        self._heard_at, self._heard_awake_for = now, 0.0
+        self._last: Beat | None = None
+        self._last_awake_for = 0.0
+        self._jitter = 0.0
+
+    def tick(self, now: float) -> PresenceChange | None:
+        self._advance(now)
+        # Our wish for beats may still be on its way.
+        if not self._last:
+            return None
+        patience = min(_MAX_PATIENCE, _BASE_PATIENCE + self._last.pace + 2 * self._jitter)
+        if self.is_away or self._awake_for < self._heard_awake_for + patience:
+            return None
+        self.is_away = True
+        return PresenceChange(self._identity, "away", (now - self._heard_at) / 1000)
+
+    def hear(self, now: float) -> None:
+        """Any packet keeps a page present. Only a beat brings it back."""
+        self._advance(now)
+        if not self.is_away:
+            self._heard_at, self._heard_awake_for = now, self._awake_for
+
+    def beat(self, beat: Beat, now: float) -> PresenceChange | None:
+        self.hear(now)
+        last, since_last = self._last, self._awake_for - self._last_awake_for
+        self._last, self._last_awake_for = beat, self._awake_for
+        if not last:
+            return None
+        lateness = since_last - (beat.sent_at - last.sent_at)
+        if self.is_away:
+            # Beats out of a buffer say only that the page was there when it sent them.
+            return self.arrive(now, beat.quiet_for) if abs(lateness) < _ON_TIME else None
+        # A page that has reloaded has a new clock.
+        if beat.sent_at > last.sent_at:
+            self._jitter = max(self._jitter * _JITTER_DECAY, lateness)
+        return None
+
+    def arrive(self, now: float, quiet_for: float = inf) -> PresenceChange | None:
+        """It counts as present from now on. Returns the change, if it was away."""
+        was_away, silence = self.is_away, now - self._heard_at
+        self.is_away = False
+        self.hear(now)
+        if not was_away:
+            return None
+        return PresenceChange(self._identity, "back", silence / 1000, quiet_for < silence)
+
+    def _advance(self, now: float) -> None:
+        self._awake_for += min(now - self._ticked_at, 2 * TICK)
+        self._ticked_at = now

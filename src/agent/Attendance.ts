@@ -1,0 +1,87 @@
+import * as rtc from '@livekit/rtc-node';
+import { trim } from '../room/core/bounded';
+import type { Beat } from '../room/link/beat';
+import type { Peer } from './Peer';
+import { type Change, Presence, TICK } from './Presence';
+import type { SpeechHold } from './SpeechHold';
+import type { ReliableOptions } from './options';
+import { now, runCallback } from './sdk';
+
+/** Pages whose link has ended while they were away. They are remembered for their `back`. */
+const MAX_ABSENT = 100;
+
+/** An avatar may join as a standard participant. */
+function isUser({ kind, attributes }: rtc.RemoteParticipant): boolean {
+  const { AGENT, EGRESS, INGRESS } = rtc.ParticipantKind;
+  return ![AGENT, EGRESS, INGRESS].includes(kind) && !attributes['lk.publish_on_behalf'];
+}
+
+/** Follows the presence of each linked page, tells the app, and holds the speech while no user is there. */
+export class Attendance {
+  onPresence: ReliableOptions['onPresence'];
+
+  hold?: SpeechHold;
+
+  private readonly pages = new Map<string, Presence>();
+
+  private timer?: NodeJS.Timeout;
+
+  constructor(
+    private readonly room: rtc.Room,
+    private readonly peers: () => Peer[],
+  ) {}
+
+  /** Asks each linked page for beats, if the app has a use for them. */
+  watch(): void {
+    if (!this.onPresence && !this.hold) return;
+    for (const peer of this.peers()) {
+      peer.askForBeats();
+      if (!this.pages.has(peer.identity)) this.pages.set(peer.identity, new Presence(now()));
+      this.timer ??= setInterval(() => this.tick(), TICK).unref();
+    }
+  }
+
+  hear(identity: string): void {
+    this.pages.get(identity)?.hear(now());
+  }
+
+  /** A page that has rejoined beats before the room lists it, so its link's id names it. */
+  beat(beat: Beat): void {
+    const identity = this.peers().find(({ link }) => link.id === beat.link)?.identity ?? '';
+    this.tell(identity, this.pages.get(identity)?.beat(beat, now()));
+  }
+
+  /** Whoever holds this identity now sends no beats, and so counts as present. */
+  declined(identity: string): void {
+    this.tell(identity, this.pages.get(identity)?.arrive(now()));
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+    this.timer = undefined;
+    this.hold?.set(false);
+  }
+
+  private tick(): void {
+    const { pages, room } = this;
+    const peers = new Map(this.peers().map((peer) => [peer.identity, peer]));
+    for (const [identity, presence] of pages) {
+      const peer = peers.get(identity);
+      const permission = room.remoteParticipants.get(identity)?.info.permission;
+      if (permission?.canPublishData === false) this.declined(identity);
+      // One that has hung up is not away.
+      else if (peer?.leavesAt === Infinity) this.tell(identity, presence.tick(now()));
+      if (!peer && !presence.isAway) pages.delete(identity);
+    }
+    trim(pages, peers.size + MAX_ABSENT);
+    const users = [
+      ...[...peers.values()].filter(({ leavesAt }) => leavesAt === Infinity),
+      ...[...room.remoteParticipants.values()].filter(isUser),
+    ];
+    this.hold?.set(users.length > 0 && users.every(({ identity }) => pages.get(identity)?.isAway));
+  }
+
+  private tell(identity: string, change?: Change): void {
+    if (change) runCallback('onPresence', () => this.onPresence?.({ identity, ...change }));
+  }
+}

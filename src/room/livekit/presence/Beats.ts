@@ -1,0 +1,78 @@
+import { UplinkState } from '../../core/events';
+import { writeBeat } from '../../link/beat';
+import { Timer } from '../../session/Timer';
+import { Track } from '../../track/Track';
+import { clock } from '../platform/clock';
+import type { RoomData } from '../room/RoomData';
+import { Ear } from './Ear';
+
+/** A beat goes every second tick, or at the first after an outage. */
+const TICK = 200;
+const BEAT_INTERVAL = 400;
+/** How long the room's audio may take to be subscribed again after a rejoin. */
+const SUBSCRIBE_WAIT = 3000;
+
+/** Shows the agents that watch presence that the user is there, for as long as there are any. */
+export class Beats {
+  private readonly ear = new Ear();
+
+  private readonly timer = new Timer(clock, () => this.tick());
+
+  private microphone?: Track;
+
+  private tickedAt = clock.now();
+
+  private sentAt = -Infinity;
+
+  private rejoinedAt = -Infinity;
+
+  constructor(
+    private readonly data: Pick<RoomData, 'room' | 'engine'>,
+    private readonly onEnd: () => void,
+  ) {
+    this.timer.set(0);
+  }
+
+  private tick(): void {
+    const { ear } = this;
+    const { engine, room } = this.data;
+    const { roster, context, isEnded } = engine.session;
+    const watchers = isEnded ? [] : [...roster.linked].filter(([, link]) => link.isWatching);
+    if (!watchers.length) {
+      ear.close();
+      return this.onEnd();
+    }
+    const now = clock.now();
+    const elapsed = now - this.tickedAt;
+    this.tickedAt = now;
+    this.timer.set(TICK);
+    if (room.state === 'reconnecting') this.rejoinedAt = now;
+
+    const isDue = now >= this.sentAt + BEAT_INTERVAL - TICK / 2;
+    // Beats into a dead path would fill SCTP's window, and keep out the first one that could arrive.
+    if (isDue && context.speaks && context.uplink === UplinkState.Open && this.canHear(now)) {
+      // A hidden tab's timers are slow.
+      const pace = Math.max(BEAT_INTERVAL, elapsed) + context.roundTrip;
+      const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - ear.spokeAt };
+      for (const [{ identity }, { beatId: link }] of watchers)
+        if (link) engine.sendBeat(identity, writeBeat({ link, ...beat })).catch(() => {});
+    }
+    this.listen(now, elapsed);
+  }
+
+  private listen(now: number, elapsed: number): void {
+    const { localParticipant, state } = this.data.room;
+    const published = localParticipant.getTrackPublication(Track.Source.Microphone)?.track;
+    // A rejoin unpublishes it for a moment.
+    const microphone = published ?? (state === 'reconnecting' ? this.microphone : undefined);
+    this.microphone = microphone;
+    this.ear.listen(microphone?.isMuted ? undefined : microphone?.mediaStreamTrack, now, elapsed);
+  }
+
+  private canHear(now: number): boolean {
+    if (now >= this.rejoinedAt + SUBSCRIBE_WAIT) return true;
+    return [...this.data.room.remoteParticipants.values()].every(({ audioTrackPublications }) =>
+      [...audioTrackPublications.values()].every(({ track, isDesired }) => track || !isDesired),
+    );
+  }
+}
