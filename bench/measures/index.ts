@@ -7,6 +7,7 @@ import { latency } from './latency';
 import { recovery } from './recovery';
 import { rejoin, resume } from './stalls';
 import { e2ee, large, queue, small } from './throughput';
+import { waits } from './waits';
 
 /** By the name that selects them, in the order of the table. */
 export const measures = new Map<string, Measure>(
@@ -22,6 +23,7 @@ export const measures = new Map<string, Measure>(
     rpc,
     node,
     python,
+    waits,
     heap,
     joins,
     queue,

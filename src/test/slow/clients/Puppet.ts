@@ -20,6 +20,8 @@ export interface PuppetSettings {
   key?: string;
   /** When it calls `reliable()`: before it connects, or afterwards and twice. */
   companion?: 'before' | 'after' | 'never';
+  /** In Node: gives the companion the output that `hum` plays on, and reports its `away` and `back`. */
+  waits?: boolean;
 }
 
 /** ./workers/puppet.mjs or puppet.py, with the identity `agent`. */

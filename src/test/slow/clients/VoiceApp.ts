@@ -129,6 +129,28 @@ export class VoiceApp {
     );
   }
 
+  /** From now on, counts the seconds for which the page's audio element plays sound. */
+  async timeSound() {
+    const meter = await this.page.evaluateHandle(() => {
+      const [context, meter] = [new AudioContext(), { seconds: 0 }];
+      const analyser = new AnalyserNode(context, { fftSize: 256 });
+      const samples = new Float32Array(analyser.fftSize);
+      let [tapped, last] = [undefined as unknown, performance.now()];
+      setInterval(() => {
+        const element = document.querySelector('audio');
+        const track = (element?.srcObject as MediaStream | null)?.getAudioTracks()[0];
+        if (track && track !== tapped)
+          context.createMediaStreamSource(new MediaStream([(tapped = track)])).connect(analyser);
+        analyser.getFloatTimeDomainData(samples);
+        const isSound = element?.paused === false && samples.some((sample) => sample > 0.05);
+        if (isSound) meter.seconds += (performance.now() - last) / 1000;
+        last = performance.now();
+      }, 20);
+      return meter;
+    });
+    return () => meter.evaluate(({ seconds }) => seconds);
+  }
+
   async close() {
     await this.page.close();
     this.link.close();

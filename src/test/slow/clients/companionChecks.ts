@@ -152,11 +152,15 @@ for (const sdk of Object.keys(SDKS) as Array<keyof typeof SDKS>) {
       await start();
       const alice = await link(await enter('alice'));
       const bob = await link(await enter('bob', { options: { seamlessReconnect: false } }));
-      await alice.run(({ room, notes }) => void (notes.agent = room.remoteParticipants.get('agent')));
+      await alice.run(
+        ({ room, notes }) => void (notes.agent = room.remoteParticipants.get('agent')),
+      );
       const { sid } = await bed.server.api.getParticipant(room, 'agent');
       await agent.do('rejoin');
       await alice.until(({ notes }, sid) => notes.agent.sid !== sid, sid);
-      await bob.until(({ events }) => events.some(({ name }) => name === 'participantDisconnected'));
+      await bob.until(({ events }) =>
+        events.some(({ name }) => name === 'participantDisconnected'),
+      );
       expect(await alice.events('participantDisconnected')).to.eql([]);
     });
 
@@ -285,3 +289,64 @@ for (const sdk of Object.keys(SDKS) as Array<keyof typeof SDKS>) {
     });
   });
 }
+
+describe('The companion on rtc-node 1.x that waits', () => {
+  const changes = () =>
+    agent.reports.filter(({ event }) => /away|back/.test(event)).map(({ event }) => event);
+
+  async function start(options: PeerOptions = {}) {
+    agent = await Puppet.join(bed.server, room, 'rtc-node 1.x', {
+      waits: true,
+      key: options.e2ee?.key,
+    });
+    const user = await link(await enter('alice', options));
+    user.link.setRoundTrip(120);
+    await sleep(1000);
+    return user;
+  }
+
+  const OUTAGES = {
+    'a path switch': async ({ link }: Peer) => link.switchPath(),
+    'a dead zone that ends in a rejoin': ({ link }: Peer) => link.deadZone(27_000),
+  };
+  for (const [title, outage] of Object.entries(OUTAGES)) {
+    it(`tells of ${title}, with E2EE`, async () => {
+      await outage(await start({ e2ee: { key: 'k' } }));
+      await agent.reported('back');
+      await sleep(3000);
+      expect(changes()).to.eql(['away', 'back']);
+    });
+  }
+
+  const TROUBLES = {
+    'a hang-up': (user: Peer) => user.disconnect(),
+    'a closed tab': (user: Peer) => user.page.goto('about:blank'),
+    'signalling that is down': async ({ link: { signal } }: Peer) => {
+      signal.refusing = true;
+      signal.drop();
+      await sleep(3500);
+      signal.refusing = false;
+    },
+    'a download on 60 kB/s': async (user: Peer) => {
+      user.link.down.rate = 60_000;
+      await agent.do('bytes', { texts: [randomBytes(300_000).toString('hex')] });
+    },
+    '600 ms with 3% loss': async ({ link }: Peer) => {
+      link.setRoundTrip(600);
+      link.shape({ loss: 0.03 });
+      await sleep(25_000);
+    },
+    "a hidden tab's timers": (user: Peer) =>
+      user.run(({ sdk }) => {
+        sdk.CriticalTimers.setTimeout = ((run: () => void, delay: number) =>
+          setTimeout(run, Math.ceil(delay / 1000) * 1000)) as never;
+      }),
+  };
+  for (const [title, trouble] of Object.entries(TROUBLES)) {
+    it(`does not take ${title} for an absence`, async () => {
+      await trouble(await start());
+      await sleep(6000);
+      expect(changes()).to.eql([]);
+    });
+  }
+});

@@ -11,6 +11,9 @@ import { startStun } from './stun';
 const folder = join(__dirname, 'workers');
 const STORY = Array.from({ length: 24 }, (_, i) => `w${i}`).join(' ');
 
+const ASKS_AGAIN = 'Sorry, you dropped out. Could you say that again?';
+const WORDS_PER_SECOND = 4;
+
 const WORKERS = {
   Node: () => (withCompanion(folder), [process.execPath, join(folder, 'worker.mjs')]),
   Python: () => onPython(folder, 'worker.py'),
@@ -25,7 +28,9 @@ for (const [language, command] of Object.entries(WORKERS)) {
     let log = '';
     let stories = 0;
 
-    const shown = async () => (await app.transcript()).map((line) => line.trim());
+    const lines = async () => (await app.transcript()).map((line) => line.trim());
+    // Chromium's fake microphone beeps, so the user has spoken into every outage.
+    const shown = async () => (await lines()).filter((line) => !ASKS_AGAIN.startsWith(line));
 
     before(async () => {
       bed = await Bed.start({ rtc: { stun_servers: [await startStun()] } });
@@ -68,6 +73,21 @@ for (const [language, command] of Object.entries(WORKERS)) {
       await app.shows('agent', /listening/);
     });
 
+    it('holds its answer through a dead zone, and then asks for what it missed', async () => {
+      const typed = `${STORY} ${STORY}`;
+      const said = [`You typed ${typed}`, ASKS_AGAIN];
+      const seconds = said.join(' ').split(' ').length / WORDS_PER_SECOND;
+      const heard = await app.timeSound();
+      await app.type(typed);
+      await until('the answer is under way', async () => (await heard()) > 2);
+      await app.link.deadZone(12_000);
+      await until('all is said', async () => (await lines()).includes(ASKS_AGAIN), 60_000);
+      await app.shows('agent', /listening/);
+
+      expect((await lines()).slice(-2)).to.eql(said);
+      await until('the user has missed 3 s at most', async () => (await heard()) > seconds - 3);
+    });
+
     const FAULTS = {
       'a 25 s dead zone': () => app.link.deadZone(25_000),
       'a path switch': async () => app.link.switchPath(),
@@ -82,20 +102,14 @@ for (const [language, command] of Object.entries(WORKERS)) {
         await until('the story begins', async () => (await added()).length);
 
         await Promise.all([fault(), app.type(title)]);
-        const lines = [
-          STORY,
-          'Spoken words',
-          `The page says run ${++stories}`,
-          `You typed ${title}`,
-        ];
-        const isAll = async () =>
-          (await added()).filter((line) => lines.includes(line)).length >= 4;
+        const due = [STORY, 'Spoken words', `The page says run ${++stories}`, `You typed ${title}`];
+        const isAll = async () => (await added()).filter((line) => due.includes(line)).length >= 4;
         await until('all is said', isAll, 60_000).catch(() => {});
         await app.shows('agent', /listening/);
 
-        expect(await added()).to.have.members(lines);
+        expect(await added()).to.have.members(due);
         expect(await app.text('#runs')).to.eql([`${stories}`]);
-        expect(await app.text('.message')).to.include.members([...lines, title]);
+        expect(await app.text('.message')).to.include.members([...due, title]);
         expect((await app.text('.delivered')).slice(-2)).to.eql(['story', title]);
       });
     }
@@ -109,6 +123,16 @@ for (const [language, command] of Object.entries(WORKERS)) {
         async () => (await app.text('.failed')).includes('unheard'),
         60_000,
       );
+      const restored = { ...permission, canPublishData: true, canPublish: true };
+      await bed.server.api.updateParticipant(room, 'user', { permission: restored });
+    });
+
+    it('can shut its session down while that is held', async () => {
+      const heard = await app.timeSound();
+      await app.type(`bye ${STORY}`);
+      await until('the answer is under way', async () => (await heard()) > 1);
+      app.link.enterDeadZone();
+      await until('it has closed', () => log.includes('the session has closed'), 18_000);
     });
   });
 }

@@ -6,7 +6,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const [packages, settings, url, token] = process.argv.slice(2);
-const { key, companion = 'before' } = JSON.parse(settings);
+const { key, waits, companion = 'before' } = JSON.parse(settings);
 const rtc = await import(`${packages}/@livekit/rtc-node/dist/index.js`);
 const { reliable } = await import(`${packages}/agent.mjs`);
 
@@ -18,6 +18,14 @@ const onDeliveryFailed = ({ identity, reason }) => report('failed', reason, iden
 setMaxListeners(0);
 const room = new rtc.Room();
 if (companion === 'before') reliable(room, { onDeliveryFailed });
+let isPaused = false;
+const audio = { canPause: true, pause: () => (isPaused = true), resume: () => (isPaused = false) };
+const onPresence = ({ state }) => report(state, `${Date.now()}`);
+if (waits) reliable(room, { session: { output: { audio } }, onPresence });
+if (companion === 'never') {
+  room.on('participantDisconnected', () => onPresence({ state: 'away' }));
+  room.on('participantConnected', () => onPresence({ state: 'back' }));
+}
 room.on('dataReceived', (bytes, from) => report('begun', `${Buffer.from(bytes)}`, from?.identity));
 room.on('participantConnected', ({ identity }) => report('listed', identity));
 room.on('reconnected', () => report('reconnected'));
@@ -38,6 +46,7 @@ me.registerRpcMethod('echo', async ({ payload, callerIdentity }) => {
 if (companion === 'after') [{ onDeliveryFailed }, {}].forEach((options) => reliable(room, options));
 
 let isTicking = false;
+let voice;
 const commands = {
   /** Counts in data, text and, if there are `callees`, calls, and all the while in one open stream. */
   async tick({ interval, callees = [] }) {
@@ -77,6 +86,19 @@ const commands = {
     const { user, system } = process.cpuUsage(before);
     await writer.close();
     return (user + system) / 1000;
+  },
+  /** Plays a tone, which stands still while the output is paused. */
+  async hum({ duration }) {
+    if (!voice) {
+      voice = new rtc.AudioSource(24_000, 1, 200);
+      const options = new rtc.TrackPublishOptions({ source: rtc.TrackSource.SOURCE_MICROPHONE });
+      await me.publishTrack(rtc.LocalAudioTrack.createAudioTrack('voice', voice), options);
+    }
+    const tone = Int16Array.from({ length: 480 }, (_, i) => 8000 * Math.sin((i * Math.PI) / 30));
+    for (let played = 0; played < duration; played += 20) {
+      while (isPaused) await sleep(20);
+      await voice.captureFrame(new rtc.AudioFrame(tone.slice(), 24_000, 1, tone.length));
+    }
   },
   hangUp: () => room.disconnect(),
   // Past the companion, as an agent without one leaves.

@@ -29,7 +29,9 @@ def on_delivery_failed(failure):
 
 
 async def read(reader, identity):
-    chunks = [chunk.encode() if isinstance(chunk, str) else chunk async for chunk in reader]
+    chunks = [
+        chunk.encode() if isinstance(chunk, str) else chunk async for chunk in reader
+    ]
     report("stream", sha1(b"".join(chunks)).hexdigest(), identity)
 
 
@@ -39,7 +41,11 @@ def on_chat(reader, identity):
 
 
 def on_data(packet):
-    report("begun", packet.data.decode(), packet.participant and packet.participant.identity)
+    report(
+        "begun",
+        packet.data.decode(),
+        packet.participant and packet.participant.identity,
+    )
 
 
 async def echo(call):
@@ -61,7 +67,9 @@ class Commands:
                 sends.append(spawn(self.me.publish_data(text)))
             elif n % 3 == 1 or not callees:
                 sends.append(
-                    spawn(self.me.send_text(text, topic="lk.chat", attributes={"n": text}))
+                    spawn(
+                        self.me.send_text(text, topic="lk.chat", attributes={"n": text})
+                    )
                 )
             else:
                 sends += [spawn(self.call(to, text)) for to in callees]
@@ -89,7 +97,9 @@ class Commands:
         await self.me.send_bytes("".join(texts).encode(), topic="file", name="bytes")
 
     async def speak(self, words, interval, senderIdentity=None):
-        writer = await self.me.stream_text(topic="lk.transcription", sender_identity=senderIdentity)
+        writer = await self.me.stream_text(
+            topic="lk.transcription", sender_identity=senderIdentity
+        )
         before = time.process_time()
         for _ in range(words):
             await writer.write(f"{time.time() * 1000:.2f} ")
@@ -105,7 +115,9 @@ class Commands:
         await rtc.Room.disconnect(self.room)
 
     async def rejoin(self):
-        await self.room.simulate_scenario(rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT)
+        await self.room.simulate_scenario(
+            rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT
+        )
 
     async def run(self, command_id, name, argument):
         try:
@@ -121,7 +133,10 @@ async def main(settings, url, token):
     if companion == "before":
         reliable(room, on_delivery_failed=on_delivery_failed)
     room.on("data_received", on_data)
-    room.on("participant_connected", lambda participant: report("listed", participant.identity))
+    room.on(
+        "participant_connected",
+        lambda participant: report("listed", participant.identity),
+    )
     room.on("reconnected", lambda: report("reconnected"))
     room.register_text_stream_handler("lk.chat", on_chat)
     room.register_byte_stream_handler("file", lambda *stream: spawn(read(*stream)))

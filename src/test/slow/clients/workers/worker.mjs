@@ -1,5 +1,7 @@
 // An AgentSession with a scripted model, voice and ear. ./worker.py is its twin.
-// Told "story", it counts aloud and calls a tool on the page. Other lines it repeats.
+// Told "story", it counts aloud and calls a tool on the page. Other lines it repeats,
+// and 6 s after one that starts with "bye" it shuts the session down.
+import { readFileSync } from 'node:fs';
 import { PassThrough } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -10,6 +12,9 @@ import { reliable } from './node_modules/agent.mjs';
 const RATE = 24_000;
 const WORD_SAMPLES = RATE / 4;
 const STORY = Array.from({ length: 24 }, (_, i) => `w${i}`).join(' ');
+
+const MANUAL = readFileSync(new URL('../../../../../docs/agents.md', import.meta.url), 'utf8');
+const ASKS_AGAIN = MANUAL.match(/(?<=```js\n)[^`]*missedSpeech[^`]*/)[0];
 
 const heard = new PassThrough({ objectMode: true });
 
@@ -75,12 +80,17 @@ export default defineAgent({
       vad: null,
       turnHandling: { turnDetection: 'manual', preemptiveGeneration: { enabled: false } },
     });
+    new Function('reliable', 'ctx', 'session', ASKS_AGAIN)(reliable, ctx, session);
+    session.on('close', () => console.log('the session has closed'));
     await session.start({
       agent: new Scripted({ instructions: '', tools: { ask } }),
       room: ctx.room,
       // By default a typed line cuts the story short.
       inputOptions: {
-        textInputCallback: (_, { text }) => void session.generateReply({ userInput: text }),
+        textInputCallback(_, { text }) {
+          session.generateReply({ userInput: text });
+          if (text.startsWith('bye')) setTimeout(() => session.shutdown(), 6000);
+        },
       },
     });
   },

@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import re
 from array import array
+from pathlib import Path
 
 from livekit import rtc
 from livekit.agents import (
@@ -22,6 +24,8 @@ from livekit_reliable import reliable
 RATE = 24_000
 WORD_SAMPLES = RATE // 4
 STORY = " ".join(f"w{i}" for i in range(24))
+MANUAL = (Path(__file__).parents[5] / "docs/agents.md").read_text()
+ASKS_AGAIN = re.search(r"```python\n([^`]*missed_speech[^`]*)", MANUAL)[1]
 
 
 class Model(llm.LLM):
@@ -46,14 +50,18 @@ class Scripted(Agent):
         if last.type == "function_call_output":
             yield f"The page says {last.output}"
             return
-        line = [item for item in chat_ctx.messages() if item.role == "user"][-1].text_content
+        line = [item for item in chat_ctx.messages() if item.role == "user"][
+            -1
+        ].text_content
         yield STORY if line == "story" else f"You typed {line}"
         if line == "story":
             call = llm.FunctionToolCall(name="ask", arguments="{}", call_id=last.id)
             yield llm.ChatChunk(id=last.id, delta=llm.ChoiceDelta(tool_calls=[call]))
 
     async def tts_node(self, text, model_settings):
-        tone = array("h", (int(8000 * math.sin(i / 10)) for i in range(WORD_SAMPLES))).tobytes()
+        tone = array(
+            "h", (int(8000 * math.sin(i / 10)) for i in range(WORD_SAMPLES))
+        ).tobytes()
         async for words in text:
             for _ in words.split():
                 yield rtc.AudioFrame(tone, RATE, 1, WORD_SAMPLES)
@@ -61,7 +69,9 @@ class Scripted(Agent):
     async def stt_node(self, audio, model_settings):
         while True:
             words = stt.SpeechData(language="en", text=await self.heard.get())
-            yield stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=[words])
+            yield stt.SpeechEvent(
+                stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=[words]
+            )
 
     @function_tool
     async def ask(self):
@@ -92,18 +102,32 @@ async def entry(ctx):
     session = AgentSession(
         llm=Model(),
         tts=Voice(
-            capabilities=tts.TTSCapabilities(streaming=True), sample_rate=RATE, num_channels=1
+            capabilities=tts.TTSCapabilities(streaming=True),
+            sample_rate=RATE,
+            num_channels=1,
         ),
-        stt=Ear(capabilities=stt.STTCapabilities(streaming=True, interim_results=False)),
+        stt=Ear(
+            capabilities=stt.STTCapabilities(streaming=True, interim_results=False)
+        ),
         vad=None,
-        turn_handling={"turn_detection": "manual", "preemptive_generation": {"enabled": False}},
+        turn_handling={
+            "turn_detection": "manual",
+            "preemptive_generation": {"enabled": False},
+        },
     )
 
     def typed(session, event):
         """By default a typed line cuts the story short."""
         session.generate_reply(user_input=event.text)
+        if event.text.startswith("bye"):
+            asyncio.get_running_loop().call_later(6, session.shutdown)
 
-    options = room_io.RoomOptions(text_input=room_io.TextInputOptions(text_input_cb=typed))
+    exec(ASKS_AGAIN, {"reliable": reliable, "ctx": ctx, "session": session})
+    session.on("close", lambda _: print("the session has closed", flush=True))
+
+    options = room_io.RoomOptions(
+        text_input=room_io.TextInputOptions(text_input_cb=typed)
+    )
     await session.start(Scripted(ctx.room), room=ctx.room, room_options=options)
 
 
