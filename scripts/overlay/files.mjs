@@ -26,5 +26,6 @@ export function readSource(folder, isWanted = () => true) {
   );
 }
 
+/** Our part of the staged tree. The tests and the agent's companion are not in it. */
 export const readOurSource = () =>
-  readSource(root, (file) => file.endsWith('.ts') && !file.startsWith('src/test/'));
+  readSource(root, (file) => file.endsWith('.ts') && !/^src\/(test|agent)\//.test(file));

@@ -51,7 +51,7 @@ export class Context {
   isHidden = false;
 
   /** Whether peers can hear our frames: repair is on, and we are permitted and not hidden. */
-  speaks: boolean;
+  canSendFrames: boolean;
 
   /** To the server and back. */
   roundTrip = 0;
@@ -61,7 +61,7 @@ export class Context {
     readonly config: Config,
   ) {
     this.epoch = host.random();
-    this.speaks = config.repair;
+    this.canSendFrames = config.repair;
   }
 
   emit(effect: Effect): void {

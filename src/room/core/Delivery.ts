@@ -125,7 +125,7 @@ export class Delivery {
 
   /** Whether our last Acks and our Bye must arrive, or forks would take our leaving for a loss. */
   get owesBye(): boolean {
-    return this.context.speaks && (this.announcer.owesTip || this.receiver.owesAck);
+    return this.context.canSendFrames && (this.announcer.owesTip || this.receiver.owesAck);
   }
 
   /** Whether leaving now could lose nothing. */
@@ -133,7 +133,7 @@ export class Delivery {
     const { context, reports, repairer } = this;
     const isBusy =
       context.counters.queued || reports.doubts.size || repairer.isBusy || this.owesBye;
-    return !isBusy && !this.hasUnread && !this.debtors().some((peer) => !peer.hasLeft);
+    return !isBusy && !this.hasUnread && !this.peersOwingAck().some((peer) => !peer.hasLeft);
   }
 
   stats(): DataStats {
@@ -158,13 +158,13 @@ export class Delivery {
         if (event.failure) queue.fail(event.message, event.failure);
         else queue.close(event.message);
         return context.alarm();
-      case 'interject':
-        return this.controls.interject(event.bytes, event.destinations);
+      case 'sendControl':
+        return this.controls.sendControl(event.bytes, event.destinations);
       case 'linkHeard':
         receiver.receiveLinked(event.identity, event.sid, event.link, event.ack);
         return this.tick();
       case 'linkFrames':
-        event.packets.forEach((bytes) => this.controls.interject(bytes, [event.peer.identity]));
+        event.packets.forEach((bytes) => this.controls.sendControl(bytes, [event.peer.identity]));
         return this.pump();
       case 'linkEnded':
         return this.endLink(event.peer, event.isSilent);
@@ -264,7 +264,7 @@ export class Delivery {
     if (context.uplink === UplinkState.Open && transmitter.replay()) {
       this.prover.awaitsReplay = false;
       if (!controls.isEmpty) controls.write();
-      if (repairer.asks.size && context.speaks) repairer.serve();
+      if (repairer.asks.size && context.canSendFrames) repairer.serve();
       if (context.canPublish && !this.isPathChanging) {
         transmitter.writeQueue();
         if (!this.hold.isOn()) return;
@@ -356,10 +356,12 @@ export class Delivery {
   }
 
   /** The forks that could still get a repair for something that they have not confirmed. */
-  private debtors(): Peer[] {
+  private peersOwingAck(): Peer[] {
     return this.roster.expected().filter((peer) => {
       const settled = Math.max(peer.since, peer.floor ?? 0, peer.ack.reach, this.history.expired);
-      return this.context.speaks && peer.canConfirm && this.numbering.lastFramed(peer) > settled;
+      return (
+        this.context.canSendFrames && peer.canConfirm && this.numbering.lastFramed(peer) > settled
+      );
     });
   }
 
@@ -367,17 +369,17 @@ export class Delivery {
 
   private permit(canPublish: boolean, isHidden: boolean): void {
     const { context } = this;
-    const speaks =
+    const canSendFrames =
       context.config.repair && canPublish && !isHidden && !!this.lastJoin?.keepsSequence;
     if (isHidden) this.hold.listed();
     context.isHidden = isHidden;
-    if (canPublish === context.canPublish && speaks === context.speaks) return;
-    Object.assign(context, { canPublish, speaks });
+    if (canPublish === context.canPublish && canSendFrames === context.canSendFrames) return;
+    Object.assign(context, { canPublish, canSendFrames });
     if (!canPublish) {
       this.reports.writeOff();
       this.queue.failAll(DataDeliveryErrorReason.NotPermitted);
     }
-    if (!speaks) this.receiver.giveUpAll();
+    if (!canSendFrames) this.receiver.giveUpAll();
     else if (context.uplink === UplinkState.Open) this.announcer.greet();
     this.watches.changed();
     this.tick();
@@ -449,11 +451,11 @@ export class Delivery {
     // The Leave that we hear while we ask may be that of a rejoin.
     const isSilent = (peer: Peer): boolean =>
       announcer.isAsking(peer) || !!peer.link || !(peer.present || peer.hasLeft);
-    if (isOwnChoice) reports.abandon(this.debtors().filter(isSilent));
+    if (isOwnChoice) reports.abandon(this.peersOwingAck().filter(isSilent));
     reports.writeOff();
     this.roster.linked.forEach((link, peer) => reports.linkEnded(peer, link.unconfirmed()));
     this.receiver.giveUpAll();
-    Object.assign(context, { uplink: UplinkState.Down, isEnded: true, speaks: false });
+    Object.assign(context, { uplink: UplinkState.Down, isEnded: true, canSendFrames: false });
     this.watches.changed();
     reports.tick();
     this.watches.tick();

@@ -102,7 +102,7 @@ export type Event =
   /** Ends a message that has not been written. Reports it if given a failure. */
   | { type: 'withdraw'; message: Message; failure?: Failure }
   /** Has a stock packet written ahead of the queue, once and without a number. */
-  | { type: 'interject'; bytes: Uint8Array; destinations: string[] }
+  | { type: 'sendControl'; bytes: Uint8Array; destinations: string[] }
   /** An agent has spoken on its link, which may be new. `ack`: what it has, in our numbers. */
   | { type: 'linkHeard'; identity: string; sid: string; link: AgentLink; ack: Ack }
   | { type: 'linkFrames'; peer: Peer; packets: Uint8Array[] }

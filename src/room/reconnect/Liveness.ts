@@ -20,7 +20,7 @@ const MAX_LATENESS = 1200;
 const MAX_ROUND_TRIP = 3000;
 
 /** What the peer connections have received so far. */
-export interface Reception {
+export interface InboundStats {
   bytes: number;
   /** Answers to ICE checks, which `bytes` and `idle` may leave out. */
   answers: number;
@@ -44,7 +44,7 @@ export class Liveness {
 
   private cutAt?: number;
 
-  private last?: Reception & { at: number };
+  private last?: InboundStats & { at: number };
 
   private signalRoundTrip?: number;
 
@@ -93,16 +93,16 @@ export class Liveness {
   }
 
   /** Media shows only in the statistics, which cost too much to read while messages come. */
-  needsReception(now: number): boolean {
+  needsInboundStats(now: number): boolean {
     return now >= Math.max(this.signalAt, this.transportAt) + QUIET;
   }
 
-  received(now: number, reception: Reception): void {
+  received(now: number, inbound: InboundStats): void {
     const { last = { bytes: 0, answers: 0, at: -Infinity } } = this;
-    this.last = { ...reception, at: now };
-    const hasBytes = reception.bytes > last.bytes;
-    if (!hasBytes && reception.answers <= last.answers) return;
-    const latest = hasBytes ? now - Math.max(0, reception.idle ?? 0) : -Infinity;
+    this.last = { ...inbound, at: now };
+    const hasBytes = inbound.bytes > last.bytes;
+    if (!hasBytes && inbound.answers <= last.answers) return;
+    const latest = hasBytes ? now - Math.max(0, inbound.idle ?? 0) : -Infinity;
     this.transportAt = Math.max(this.transportAt, last.at, latest);
   }
 

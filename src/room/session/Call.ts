@@ -49,7 +49,7 @@ export interface CallPort {
   readonly identified: Map<string, Map<string, Promise<unknown>>>;
   report(error: Error): void;
   /** Sends a packet of our own until it is through. */
-  insist(content: Content): void;
+  retrySend(content: Content): void;
 }
 
 /** One send of the app, of one packet or many, and its one outcome. */
@@ -208,7 +208,7 @@ export class Call implements Origin {
   recall(requestId: string): void {
     const { head, first } = this;
     if (first && head!.role === Role.Whole)
-      this.port.insist(abortTrailer({ ...head!, streamId: head!.streamId ?? requestId }));
+      this.port.retrySend(abortTrailer({ ...head!, streamId: head!.streamId ?? requestId }));
   }
 
   /** Stops it, unless it has nothing left to write. */
@@ -248,7 +248,7 @@ export class Call implements Origin {
     // Its reader must end with an error before our own trailer can make it look complete.
     if (!isLacking || !this.streams?.cutOff(content, identity)) return;
     const { bytes } = abortTrailer(content);
-    this.port.driver.handle({ type: 'interject', bytes, destinations: [identity] });
+    this.port.driver.handle({ type: 'sendControl', bytes, destinations: [identity] });
   }
 
   watched(message: Message, stage: 'begun' | 'accepted' | 'ended'): void {
@@ -323,7 +323,7 @@ export class Call implements Origin {
   /** `cause`: the message that failed, if one did. */
   private stop(failure: Failure, cause?: Message): void {
     if (this.stoppedBy) return;
-    const { driver, insist } = this.port;
+    const { driver, retrySend } = this.port;
     const { messageId } = this.options;
     this.stoppedBy = failure;
     // With an id it is repaired in full, or a receiver could remember a stream that it could not read.
@@ -343,7 +343,7 @@ export class Call implements Origin {
     this.status?.fail(true);
     if (!this.streams) return;
     this.place = undefined;
-    for (const header of this.streams.headers) driver.later(() => insist(abortTrailer(header)));
+    for (const header of this.streams.headers) driver.later(() => retrySend(abortTrailer(header)));
     this.queued!.forEach((message) => driver.handle({ type: 'withdraw', message, failure }));
     this.review();
   }

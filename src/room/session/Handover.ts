@@ -4,7 +4,7 @@ import { HANDLER_WAIT, MAX_WAITING_BYTES, PACKET_OVERHEAD } from '../core/limits
 import type { Driver } from './Driver';
 import type { Repeats } from './Repeats';
 import { Timer } from './Timer';
-import { type App, type Incoming, Reception } from './ports';
+import { type App, type Incoming, Readiness } from './ports';
 
 /** A packet whose turn has come. */
 export interface Parcel<P> {
@@ -90,10 +90,10 @@ export class Handover<P extends Incoming> {
     } else if (deadline && deadline <= driver.clock.now()) {
       driver.handle({ type: 'settled', packet, fate: Fate.Dropped });
     } else {
-      const reception = app.reception(packet, mayWait);
-      if (reception === Reception.Later && mayWait) return false;
+      const readiness = app.readiness(packet, mayWait);
+      if (readiness === Readiness.Later && mayWait) return false;
       // Settled first, because the app may answer it by leaving.
-      this.settle(parcel, reception === Reception.Now || packet.isAbort);
+      this.settle(parcel, readiness === Readiness.Now || packet.isAbort);
       // Upstream logs, or throws, for some of what it cannot take.
       app.deliver(packet);
     }
@@ -134,13 +134,13 @@ export class Handover<P extends Incoming> {
       this.driver.context.host.log('drop', { from: parcel.identity, for: 'want of room' });
       this.drop(this.largest!);
     }
-    this.app.overhear(parcel.packet);
+    this.app.preview(parcel.packet);
   }
 
   private wake(): void {
     this.isWakeDue = false;
     for (const waiter of this.waiters) {
-      if (this.app.reception(waiter.parcels[0].packet, true) !== Reception.Later)
+      if (this.app.readiness(waiter.parcels[0].packet, true) !== Readiness.Later)
         this.release(waiter);
     }
   }

@@ -13,7 +13,7 @@ import type { Driver } from './Driver';
 import type { Handover, Parcel } from './Handover';
 import type { Links } from './agent/Links';
 import { Timer } from './Timer';
-import { Acquaintance, type App, type Cipher, type Incoming } from './ports';
+import { SenderStatus, type App, type Cipher, type Incoming } from './ports';
 
 /** The room announces a participant at several moments, not all of which the engine sees. */
 const RECHECK_INTERVAL = 20;
@@ -92,7 +92,7 @@ export class Intake<P extends Incoming> {
     const isBehind = this.fromLinks.length || (this.lines.size && this.lineOf(item));
     const isFirst = packet === this.arriving && !isBehind;
     if (isEncrypted) void this.decrypt(item, packet);
-    if (isFirst && !isEncrypted && this.acquaintance(item) === Acquaintance.Settled)
+    if (isFirst && !isEncrypted && this.senderStatus(item) === SenderStatus.Known)
       this.ready = item;
     else this.add(item);
   }
@@ -202,24 +202,24 @@ export class Intake<P extends Incoming> {
   private mustWait(line: Line<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
     if (!item.packet && !item.news) return true;
-    const acquaintance = this.acquaintance(item);
-    if (acquaintance === Acquaintance.Settled) return false;
+    const senderStatus = this.senderStatus(item);
+    if (senderStatus === SenderStatus.Known) return false;
     if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
     if (line.deadline === undefined)
       context.host.log('hold', { from: item.identity, for: 'its name' });
-    if (line.deadline === undefined || acquaintance === Acquaintance.Deferred)
+    if (line.deadline === undefined || senderStatus === SenderStatus.Deferred)
       line.deadline = clock.now() + SENDER_WAIT;
     if (clock.now() < line.deadline) return true;
     this.expectNoName(item.sid);
     return false;
   }
 
-  private acquaintance({ identity, sid, packet, news }: Item<P>): Acquaintance {
-    if (!packet?.needsName && news?.type !== 'undecryptable') return Acquaintance.Settled;
-    const known = this.app.acquaintance(identity);
-    if (known === Acquaintance.Settled) return known;
+  private senderStatus({ identity, sid, packet, news }: Item<P>): SenderStatus {
+    if (!packet?.needsName && news?.type !== 'undecryptable') return SenderStatus.Known;
+    const known = this.app.senderStatus(identity);
+    if (known === SenderStatus.Known) return known;
     const isNameless = this.nameless.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
-    return isNameless ? Acquaintance.Settled : known;
+    return isNameless ? SenderStatus.Known : known;
   }
 
   private dispatch(item: Item<P>): void {

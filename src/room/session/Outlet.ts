@@ -114,7 +114,7 @@ export class Outlet {
       (isListRepeated ? 2 : 1) * list +
       this.identitySize +
       SERVER_FIELDS_SIZE +
-      (context.speaks ? MAX_ENVELOPE + (idStamp ? ID_STAMP_SIZE : 0) : 0);
+      (context.canSendFrames ? MAX_ENVELOPE + (idStamp ? ID_STAMP_SIZE : 0) : 0);
     if (forwarded <= MAX_FORWARDED_SIZE) return undefined;
     return `that grows past ${MAX_FORWARDED_SIZE} bytes with its destinations (got ${forwarded})`;
   }

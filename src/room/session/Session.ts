@@ -22,23 +22,23 @@ import {
   type Errors,
   type Incoming,
   type LinkCodec,
-  Reception,
+  Readiness,
   type Transport,
 } from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
 /** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
 const DRAIN_FLUSH_SHARE = 0.75;
-const FIRST_INSIST_DELAY = 250;
+const FIRST_RETRY_DELAY = 250;
 /** Each try waits twice as long as the one before, and none longer than this. */
-const MAX_INSIST_DELAY = 32_000;
+const MAX_RETRY_DELAY = 32_000;
 const PLAIN: CallOptions = {};
 
 export interface SessionConfig extends Config {
   readonly drainTimeout: number;
 }
 
-export interface Surroundings<P> extends Pick<Host, 'random' | 'log'> {
+export interface SessionDependencies<P> extends Pick<Host, 'random' | 'log'> {
   readonly clock: Clock;
   readonly transport: Transport;
   readonly cipher: Cipher<P>;
@@ -75,11 +75,11 @@ export class Session<P extends Incoming> {
 
   /** `lastSequence`: where the wire sequence stands, if the SID is older than this session. */
   constructor(
-    private readonly around: Surroundings<P>,
+    private readonly dependencies: SessionDependencies<P>,
     readonly config: SessionConfig,
     lastSequence = 0,
   ) {
-    const { clock, transport, cipher, errors, app, repeats, random, log } = around;
+    const { clock, transport, cipher, errors, app, repeats, random, log } = dependencies;
     const host: Host = {
       send: (packet) => transport.send(packet),
       bufferedAmount: () => transport.bufferedAmount(),
@@ -93,10 +93,10 @@ export class Session<P extends Incoming> {
     this.roster = driver.rules.roster;
     this.uplink = new Uplink(driver, transport);
     this.handover = new Handover(driver, repeats, app);
-    this.links = new Links(driver, cipher, around.linkCodec, {
+    this.links = new Links(driver, cipher, dependencies.linkCodec, {
       deliver: (identity, packet) => this.intake.deliverLinked(identity, packet),
       receiveAgain: (packet) => this.intake.deliver(packet, false),
-      isRefused: (packet) => app.reception(packet, true) === Reception.Never,
+      isRefused: (packet) => app.readiness(packet, true) === Readiness.Never,
       watched: () => app.watched?.(),
     });
     this.intake = new Intake(driver, cipher, this.links, this.handover, app);
@@ -108,7 +108,7 @@ export class Session<P extends Incoming> {
       live: new Set(),
       identified: new Map(),
       report: (error) => driver.later(() => app.tell({ type: 'failed', error })),
-      insist: (content) => this.insist(content, FIRST_INSIST_DELAY),
+      retrySend: (content) => this.retrySend(content, FIRST_RETRY_DELAY),
     };
   }
 
@@ -153,7 +153,7 @@ export class Session<P extends Incoming> {
 
   /** Gives what was published up to `drainTimeout` to arrive, and stops sending. */
   drain(): Promise<void> {
-    const { clock } = this.around;
+    const { clock } = this.dependencies;
     const { drainTimeout } = this.config;
     this.isLeft = true;
     return withDeadline(clock, drainTimeout, this.left.signal, async (deadline) => {
@@ -223,8 +223,11 @@ export class Session<P extends Incoming> {
 
   /** Before a rejoin: gets the server's word on what it has read, if the channel still works. */
   prepareRejoin(): Promise<void> {
-    return withDeadline(this.around.clock, REJOIN_BARRIER_TIMEOUT, this.left.signal, (deadline) =>
-      this.uplink.close('sidLost', deadline),
+    return withDeadline(
+      this.dependencies.clock,
+      REJOIN_BARRIER_TIMEOUT,
+      this.left.signal,
+      (deadline) => this.uplink.close('sidLost', deadline),
     );
   }
 
@@ -238,20 +241,20 @@ export class Session<P extends Incoming> {
       case 'ended':
         return this.intake.tell(effect);
       case 'returned':
-        return this.driver.later(() => this.isEnded || this.around.app.tell(effect));
+        return this.driver.later(() => this.isEnded || this.dependencies.app.tell(effect));
       case 'backlogFailed':
-        return this.calls.report(this.around.errors.describe(effect.failure));
+        return this.calls.report(this.dependencies.errors.describe(effect.failure));
       default:
         void this.uplink.request(effect);
     }
   }
 
   /** For the trailer of a broken stream, which may fail for the same reason that the stream did. */
-  private insist(content: Content, delay: number): void {
+  private retrySend(content: Content, delay: number): void {
     if (this.isEnded) return;
-    const retry = (): void => this.insist(content, 2 * delay);
+    const retry = (): void => this.retrySend(content, 2 * delay);
     const failed = (): unknown =>
-      this.isEnded || delay > MAX_INSIST_DELAY || this.around.clock.after(delay, retry);
+      this.isEnded || delay > MAX_RETRY_DELAY || this.dependencies.clock.after(delay, retry);
     this.call({ observer: { failed } })
       .send(content)
       .catch(() => {});

@@ -71,11 +71,11 @@ export class Uplink {
 
   /** Call it whenever the transport's state may have changed. */
   sync(): void {
-    const { speaks, counters } = this.driver.context;
+    const { canSendFrames, counters } = this.driver.context;
     const channel = this.transport.state();
     if (this.phase === 'unsignalled' && channel !== ChannelState.Open)
       return this.handle('pathLost');
-    const isWanted = speaks || counters.queued > 0;
+    const isWanted = canSendFrames || counters.queued > 0;
     this.setState(this.stateOf(channel, isWanted));
     this.testPath(this.phase === 'resuming' && channel === ChannelState.Open);
 

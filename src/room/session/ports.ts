@@ -124,35 +124,35 @@ export interface Errors {
   tooLarge(message: string): Error;
 }
 
-export const enum Acquaintance {
+export const enum SenderStatus {
   /** The app knows this sender, or never will. */
-  Settled,
+  Known,
   /** The app hears of everyone once we have finished connecting, however long that takes. */
   Deferred,
   /** The server has yet to announce it. */
-  Awaited,
+  Unannounced,
 }
 
 /** Whether the app would get a packet that the room is given. */
-export const enum Reception {
+export const enum Readiness {
   Now,
   /** Not until it registers a handler. */
   Later,
   Never,
 }
 
-export type Tidings =
+export type Notice =
   News | Extract<Effect, { type: 'returned' }> | { type: 'failed'; error: Error };
 
 /** The room, as the session speaks to it. Nothing here is called from inside the rules. */
 export interface App<P> {
-  acquaintance(identity: string): Acquaintance;
+  senderStatus(identity: string): SenderStatus;
   /** Without `mayWait`, this is the packet's last chance. */
-  reception(packet: P, mayWait: boolean): Reception;
+  readiness(packet: P, mayWait: boolean): Readiness;
   /** The packet goes to the waiting room. What the SDK itself does with it need not wait. */
-  overhear(packet: P): void;
+  preview(packet: P): void;
   deliver(packet: P): void;
-  tell(tidings: Tidings): void;
+  tell(notice: Notice): void;
   /** A linked agent wants beats. It says so again and again. */
   watched?(): void;
 }

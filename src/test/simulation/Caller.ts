@@ -1,6 +1,6 @@
 import DefaultReconnectPolicy from '../../../staged/src/room/DefaultReconnectPolicy';
 import { type Finding, Liveness } from '../../room/reconnect/Liveness';
-import { Patience, TRIES } from '../../room/reconnect/Patience';
+import { RetryBudget, TRIES } from '../../room/reconnect/RetryBudget';
 import { Search } from '../../room/reconnect/Search';
 import { seededRandom } from './Clock';
 
@@ -44,7 +44,7 @@ export class Caller {
 
   private readonly liveness = new Liveness();
   private search?: Search;
-  private patience?: Patience;
+  private budget?: RetryBudget;
   private readonly events: { at: number; run(): void }[] = [];
   private readonly timers = new Map<string, object>();
   private blockedUntil = 0;
@@ -170,7 +170,7 @@ export class Caller {
   private check() {
     const { liveness, network, now } = this;
     if (this.status !== 'back') return;
-    if (liveness.needsReception(now)) {
+    if (liveness.needsInboundStats(now)) {
       const { answers, mediaAt } = this;
       const idle = mediaAt ? now - mediaAt : undefined;
       liveness.received(now, {
@@ -215,7 +215,10 @@ export class Caller {
     this.status = 'away';
     this.search = new Search(this.now, { isEager, isFound, roundTrip, random: this.random });
     const { departureTimeout } = this;
-    this.patience = new Patience(this.now, { departureTimeout, dialTimeout: UPSTREAM_DIAL_TIMEOUT });
+    this.budget = new RetryBudget(this.now, {
+      departureTimeout,
+      dialTimeout: UPSTREAM_DIAL_TIMEOUT,
+    });
   }
 
   private backOff() {
@@ -223,7 +226,7 @@ export class Caller {
     const { random } = Math;
     Math.random = this.random;
     const wait = new DefaultReconnectPolicy().nextRetryDelayInMs(context)!;
-    const delay = this.ownDelay ?? this.patience!.limit(this.now, this.failures, wait);
+    const delay = this.ownDelay ?? this.budget!.limit(this.now, this.failures, wait);
     Math.random = random;
     if (delay === null) this.status = 'ended';
     else this.setTimer('retry', this.now + delay, () => this.attempt());
@@ -253,7 +256,7 @@ export class Caller {
     this.timers.delete('retry');
     this.dials.push(this.now);
     this.search!.attempted();
-    this.patience!.attempted(this.now);
+    this.budget!.attempted(this.now);
     this.search!.dialled(this.now);
     // The throttle divides the failures by one more than the sockets that opened in the last minutes.
     const penalty = 2 ** Math.min(16, Math.floor(this.failures / (this.now < 120_000 ? 2 : 1)));
@@ -274,7 +277,7 @@ export class Caller {
     this.search!.dialEnded(this.now, false);
     this.backOff();
     this.search!.failed(this.now);
-    this.patience!.failed(this.now);
+    this.budget!.failed(this.now);
     this.poll();
   }
 

@@ -5,7 +5,7 @@ import { Departure } from '../../room/core/peers/Peer';
 import type { Call } from '../../room/session/Call';
 import { Repeats } from '../../room/session/Repeats';
 import { Session } from '../../room/session/Session';
-import { Acquaintance, type Tidings } from '../../room/session/ports';
+import { SenderStatus, type Notice } from '../../room/session/ports';
 import type { Traits } from './Connection';
 import { type Kind, Member, type Report, type Sent } from './Member';
 import { Readers } from './Readers';
@@ -101,12 +101,12 @@ export class Page extends Member {
           tooLarge: (message) => new Error(message),
         },
         app: {
-          acquaintance: (from) =>
-            connection.roster.has(from) ? Acquaintance.Settled : Acquaintance.Awaited,
-          reception: (packet) => this.readers.reception(packet),
-          overhear: () => {},
+          senderStatus: (from) =>
+            connection.roster.has(from) ? SenderStatus.Known : SenderStatus.Unannounced,
+          readiness: (packet) => this.readers.readiness(packet),
+          preview: () => {},
           deliver: (packet) => this.deliver(packet),
-          tell: (tidings) => this.hearOf(tidings),
+          tell: (notice) => this.hearOf(notice),
         },
       },
       { ...settings, repair: kind !== 'stock' },
@@ -276,15 +276,15 @@ export class Page extends Member {
     });
   }
 
-  private hearOf(tidings: Tidings) {
-    if (tidings.type === 'failed') return this.noteFailure(tidings.error, true);
-    const { identity, type } = tidings;
+  private hearOf(notice: Notice) {
+    if (notice.type === 'failed') return this.noteFailure(notice.error, true);
+    const { identity, type } = notice;
     const { introduced, roster } = this.connection;
     // The room can bring back only a participant that it once had.
     if (type === 'returned')
-      return void (introduced.has(identity) && roster.set(identity, tidings.sid));
-    const isWholeStream = type === 'gap' && tidings.isWholeStream;
-    if (type === 'gap') this.hear(identity, { gap: tidings.count, isWholeStream });
+      return void (introduced.has(identity) && roster.set(identity, notice.sid));
+    const isWholeStream = type === 'gap' && notice.isWholeStream;
+    if (type === 'gap') this.hear(identity, { gap: notice.count, isWholeStream });
     if (type === 'undecryptable') this.hear(identity, { gap: 1, isUndecryptable: true });
     if (!isWholeStream) this.readers.break(identity);
   }

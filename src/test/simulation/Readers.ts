@@ -1,5 +1,5 @@
 import { Role } from '../../room/core/Message';
-import { Reception } from '../../room/session/ports';
+import { Readiness } from '../../room/session/ports';
 import type { Member, Sent } from './Member';
 import type { World } from './World';
 import type { Packet } from './packet';
@@ -21,21 +21,21 @@ export class Readers {
     private readonly member: Member,
   ) {}
 
-  reception({ role, streamId, id }: Packet) {
-    if (role === Role.Whole) return Reception.Now;
-    if (role !== Role.Header) return this.open.has(streamId!) ? Reception.Now : Reception.Never;
-    if (this.hasHandler && this.open.size < this.maxOpen) return Reception.Now;
+  readiness({ role, streamId, id }: Packet) {
+    if (role === Role.Whole) return Readiness.Now;
+    if (role !== Role.Header) return this.open.has(streamId!) ? Readiness.Now : Readiness.Never;
+    if (this.hasHandler && this.open.size < this.maxOpen) return Readiness.Now;
     this.member.refused.set(this.world.messages[id!].stream!, this.world.clock.now());
-    if (this.hasHandler) return Reception.Never;
+    if (this.hasHandler) return Readiness.Never;
     this.late.add(streamId);
-    return Reception.Later;
+    return Readiness.Later;
   }
 
   /** Returns whether the app gets the packet. */
   take(packet: Packet) {
     const { identity, role, streamId, id, isAbort } = packet;
     if (isAbort) this.break(identity, streamId);
-    if (id === undefined || this.reception(packet) !== Reception.Now) return false;
+    if (id === undefined || this.readiness(packet) !== Readiness.Now) return false;
     if (role === Role.Header) this.open.set(streamId!, this.world.messages[id].stream!);
     if (role === Role.Trailer) this.open.delete(streamId!);
     return true;

@@ -81,7 +81,7 @@ export class Server {
       sid,
       joinedAt,
       active: isActive,
-      mute: !!client.traits.mute,
+      cannotPublish: !!client.traits.mute,
       agent: !!client.traits.agent,
     };
   }

@@ -215,7 +215,7 @@ describe('a call with an agent and a second fork', () => {
     await world.run(2100);
     const bob = world.join('bob', 'stock');
     await world.run(300);
-    const deliver = sinon.spy(alice.session['around'].app, 'deliver');
+    const deliver = sinon.spy(alice.session['dependencies'].app, 'deliver');
     const turns = [() => bob.publish(), () => (agent as unknown as Agent).speakFor('bob')];
     for (const speak of [...turns, () => bob.publish(), () => agent.publish()]) {
       speak();

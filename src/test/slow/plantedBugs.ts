@@ -194,14 +194,14 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
   'a stock reader that is not cut off': [
     [
       'session/Call',
-      "this.port.driver.handle({ type: 'interject', bytes, destinations: [identity] });",
+      "this.port.driver.handle({ type: 'sendControl', bytes, destinations: [identity] });",
       '',
     ],
     'told',
     'hide a lost chunk',
   ],
   'a broken stream whose readers are not ended': [
-    ['session/Call', 'driver.later(() => insist(abortTrailer(header)))', 'header'],
+    ['session/Call', 'driver.later(() => retrySend(abortTrailer(header)))', 'header'],
     'confirmed',
     'stream that broke',
   ],

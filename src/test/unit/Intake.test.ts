@@ -8,13 +8,13 @@ import {
 } from '../../room/core/limits';
 import { Repeats } from '../../room/session/Repeats';
 import { Session } from '../../room/session/Session';
-import { Acquaintance, Reception } from '../../room/session/ports';
+import { SenderStatus, Readiness } from '../../room/session/ports';
 import { clock } from '../../../staged/src/room/livekit/platform/clock';
 import { useFakeTime } from './fakeEngine';
 
 /** A session that only receives, from stock senders. Each packet has a name, and a stream a topic. */
 function receiver() {
-  const state = { stranger: Acquaintance.Awaited, known: new Set(['old']), topics: new Set() };
+  const state = { stranger: SenderStatus.Unannounced, known: new Set(['old']), topics: new Set() };
   const got: string[] = [];
   const decryptions: Array<() => void> = [];
   const session = new Session<any>(
@@ -30,12 +30,12 @@ function receiver() {
           ),
       },
       app: {
-        acquaintance: (identity) =>
-          state.known.has(identity) ? Acquaintance.Settled : state.stranger,
-        reception: ({ topic }) =>
-          !topic || state.topics.has(topic) ? Reception.Now : Reception.Later,
+        senderStatus: (identity) =>
+          state.known.has(identity) ? SenderStatus.Known : state.stranger,
+        readiness: ({ topic }) =>
+          !topic || state.topics.has(topic) ? Readiness.Now : Readiness.Later,
         deliver: ({ name, topic }) => (!topic || state.topics.has(topic)) && got.push(name),
-        overhear() {},
+        preview() {},
         tell() {},
       },
     } as any,
@@ -76,7 +76,7 @@ describe("a sender's line", () => {
 
   it('does not give up while the room is still reconnecting', async () => {
     const { state, add, taken } = receiver();
-    state.stranger = Acquaintance.Deferred;
+    state.stranger = SenderStatus.Deferred;
     add('first');
     add('rpc', { needsName: false });
     await time.pass(3 * SENDER_WAIT);

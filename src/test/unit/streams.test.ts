@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { Kind } from '../../room/core/wire/frame';
 import { PING_PREFIX } from '../../room/core/wire/ping';
-import { Reception } from '../../room/session/ports';
+import { Readiness } from '../../room/session/ports';
 import { type FakeChannel, joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 /** The packets that a stock receiver acts on, by kind. A trailer with a reason is an abort. */
@@ -148,9 +148,9 @@ describe('incoming streams from a stock sender', () => {
     const { room, failure } = halfReceived();
     await time.pass(10);
     const chunk = { packet: { value: {} }, streamId: 's', encryptionType: 0 } as any;
-    expect(room.reliableData().reception(chunk)).to.equal(Reception.Now);
+    expect(room.reliableData().readiness(chunk)).to.equal(Readiness.Now);
     room.reliableData().tell({ type: 'ended', identity: 'bob', hasDeparted: false });
-    expect(room.reliableData().reception(chunk)).to.equal(Reception.Never);
+    expect(room.reliableData().readiness(chunk)).to.equal(Readiness.Never);
     await failure;
   });
 

@@ -81,7 +81,7 @@ export class Flushes {
       probeAfter: 0,
       isUrgent: true,
       isDrain,
-      isHasty: isDrain,
+      skipsForkWait: isDrain,
       judged: ({ peer, after, last }, verdict) => {
         watch.result[verdict === Verdict.Has ? 'confirmed' : 'unconfirmed'].push(peer.identity);
         // A fork that has not spoken yet is asked about these numbers again.

@@ -99,7 +99,7 @@ export class Reports {
       .after(agent.outlived)
       .filter(({ writtenAt }) => writtenAt > since);
     // Without pings there is no telling, as with any stock peer.
-    if (this.context.speaks) this.linkEnded(agent, messages);
+    if (this.context.canSendFrames) this.linkEnded(agent, messages);
   }
 
   /** Our SID or our permission is gone, and only the addressees can still say what arrived. */
@@ -196,7 +196,7 @@ export class Reports {
       probeAfter: isUrgent || isWrittenOff ? 0 : 2 * ackInterval(this.roster.size),
       isUrgent,
       // A stock reader must be cut off before the rest of its stream is written.
-      isHasty: isWrittenOff && content!.role !== Role.Whole,
+      skipsForkWait: isWrittenOff && content!.role !== Role.Whole,
       isDirected: audience.length > 0,
       judged: ({ peer, isOwed }: Witness, verdict) => this.note(watch, peer, verdict, isOwed),
       answered: () => this.review(message),

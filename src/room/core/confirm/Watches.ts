@@ -34,7 +34,7 @@ export interface Watch {
   /** Whether it is enough that the packets have arrived. */
   readonly isDrain?: boolean;
   /** Whether a newcomer is given no time to turn out to be a fork. */
-  readonly isHasty: boolean;
+  readonly skipsForkWait: boolean;
   readonly isDirected?: boolean;
   judged(witness: Witness, verdict: Verdict): void;
   /** No addressee is pending any more. Not called for verdicts that `ask` gives at once. */
@@ -146,8 +146,8 @@ export class Watches {
     }
     if (peer.canConfirm && watch.isDirected) witness.isOwed = true;
     // One that has lost its voice finds its holes itself.
-    if (peer.epoch && peer.mute) return Verdict.Told;
-    if (!context.speaks) return peer.epoch && reach >= last ? Verdict.Told : Verdict.Silent;
+    if (peer.epoch && peer.cannotPublish) return Verdict.Told;
+    if (!context.canSendFrames) return peer.epoch && reach >= last ? Verdict.Told : Verdict.Silent;
     // Time that we spend offline is not held against anyone.
     const now = context.uplink === UplinkState.Open ? context.now : context.uplinkChangedAt;
     const isOffline = context.uplink !== UplinkState.Open && peer.canConfirm;
@@ -166,7 +166,8 @@ export class Watches {
     if (isOwed && peer.wasFork) return since + GRACE_AFTER_LEAVE;
     // A fork that we gave up on may yet return, be repaired, and drop the stream.
     if (watch.probeAfter && peer.wasFork && !peer.hasSaidBye) return watch.notBefore!;
-    if (!peer.present || peer.mute || peer.hasSaidBye || watch.isHasty) return -Infinity;
+    if (!peer.present || peer.cannotPublish || peer.hasSaidBye || watch.skipsForkWait)
+      return -Infinity;
     // Where nothing waits for the verdict, even a distant newcomer has time to say what it dropped.
     const wait = watch.probeAfter ? SENDER_WAIT : INTRODUCTION_TIME;
     return peer.introducedBy + wait + context.patience(0);

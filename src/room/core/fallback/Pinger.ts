@@ -52,7 +52,7 @@ export class Pinger {
 
   /** Whether there is anyone to ask. */
   get canAsk(): boolean {
-    return this.context.speaks && this.roster.expected().some((peer) => this.mayAsk(peer));
+    return this.context.canSendFrames && this.roster.expected().some((peer) => this.mayAsk(peer));
   }
 
   check(peer: Peer): void {
@@ -88,8 +88,8 @@ export class Pinger {
    */
   tick(isWanted: boolean, isUrgent: boolean): void {
     const { context, checks } = this;
-    if (!context.speaks) checks.clear();
-    if (!context.speaks || !(isWanted || checks.size)) return;
+    if (!context.canSendFrames) checks.clear();
+    if (!context.canSendFrames || !(isWanted || checks.size)) return;
     const isFree = isUrgent && !this.last?.unanswered.size;
     if (!isFree && !context.due(this.nextAt)) return;
 
@@ -111,7 +111,7 @@ export class Pinger {
    * Only a packet of its own shows that both have. An agent gets its key before it connects.
    */
   private mayAsk(peer: Peer): boolean {
-    if (peer.isAway || !(peer.present || peer.active) || peer.mute) return false;
+    if (peer.isAway || !(peer.present || peer.active) || peer.cannotPublish) return false;
     const isSafe = !this.context.host.hasCipher() || (peer.agent && this.hasKey);
     return !!peer.epoch || (this.readable.get(peer) ?? isSafe);
   }
@@ -141,7 +141,7 @@ export class Pinger {
     }
     const identities = addressees.map(({ identity }) => identity);
     host.log('ping', { to: identities, n: numbering.last });
-    this.controls.interject(writePing(id), identities);
+    this.controls.sendControl(writePing(id), identities);
     context.alarm((this.nextAt = now + INTERVAL));
   }
 }

@@ -12,7 +12,7 @@ export interface PeerInfo {
   /** Whether its transport is up, so that the server forwards to it. */
   readonly active: boolean;
   /** Whether it lacks the permission to publish data. */
-  readonly mute: boolean;
+  readonly cannotPublish: boolean;
   readonly agent: boolean;
   /** When this SID joined, by our clock and never too early. Unset if the server does not say. */
   readonly joinedAt?: number;
@@ -50,7 +50,7 @@ export class Peer {
 
   active = false;
 
-  mute = false;
+  cannotPublish = false;
 
   agent = false;
 
@@ -143,7 +143,7 @@ export class Peer {
   ) {}
 
   get canConfirm(): boolean {
-    return !!this.epoch && !this.mute;
+    return !!this.epoch && !this.cannotPublish;
   }
 
   /** Whether we knew it, and know that what is written now does not reach it. */

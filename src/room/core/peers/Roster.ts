@@ -100,7 +100,7 @@ export class Roster {
   }
 
   /** Returns whether this is the first that we see of the SID. */
-  announce({ identity, sid, active, mute, agent, joinedAt }: PeerInfo): boolean {
+  announce({ identity, sid, active, cannotPublish, agent, joinedAt }: PeerInfo): boolean {
     const peer = this.get(identity);
     const isNew = this.sight(peer, sid, joinedAt);
     // An agent that we never had was dispatched in place of those that have not come back.
@@ -110,10 +110,17 @@ export class Roster {
     this.owners.delete(peer.announcedSid);
     this.owners.set(sid, identity);
     this.absent.delete(peer);
-    if ((isNew && !peer.epoch) || (mute && !peer.mute)) this.interrupt(peer);
+    if ((isNew && !peer.epoch) || (cannotPublish && !peer.cannotPublish)) this.interrupt(peer);
     if (active) peer.introducedBy = Math.min(peer.introducedBy, this.context.now);
     if (sid !== peer.announcedSid || (active && !peer.active)) peer.announcedAt = this.context.now;
-    Object.assign(peer, { present: true, hasLeft: false, announcedSid: sid, active, mute, agent });
+    Object.assign(peer, {
+      present: true,
+      hasLeft: false,
+      announcedSid: sid,
+      active,
+      cannotPublish,
+      agent,
+    });
     this.review(peer, isNew);
     return isNew;
   }

@@ -107,7 +107,7 @@ export class Inbox {
     // With nothing but a tip to go by, a newcomer has no reason to think it missed anything.
     const isGap = this.isAnchored || this.held.length > 0;
     // If it can ask, it stays where it is, in case the sender comes back.
-    if (!isGap && this.context.speaks) this.missing = this.have;
+    if (!isGap && this.context.canSendFrames) this.missing = this.have;
     // A stale request among the held packets makes a new hole.
     while (this.have < this.missing) this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
     this.isAnchored ||= this.have > 0;
@@ -116,10 +116,11 @@ export class Inbox {
 
   /** The sender is gone. Unless it said where its numbers end, its last messages may have gone with it. */
   end(): void {
-    const { identity, mute } = this.peer;
+    const { identity, cannotPublish } = this.peer;
     const endsInHole = this.missing > Math.max(this.have, this.lastHeld);
     this.giveUp();
-    if (!this.isTipped && !mute && !endsInHole) this.context.emit({ type: 'gap', identity });
+    if (!this.isTipped && !cannotPublish && !endsInHole)
+      this.context.emit({ type: 'gap', identity });
     this.isTipped = true;
   }
 
@@ -152,7 +153,8 @@ export class Inbox {
     // A repair says nothing new about where the numbers end.
     this.isTipped &&= !!frame.to;
     const previous = this.previous(frame);
-    if (!this.context.speaks) this.skip(previous, this.unlessHistory, frame.n - (frame.run ?? 0));
+    if (!this.context.canSendFrames)
+      this.skip(previous, this.unlessHistory, frame.n - (frame.run ?? 0));
     const { lastHeld } = this;
     const size = packet.size + PACKET_OVERHEAD;
     if (previous <= this.have) {
@@ -203,7 +205,7 @@ export class Inbox {
   /** Says what is due, now that we have all up to `have` and lack something up to `missing`. */
   private proceed(hasAdvanced: boolean): void {
     const { context } = this;
-    if (this.have < this.missing && !context.speaks) this.giveUp();
+    if (this.have < this.missing && !context.canSendFrames) this.giveUp();
     const { ask, have } = this;
     if (have >= this.missing) {
       this.ask = undefined;
@@ -233,7 +235,7 @@ export class Inbox {
 
   private previous(frame: Frame): number {
     // Without our key any tag may be ours, and the Answer to an Ask brings the key.
-    return frame.tags && !this.key && this.context.speaks
+    return frame.tags && !this.key && this.context.canSendFrames
       ? frame.n - 1
       : predecessor(frame, this.key);
   }
@@ -268,7 +270,7 @@ export class Inbox {
   private pass(packet: Arrival, frame: Frame, wasHeld = false): void {
     const { kind, n } = frame;
     // The repair brings it again if its caller still waits, and a Mark if not.
-    if (frame.at && this.context.speaks && this.isStale(frame.at, wasHeld, frame.deadline)) {
+    if (frame.at && this.context.canSendFrames && this.isStale(frame.at, wasHeld, frame.deadline)) {
       if (wasHeld && n > this.missing) this.askForHeldRequests();
       this.missing = Math.max(this.missing, n);
       return;

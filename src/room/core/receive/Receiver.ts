@@ -105,7 +105,7 @@ export class Receiver {
     if (peer) this.pinger.heard(peer, isReadable);
     if (peer && !ping) peer.hasSent = true;
     if (!ping || !identity) return;
-    if (!ping.isAnswer) return this.controls.interject(writePingAnswer(ping.id), [identity]);
+    if (!ping.isAnswer) return this.controls.sendControl(writePingAnswer(ping.id), [identity]);
     const answered = peer && this.pinger.answered(peer, ping.id);
     // One from before a resume may have gone through a node that discarded the data ahead of it.
     if (!peer || !answered?.isCurrent) return;

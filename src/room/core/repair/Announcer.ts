@@ -132,7 +132,7 @@ export class Announcer {
     this.probes.forEach((probe, peer) => {
       if (!probe.backoff.fires()) return;
       // An idle peer needs its own tip only for what the broadcast tip does not cover.
-      const isOpen = (peer.epoch || peer.mute) && (probe.n || this.isAhead(peer));
+      const isOpen = (peer.epoch || peer.cannotPublish) && (probe.n || this.isAhead(peer));
       if (isOpen) {
         probe.n ||= this.numbering.lastFramed(peer);
         this.tip(peer, Kind.Probe);
@@ -205,7 +205,7 @@ export class Announcer {
   }
 
   private probed(peer: Peer, n: number): void {
-    if (!this.context.speaks) return;
+    if (!this.context.canSendFrames) return;
     this.roster.probed(peer);
     peer.asked(this.context.now, n);
   }

@@ -17,7 +17,7 @@ export class Controls {
   /** By kind and addressee. */
   private readonly frames = new Map<string, [Peer | undefined, Frame]>();
 
-  private readonly interjections: Array<[Uint8Array, string[]]> = [];
+  private readonly pendingControls: Array<[Uint8Array, string[]]> = [];
 
   constructor(
     private readonly context: Context,
@@ -25,7 +25,7 @@ export class Controls {
   ) {}
 
   get isEmpty(): boolean {
-    return !this.frames.size && !this.interjections.length;
+    return !this.frames.size && !this.pendingControls.length;
   }
 
   joined(sid: string): void {
@@ -34,16 +34,16 @@ export class Controls {
 
   /** Queues a frame for one peer or for all, in place of an unsent one of its kind. */
   add(peer: Peer | undefined, fields: Omit<Frame, 'epoch' | 'to' | 'sids' | 'clock'>): void {
-    const { speaks, uplink, epoch } = this.context;
-    if (!speaks || uplink === UplinkState.Down) return;
+    const { canSendFrames, uplink, epoch } = this.context;
+    if (!canSendFrames || uplink === UplinkState.Down) return;
     const frame = { ...fields, epoch, to: peer?.epoch };
     this.frames.set(`${frame.kind}${peer?.identity ?? ''}`, [peer, frame]);
   }
 
   /** Queues a stock packet, which is tried once. */
-  interject(bytes: Uint8Array, destinations: string[]): void {
-    if (this.interjections.length < MAX_INTERJECTIONS)
-      this.interjections.push([bytes, destinations]);
+  sendControl(bytes: Uint8Array, destinations: string[]): void {
+    if (this.pendingControls.length < MAX_INTERJECTIONS)
+      this.pendingControls.push([bytes, destinations]);
     this.context.alarm();
   }
 
@@ -64,7 +64,7 @@ export class Controls {
       }
       this.frames.delete(key);
     }
-    for (const [bytes, destinations] of this.interjections.splice(0)) {
+    for (const [bytes, destinations] of this.pendingControls.splice(0)) {
       channel.write(stamp(bytes, destinations, 0, undefined));
     }
   }

@@ -109,12 +109,15 @@ export class Hold {
   /** Only over a link can an agent confirm a message or drop a repeat, so those wait for one that may come. */
   private awaitsLink({ origin, idStamp, content }: Message): boolean {
     const { context } = this;
-    if (!(idStamp || origin.hasStatus) || origin.first || !content || !context.speaks) return false;
+    if (!(idStamp || origin.hasStatus) || origin.first || !content || !context.canSendFrames)
+      return false;
     const { destinations } = content;
-    return this.roster.expected().some(({ identity, agent, present, epoch, mute, announcedAt }) => {
-      const isAddressed = !destinations.length || destinations.includes(identity);
-      const mayGreet = agent && present && !epoch && !mute && isAddressed;
-      return mayGreet && !context.due(Math.max(this.listedAt, announcedAt) + LINK_WAIT);
-    });
+    return this.roster
+      .expected()
+      .some(({ identity, agent, present, epoch, cannotPublish, announcedAt }) => {
+        const isAddressed = !destinations.length || destinations.includes(identity);
+        const mayGreet = agent && present && !epoch && !cannotPublish && isAddressed;
+        return mayGreet && !context.due(Math.max(this.listedAt, announcedAt) + LINK_WAIT);
+      });
   }
 }

@@ -136,7 +136,7 @@ export class Transmitter {
       ? [...new Set(destinations)].map((identity) => this.roster.get(identity))
       : NONE;
     const frame = numbering.next(audience);
-    const isMark = context.speaks && !!frame.tags && frameSize(frame) > MAX_ENVELOPE;
+    const isMark = context.canSendFrames && !!frame.tags && frameSize(frame) > MAX_ENVELOPE;
     const message = isMark ? new Message(next.origin, next.purpose) : next;
     if (isMark) {
       frame.kind = Kind.Mark;
@@ -146,7 +146,7 @@ export class Transmitter {
       Object.assign(frame, message.idStamp);
     }
     message.frame = frame;
-    message.isFramed = context.speaks;
+    message.isFramed = context.canSendFrames;
     message.isLinkOnly =
       !isMark &&
       !!audience.length &&

@@ -17,7 +17,7 @@ import { EngineEvent } from '../../events';
 import type { Call } from '../../session/Call';
 import { Repeats } from '../../session/Repeats';
 import { Session } from '../../session/Session';
-import { Acquaintance, type App, Reception } from '../../session/ports';
+import { SenderStatus, type App, Readiness } from '../../session/ports';
 import { compareVersions } from '../../utils';
 import type { Received } from '../codec/incoming';
 import { linkCodec } from '../codec/link';
@@ -168,16 +168,16 @@ export class EngineData {
     room?.begin();
     const app: App<Received> = {
       deliver: (received) => this.downlink.emit(received),
-      acquaintance: (identity) => room?.acquaintance(identity) ?? Acquaintance.Settled,
-      reception: (received, mayWait) => room?.reception(received, mayWait) ?? Reception.Now,
-      overhear: (received) => room?.overhear(received),
-      tell: (tidings) => room?.tell(tidings),
+      senderStatus: (identity) => room?.senderStatus(identity) ?? SenderStatus.Known,
+      readiness: (received, mayWait) => room?.readiness(received, mayWait) ?? Readiness.Now,
+      preview: (received) => room?.preview(received),
+      tell: (notice) => room?.tell(notice),
       watched: () => room?.watched?.(),
     };
     const repeats = room?.repeats ?? new Repeats();
     const debug = (event: string, facts: object): void =>
       log.debug(`reliable data: ${event}`, facts);
-    const around = {
+    const dependencies = {
       clock,
       transport,
       cipher,
@@ -188,7 +188,7 @@ export class EngineData {
       random: random32,
       log: debug,
     };
-    return new Session(around, this.options, lastSequence);
+    return new Session(dependencies, this.options, lastSequence);
   }
 
   private join({ participant: self, otherParticipants, room: info, serverInfo }: Joining): void {
@@ -257,7 +257,7 @@ export class EngineData {
       identity,
       sid,
       active: state === ParticipantInfo_State.ACTIVE,
-      mute: permission?.canPublishData === false,
+      cannotPublish: permission?.canPublishData === false,
       agent: kind === ParticipantInfo_Kind.AGENT,
       joinedAt: Number(joinedAtMs) ? Number(joinedAtMs) - this.serverLead : undefined,
     };

@@ -1,7 +1,7 @@
 import type { TransportSample } from '../../core/events';
 import type PCTransport from '../../PCTransport';
 import type StockRTCEngine from '../../StockRTCEngine';
-import type { Reception } from '../../reconnect/Liveness';
+import type { InboundStats } from '../../reconnect/Liveness';
 
 export const requiredTransports = ({ pcManager }: StockRTCEngine): PCTransport[] =>
   pcManager?.['requiredTransports'] ?? [];
@@ -39,7 +39,7 @@ export async function sampleTransport(transport: PCTransport): Promise<Transport
   };
 }
 
-export async function receptionOf(transports: PCTransport[]): Promise<Reception> {
+export async function inboundStatsOf(transports: PCTransport[]): Promise<InboundStats> {
   const reports = await Promise.all(transports.map(statsOf));
   const pairs = pairsIn(([] as RTCStats[]).concat(...reports));
   const idle = pairs

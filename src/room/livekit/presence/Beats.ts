@@ -4,7 +4,7 @@ import { Timer } from '../../session/Timer';
 import { Track } from '../../track/Track';
 import { clock } from '../platform/clock';
 import type { RoomData } from '../room/RoomData';
-import { Ear } from './Ear';
+import { MicrophoneMonitor } from './MicrophoneMonitor';
 
 /** A beat goes every second tick, or at the first after an outage. */
 const TICK = 200;
@@ -14,7 +14,7 @@ const SUBSCRIBE_WAIT = 3000;
 
 /** Shows the agents that watch presence that the user is there, for as long as there are any. */
 export class Beats {
-  private readonly ear = new Ear();
+  private readonly monitor = new MicrophoneMonitor();
 
   private readonly timer = new Timer(clock, () => this.tick());
 
@@ -34,12 +34,12 @@ export class Beats {
   }
 
   private tick(): void {
-    const { ear } = this;
+    const { monitor } = this;
     const { engine, room } = this.data;
     const { roster, context, isEnded } = engine.session;
     const watchers = isEnded ? [] : [...roster.linked].filter(([, link]) => link.isWatching);
     if (!watchers.length) {
-      ear.close();
+      monitor.close();
       return this.onEnd();
     }
     const now = clock.now();
@@ -50,10 +50,15 @@ export class Beats {
 
     const isDue = now >= this.sentAt + BEAT_INTERVAL - TICK / 2;
     // Beats into a dead path would fill SCTP's window, and keep out the first one that could arrive.
-    if (isDue && context.speaks && context.uplink === UplinkState.Open && this.canHear(now)) {
+    if (
+      isDue &&
+      context.canSendFrames &&
+      context.uplink === UplinkState.Open &&
+      this.canHear(now)
+    ) {
       // A hidden tab's timers are slow.
       const pace = Math.max(BEAT_INTERVAL, elapsed) + context.roundTrip;
-      const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - ear.spokeAt };
+      const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - monitor.spokeAt };
       for (const [{ identity }, { beatId: link }] of watchers)
         if (link) engine.sendBeat(identity, writeBeat({ link, ...beat })).catch(() => {});
     }
@@ -66,7 +71,11 @@ export class Beats {
     // A rejoin unpublishes it for a moment.
     const microphone = published ?? (state === 'reconnecting' ? this.microphone : undefined);
     this.microphone = microphone;
-    this.ear.listen(microphone?.isMuted ? undefined : microphone?.mediaStreamTrack, now, elapsed);
+    this.monitor.listen(
+      microphone?.isMuted ? undefined : microphone?.mediaStreamTrack,
+      now,
+      elapsed,
+    );
   }
 
   private canHear(now: number): boolean {

@@ -4,7 +4,7 @@ import type StockRTCEngine from '../../StockRTCEngine';
 import type { RegionStrategy } from '../../StockRTCEngine';
 import { roomConnectOptionDefaults } from '../../defaults';
 import { EngineEvent } from '../../events';
-import { Patience, TRIES } from '../../reconnect/Patience';
+import { RetryBudget, TRIES } from '../../reconnect/RetryBudget';
 import { type Move, Search } from '../../reconnect/Search';
 import { DROPPED_AFTER } from '../../reconnect/lifetime';
 import { Timer } from '../../session/Timer';
@@ -19,7 +19,7 @@ import { look } from './look';
 interface Outage {
   readonly startedAt: number;
   readonly search: Search;
-  readonly patience: Patience;
+  readonly budget: RetryBudget;
   readonly ending: AbortController;
   /** What the watchdog found, for the first attempt to tell the server. */
   reason?: ReconnectReason;
@@ -97,14 +97,14 @@ export class Reconnector {
   /** Wraps each of upstream's attempts, which has set the back-off by the time that it has failed. */
   async attempt(run: () => Promise<void>): Promise<void> {
     const outage = this.ensureOutage();
-    const { search, patience } = outage;
+    const { search, budget } = outage;
     outage.reason = undefined;
     search.attempted();
-    patience.attempted(clock.now());
+    budget.attempted(clock.now());
     await run();
     if (this.engine['reconnectAttempts'] > 0) {
       search.failed(clock.now());
-      patience.failed(clock.now());
+      budget.failed(clock.now());
       void this.seekRegion(outage);
     } else {
       this.endOutage();
@@ -137,7 +137,7 @@ export class Reconnector {
     const { retryCount } = context;
     const step = Math.min(retryCount, TRIES - 1);
     const wait = backOff.nextRetryDelayInMs({ ...context, retryCount: step })!;
-    return this.outage ? this.outage.patience.limit(clock.now(), retryCount, wait) : wait;
+    return this.outage ? this.outage.budget.limit(clock.now(), retryCount, wait) : wait;
   }
 
   private ensureOutage(): Outage {
@@ -149,7 +149,7 @@ export class Reconnector {
     return (this.outage ??= {
       startedAt,
       search: new Search(startedAt, { isEager, isFound, roundTrip, random: Math.random }),
-      patience: new Patience(startedAt, { departureTimeout, dialTimeout: websocketTimeout }),
+      budget: new RetryBudget(startedAt, { departureTimeout, dialTimeout: websocketTimeout }),
       ending: new AbortController(),
     });
   }

@@ -1,7 +1,7 @@
 import type StockRTCEngine from '../../StockRTCEngine';
-import type { Reception } from '../../reconnect/Liveness';
+import type { InboundStats } from '../../reconnect/Liveness';
 import { afterNegotiation, afterResume } from '../engine/reconnected';
-import { receptionOf, requiredTransports } from '../engine/transportStats';
+import { inboundStatsOf, requiredTransports } from '../engine/transportStats';
 
 const nodeOf = ({ latestJoinResponse }: StockRTCEngine): string | undefined =>
   latestJoinResponse?.serverInfo?.nodeId;
@@ -14,7 +14,7 @@ export class Resume {
   private readonly node?: string;
 
   /** Unset on a first attempt, which may be the server's wish to move us. */
-  private readonly before?: Promise<Reception>;
+  private readonly before?: Promise<InboundStats>;
 
   private keepsPath = false;
 
@@ -22,7 +22,7 @@ export class Resume {
     this.node = nodeOf(engine);
     // With two peer connections the server restarts one of them in any case.
     if (engine['reconnectAttempts'] > 0 && engine.pcManager?.mode === 'publisher-only') {
-      this.before = receptionOf(requiredTransports(engine));
+      this.before = inboundStatsOf(requiredTransports(engine));
     }
   }
 
@@ -43,7 +43,7 @@ export class Resume {
     const { engine, node } = this;
     if (!this.before || !node || node !== nodeOf(engine)) return false;
     const { publisher } = engine.pcManager!;
-    const [before, now] = await Promise.all([this.before, receptionOf([publisher])]);
+    const [before, now] = await Promise.all([this.before, inboundStatsOf([publisher])]);
     return (
       (now.bytes > before.bytes || now.answers > before.answers) &&
       publisher.getConnectionState() === 'connected' &&

@@ -5,7 +5,7 @@ import { EngineEvent } from '../../events';
 import { Fallback } from '../../reconnect/Fallback';
 import { type Finding, Liveness } from '../../reconnect/Liveness';
 import { Timer } from '../../session/Timer';
-import { receptionOf, requiredTransports } from '../engine/transportStats';
+import { inboundStatsOf, requiredTransports } from '../engine/transportStats';
 import { clock } from '../platform/clock';
 import { StalledSocket } from './StalledSocket';
 import { look } from './look';
@@ -60,9 +60,9 @@ export class Watchdog {
   private async check(): Promise<void> {
     const { engine, liveness } = this;
     const transports = requiredTransports(engine);
-    if (liveness.needsReception(clock.now())) {
-      const reception = await receptionOf(transports);
-      liveness.received(clock.now(), reception);
+    if (liveness.needsInboundStats(clock.now())) {
+      const inbound = await inboundStatsOf(transports);
+      liveness.received(clock.now(), inbound);
     }
     if (!this.isWatching) return;
     // A reconnect under way has its own deadline for the transports.

@@ -9,7 +9,7 @@ import type { CoreRoom } from '../../CoreRoom';
 import type { Roster } from '../../core/peers/Roster';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
-import { Acquaintance } from '../../session/ports';
+import { SenderStatus } from '../../session/ports';
 
 /** Beyond those that may still come back. */
 const MAX_DEPARTED = 32;
@@ -51,20 +51,20 @@ export class Participants {
   }
 
   /** Whether the app has been told of this participant, by an event or by `connect()` resolving. */
-  acquaintance(identity: string): Acquaintance {
+  senderStatus(identity: string): SenderStatus {
     const { state, remoteParticipants, engine } = this.room;
-    if (state === 'connecting') return Acquaintance.Deferred;
+    if (state === 'connecting') return SenderStatus.Deferred;
     const isTold =
       remoteParticipants.has(identity) &&
       !this.room['bufferedEvents'].some(
         ([event, [first]]) =>
           event === RoomEvent.ParticipantConnected && first.identity === identity,
       );
-    if (isTold) return Acquaintance.Settled;
+    if (isTold) return SenderStatus.Known;
     // Once the transports are back, the room may still wait long for a microphone, but data must not.
     return engine?.['attemptingReconnect'] || engine?.pendingReconnect
-      ? Acquaintance.Deferred
-      : Acquaintance.Awaited;
+      ? SenderStatus.Deferred
+      : SenderStatus.Unannounced;
   }
 
   remember(participant: RemoteParticipant): void {

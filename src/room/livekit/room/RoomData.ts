@@ -4,7 +4,7 @@ import type { CoreRoom } from '../../CoreRoom';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 import { Repeats } from '../../session/Repeats';
-import { Acquaintance, Reception, type Tidings } from '../../session/ports';
+import { SenderStatus, Readiness, type Notice } from '../../session/ports';
 import type { DataDeliveryError } from '../DataDeliveryError';
 import type { Received } from '../codec/incoming';
 import type { EngineData, RoomPort } from '../engine/EngineData';
@@ -29,9 +29,9 @@ const EVENTS: Record<string, DataEvent | undefined> = {
 export type Cause = 'gap' | 'departure';
 
 /** An extension that takes packets to the app's handlers. */
-export interface Claimant {
-  reception(received: Received, mayWait?: boolean): Reception;
-  overhear(received: Received): void;
+export interface PacketConsumer {
+  readiness(received: Received, mayWait?: boolean): Readiness;
+  preview(received: Received): void;
 }
 
 /** A room's side of reliable data: turns what the session says into the room's events. */
@@ -43,9 +43,9 @@ export class RoomData implements RoomPort {
   readonly leaving: Leaving;
 
   /** Set by the extensions that the room has. `interrupt`: this sender's open streams have lost a part. */
-  streams?: Claimant & { interrupt(identity: string, cause: Cause): void };
+  streams?: PacketConsumer & { interrupt(identity: string, cause: Cause): void };
 
-  rpc?: Claimant & { interrupt(identity: string): void };
+  rpc?: PacketConsumer & { interrupt(identity: string): void };
 
   /** Set by the RPC extension: this participant is gone, and not just reconnecting. */
   onDeparted?: (identity: string) => void;
@@ -118,44 +118,44 @@ export class RoomData implements RoomPort {
 
   // For the session
 
-  acquaintance(identity: string): Acquaintance {
+  senderStatus(identity: string): SenderStatus {
     const { waitForSender } = this.engine.options;
-    return waitForSender ? this.participants.acquaintance(identity) : Acquaintance.Settled;
+    return waitForSender ? this.participants.senderStatus(identity) : SenderStatus.Known;
   }
 
-  reception(received: Received, mayWait?: boolean): Reception {
+  readiness(received: Received, mayWait?: boolean): Readiness {
     const { streamId, packet } = received;
     const event = EVENTS[packet.value.case ?? ''];
-    if (event) return this.hasListener(event, packet) ? Reception.Now : Reception.Never;
-    if (streamId === undefined && packet.value.case !== 'rpcRequest') return Reception.Now;
-    if (this.rpc?.reception(received) === Reception.Later) return Reception.Later;
-    if (streamId === undefined) return this.rpc ? Reception.Now : Reception.Never;
-    return this.streams?.reception(received, mayWait) ?? Reception.Never;
+    if (event) return this.hasListener(event, packet) ? Readiness.Now : Readiness.Never;
+    if (streamId === undefined && packet.value.case !== 'rpcRequest') return Readiness.Now;
+    if (this.rpc?.readiness(received) === Readiness.Later) return Readiness.Later;
+    if (streamId === undefined) return this.rpc ? Readiness.Now : Readiness.Never;
+    return this.streams?.readiness(received, mayWait) ?? Readiness.Never;
   }
 
-  overhear(received: Received): void {
-    this.rpc?.overhear(received);
-    if (received.streamId !== undefined) runApp(() => this.streams?.overhear(received));
+  preview(received: Received): void {
+    this.rpc?.preview(received);
+    if (received.streamId !== undefined) runApp(() => this.streams?.preview(received));
   }
 
-  tell(tidings: Tidings): void {
-    if (tidings.type === 'failed') return this.failed(tidings.error as DataDeliveryError);
-    const { identity } = tidings;
-    if (tidings.type === 'gap') {
-      if (!tidings.isWholeStream) this.streams?.interrupt(identity, 'gap');
-      const gap = { participantIdentity: identity, count: tidings.count };
+  tell(notice: Notice): void {
+    if (notice.type === 'failed') return this.failed(notice.error as DataDeliveryError);
+    const { identity } = notice;
+    if (notice.type === 'gap') {
+      if (!notice.isWholeStream) this.streams?.interrupt(identity, 'gap');
+      const gap = { participantIdentity: identity, count: notice.count };
       this.emit(RoomEvent.DataGapDetected, gap, `data from "${identity}" was lost`);
-    } else if (tidings.type === 'undecryptable') {
+    } else if (notice.type === 'undecryptable') {
       this.streams?.interrupt(identity, 'gap');
-      this.undecryptable(identity, tidings.cause);
-    } else if (tidings.type === 'ended') {
+      this.undecryptable(identity, notice.cause);
+    } else if (notice.type === 'ended') {
       this.streams?.interrupt(identity, 'departure');
       this.rpc?.interrupt(identity);
-      if (!tidings.hasDeparted) return;
+      if (!notice.hasDeparted) return;
       this.onDeparted?.(identity);
       runApp(() => this.participants.giveUp(identity));
     } else if (this.engine.options.waitForSender) {
-      runApp(() => this.participants.readmit(identity, tidings.sid));
+      runApp(() => this.participants.readmit(identity, notice.sid));
     }
   }
 

@@ -8,12 +8,12 @@ import type OutgoingDataStreamManager from '../../data-stream/outgoing/OutgoingD
 import { RoomEvent } from '../../events';
 import RpcServerManager from '../../rpc/server/RpcServerManager';
 import { RpcError, type RpcInvocationData, RpcRequestAttrs } from '../../rpc/utils';
-import { Reception } from '../../session/ports';
+import { Readiness } from '../../session/ports';
 import type { Received } from '../codec/incoming';
 import { requestIn } from '../codec/kinds';
 import { clock } from '../platform/clock';
 import { sendInCall } from '../publish';
-import type { Claimant, RoomData } from '../room/RoomData';
+import type { PacketConsumer, RoomData } from '../room/RoomData';
 
 /** How long a request that is still arriving may hold up its caller's later ones. */
 const MAX_TURN = 30_000;
@@ -27,7 +27,7 @@ type Handler = (data: RpcInvocationData) => Promise<string>;
  * Starts each caller's handlers in the order of its calls, and none that it has given up on.
  * Upstream's server does the rest, per request.
  */
-export class RpcCallee extends RpcServerManager implements Claimant {
+export class RpcCallee extends RpcServerManager implements PacketConsumer {
   /** By caller: resolves once its last request so far has started or failed. */
   private readonly turns = new Map<string, Promise<void>>();
 
@@ -76,15 +76,15 @@ export class RpcCallee extends RpcServerManager implements Claimant {
   }
 
   /** Right after connecting, a request waits for its method. */
-  reception(received: Received): Reception {
+  readiness(received: Received): Readiness {
     const request = requestIn(received.packet.value);
     this.noteDeadline(received);
     const isEarly = request && clock.now() < this.connectedAt + HANDLER_WAIT;
-    return isEarly && !this.handlerOf(request.method) ? Reception.Later : Reception.Now;
+    return isEarly && !this.handlerOf(request.method) ? Readiness.Later : Readiness.Now;
   }
 
   /** Some SDKs wait only 2 s for the ack. */
-  overhear(received: Received): void {
+  preview(received: Received): void {
     const { packet, identity } = received;
     this.noteDeadline(received);
     const requestId = requestIn(packet.value)?.id;

@@ -8,11 +8,11 @@ import type { RoomDataStreamOptions } from '../../../options';
 import IncomingDataStreamManager from '../../data-stream/incoming/IncomingDataStreamManager';
 import type { ByteStreamHandler, TextStreamHandler } from '../../data-stream/incoming/StreamReader';
 import { DataStreamError, DataStreamErrorReason } from '../../errors';
-import { Reception } from '../../session/ports';
+import { Readiness } from '../../session/ports';
 import { isDeflateRawCompressionSupported } from '../../utils';
 import type { Received } from '../codec/incoming';
 import { TRANSCRIPTION_TOPIC } from '../codec/topics';
-import type { Cause, Claimant, RoomData } from '../room/RoomData';
+import type { Cause, PacketConsumer, RoomData } from '../room/RoomData';
 
 /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.validateParticipantHasNoActiveDataStreams */
 function fail(manager: IncomingDataStreamManager, identity: string, cause: Cause): void {
@@ -37,7 +37,7 @@ function fail(manager: IncomingDataStreamManager, identity: string, cause: Cause
 }
 
 /** Says which stream packets the app would get, and ends a stream when it cannot complete, no sooner. */
-export class IncomingStreams extends IncomingDataStreamManager implements Claimant {
+export class IncomingStreams extends IncomingDataStreamManager implements PacketConsumer {
   /** Serves the SDK's own reader of transcriptions, which does not wait for the app's handler. */
   readonly tap: IncomingDataStreamManager;
 
@@ -84,24 +84,24 @@ export class IncomingStreams extends IncomingDataStreamManager implements Claima
   }
 
   /** @mirrors room/data-stream/incoming/IncomingDataStreamManager.ts IncomingDataStreamManager.handleStreamHeader */
-  reception({ packet, streamId = '', encryptionType }: Received, mayWait = true): Reception {
+  readiness({ packet, streamId = '', encryptionType }: Received, mayWait = true): Readiness {
     const { value, participantIdentity } = packet;
-    if (!mayWait && (this.tapped.get(packet) ?? this.isForTap(packet))) return Reception.Now;
+    if (!mayWait && (this.tapped.get(packet) ?? this.isForTap(packet))) return Readiness.Now;
     const open =
       this['textStreamControllers'].get(streamId) ?? this['byteStreamControllers'].get(streamId);
     if (value.case !== 'streamHeader')
-      return open?.info.encryptionType === encryptionType ? Reception.Now : Reception.Never;
+      return open?.info.encryptionType === encryptionType ? Readiness.Now : Readiness.Never;
     const { contentHeader, topic } = value.value;
     const handlers =
       contentHeader.case === 'textHeader' ? 'textStreamHandlers' : 'byteStreamHandlers';
-    if (!contentHeader.case || !this.canInflate(value.value)) return Reception.Never;
-    if (!this['isConnected'] || !this[handlers].has(topic)) return Reception.Later;
+    if (!contentHeader.case || !this.canInflate(value.value)) return Readiness.Never;
+    if (!this['isConnected'] || !this[handlers].has(topic)) return Readiness.Later;
     return open || this['hasTooManyOpenStreams'](participantIdentity)
-      ? Reception.Never
-      : Reception.Now;
+      ? Readiness.Never
+      : Readiness.Now;
   }
 
-  overhear({ packet, encryptionType }: Received): void {
+  preview({ packet, encryptionType }: Received): void {
     this.tapped.set(packet, this.isForTap(packet));
     this.showTap(packet, encryptionType);
   }

@@ -235,7 +235,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const replacedAt = this.deadline(isListed && this.stranger!.since, SENDER_WAIT);
     // A page that may not publish goes on reading, since directed messages have no plain copy.
     // But it cannot answer, so after a reconnect the agent could not find it again.
-    const isLost = !context.speaks && (context.isHidden || link.isPoking || link.isSuspended);
+    const isLost =
+      !context.canSendFrames && (context.isHidden || link.isPoking || link.isSuspended);
     if (link.end || isLost || now >= Math.min(silentAt, replacedAt))
       return driver.handle({ type: 'linkEnded', peer, isSilent: now >= silentAt });
 
@@ -267,8 +268,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
 
   /** Only time in which we could hear the agent, and answer it, counts against it. */
   private deadline(since: number | false, patience: number): number {
-    const { uplink, uplinkChangedAt, speaks } = this.driver.context;
-    const isCounting = since !== false && uplink === UplinkState.Open && speaks;
+    const { uplink, uplinkChangedAt, canSendFrames } = this.driver.context;
+    const isCounting = since !== false && uplink === UplinkState.Open && canSendFrames;
     return isCounting ? Math.max(since, uplinkChangedAt) + patience : Infinity;
   }
 

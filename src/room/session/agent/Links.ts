@@ -120,16 +120,16 @@ export class Links<P extends Incoming> {
   /** Returns whether we take it up. If not, it is refused as any unknown method is. */
   private greet(identity: string, packet: P): boolean {
     const { driver, agents } = this;
-    const { speaks, canPublish } = driver.context;
+    const { canSendFrames, canPublish } = driver.context;
     const { sid, greeting } = packet;
     const { offer, current, requestId } = greeting!;
     let agent = agents.get(identity);
     // A greeting that we cannot answer leaves the agent's end of the link suspended.
-    if (agent && !speaks) this.giveUp(agent);
+    if (agent && !canSendFrames) this.giveUp(agent);
     if (!canPublish) trim(this.unanswered.set(identity, packet), MAX_LINKS);
-    if (!speaks || !sid || (!agent && agents.size >= MAX_LINKS)) return !canPublish;
+    if (!canSendFrames || !sid || (!agent && agents.size >= MAX_LINKS)) return !canPublish;
     for (const bytes of [writePingAnswer(requestId), writeResponse(requestId)])
-      driver.handle({ type: 'interject', bytes, destinations: [identity] });
+      driver.handle({ type: 'sendControl', bytes, destinations: [identity] });
 
     if (agent && agent.link.id !== offer && agent.link.id !== current) {
       // Under a new SID it is another agent. Under the same, this one has given the link up.

@@ -15,7 +15,7 @@ import { linkCodec } from '../../../room/livekit/codec/link';
 import { toContent } from '../../../room/livekit/codec/outgoing';
 import { Repeats } from '../../../room/session/Repeats';
 import { Session } from '../../../room/session/Session';
-import { Acquaintance, ChannelState, Reception } from '../../../room/session/ports';
+import { SenderStatus, ChannelState, Readiness } from '../../../room/session/ports';
 import { Clock } from '../../simulation/Clock';
 import { Inflation } from '../world/content';
 
@@ -157,9 +157,9 @@ export class Stage {
   /** The failures and gaps that the app was told of. */
   readonly told: any[] = [];
   /** By topic, for those that have no handler. */
-  readonly receptions = new Map([
-    ['later', Reception.Later],
-    ['never', Reception.Never],
+  readonly readinessByTopic = new Map([
+    ['later', Readiness.Later],
+    ['never', Readiness.Never],
   ]);
   encrypts = false;
   private readonly agents: ScriptedAgent[] = [];
@@ -169,7 +169,7 @@ export class Stage {
     const { clock } = this;
     const answer = () => new Promise<boolean>((go) => clock.after(2 * LATENCY, () => go(true)));
     let buffered = 0;
-    const around = {
+    const dependencies = {
       clock,
       linkCodec,
       transport: {
@@ -202,10 +202,10 @@ export class Stage {
         tooLarge: (message) => new Error(message),
       },
       app: {
-        acquaintance: () => Acquaintance.Settled,
-        reception: (packet) => this.reception(packet),
-        overhear: () => {},
-        deliver: (packet) => this.reception(packet) === Reception.Now && this.deliver(packet),
+        senderStatus: () => SenderStatus.Known,
+        readiness: (packet) => this.readiness(packet),
+        preview: () => {},
+        deliver: (packet) => this.readiness(packet) === Readiness.Now && this.deliver(packet),
         tell: ({ type, error, identity }: any) => {
           if (type === 'failed') this.told.push({ lacking: error.identities });
           if (type === 'gap') this.told.push({ gap: identity });
@@ -215,7 +215,7 @@ export class Stage {
       random: () => 7,
       log: () => {},
     };
-    this.session = new Session(around, { ...CONFIG, drainTimeout: 2000 });
+    this.session = new Session(dependencies, { ...CONFIG, drainTimeout: 2000 });
     const join = { identity: 'page', sid: 'PA_page', peers: [], keepsSequence: true };
     this.session.handle({ type: 'joined', isNewRoom: true, ...join });
     this.permit(canPublish);
@@ -228,7 +228,7 @@ export class Stage {
   }
 
   announce(identity, { sid = `PA_${identity}`, agent = false } = {}) {
-    const peer = { identity, sid, agent, active: true, mute: false };
+    const peer = { identity, sid, agent, active: true, cannotPublish: false };
     this.session.handle({ type: 'announced', peer });
   }
 
@@ -286,11 +286,11 @@ export class Stage {
   }
 
   /** As upstream, it takes no second stream under an id that is in use. */
-  private reception({ header: first, streamId }) {
+  private readiness({ header: first, streamId }) {
     const isOpen = this.readers.has(streamId);
     if (first)
-      return isOpen ? Reception.Never : (this.receptions.get(first.topic) ?? Reception.Now);
-    return isOpen || streamId === undefined ? Reception.Now : Reception.Never;
+      return isOpen ? Readiness.Never : (this.readinessByTopic.get(first.topic) ?? Readiness.Now);
+    return isOpen || streamId === undefined ? Readiness.Now : Readiness.Never;
   }
 
   /** As upstream's reader, it decodes each chunk by itself. */

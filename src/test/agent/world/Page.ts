@@ -6,7 +6,7 @@ import { linkCodec } from '../../../room/livekit/codec/link';
 import { toContent } from '../../../room/livekit/codec/outgoing';
 import { Repeats } from '../../../room/session/Repeats';
 import { Session } from '../../../room/session/Session';
-import { Acquaintance, ChannelState, Reception } from '../../../room/session/ports';
+import { SenderStatus, ChannelState, Readiness } from '../../../room/session/ports';
 import type { Seat } from './Server';
 import type { World } from './World';
 import { Mailbox, WORDS, contentOf, inflateSoFar, toPackets } from './content';
@@ -88,17 +88,17 @@ export class Page {
           tooLarge: (message) => new Error(message),
         },
         app: {
-          acquaintance: (from) =>
-            this.sids.has(from) ? Acquaintance.Settled : Acquaintance.Awaited,
-          reception: () => Reception.Now,
-          overhear: () => {},
+          senderStatus: (from) =>
+            this.sids.has(from) ? SenderStatus.Known : SenderStatus.Unannounced,
+          readiness: () => Readiness.Now,
+          preview: () => {},
           deliver: (packet) => this.deliver(packet),
-          tell: (tidings: any) => {
-            if (tidings.type === 'gap' && tidings.identity === 'agent') this.gaps.push(clock.now());
-            if (['gap', 'ended'].includes(tidings.type) && tidings.identity === 'agent')
+          tell: (notice: any) => {
+            if (notice.type === 'gap' && notice.identity === 'agent') this.gaps.push(clock.now());
+            if (['gap', 'ended'].includes(notice.type) && notice.identity === 'agent')
               this.readers.forEach((_, id) => this.endStream(id, false));
-            if (tidings.type === 'returned') this.sids.set(tidings.identity, tidings.sid);
-            if (tidings.type === 'failed') this.noteFailure(tidings.error);
+            if (notice.type === 'returned') this.sids.set(notice.identity, notice.sid);
+            if (notice.type === 'failed') this.noteFailure(notice.error);
           },
         },
         repeats: new Repeats(),
@@ -229,7 +229,7 @@ export class Page {
   }
 
   private infoOf(identity: string, sid: string) {
-    return { identity, sid, active: true, mute: false, agent: identity === 'agent' };
+    return { identity, sid, active: true, cannotPublish: false, agent: identity === 'agent' };
   }
 
   private encode(value: object, destinationIdentities: string[]) {

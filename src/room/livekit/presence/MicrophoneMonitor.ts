@@ -5,7 +5,7 @@ import { FRAME, SpeechDetector } from './SpeechDetector';
 const HISTORY = 32_768;
 
 /** Notes when a microphone last carried speech. Its sender's statistics would stop during a rejoin. */
-export class Ear {
+export class MicrophoneMonitor {
   spokeAt = -Infinity;
 
   private context?: AudioContext;

@@ -6,7 +6,7 @@ const BACK_OFF = 50_000;
 /** A wait that seems longer than this includes time in which the page was asleep. */
 const MAX_WAIT = 11_000;
 
-export interface PatienceOptions {
+export interface RetryBudgetOptions {
   /** The room's `departure_timeout`, in milliseconds. */
   departureTimeout: number;
   /** How long upstream lets a socket hang. */
@@ -20,7 +20,7 @@ export interface PatienceOptions {
  * We try more often than upstream, so its time is counted and not its tries: its back-off, and
  * before that as long as its tries would have hung.
  */
-export class Patience {
+export class RetryBudget {
   private waited = 0;
 
   private tried = 0;
@@ -31,7 +31,7 @@ export class Patience {
 
   constructor(
     private readonly startedAt: number,
-    private readonly options: PatienceOptions,
+    private readonly options: RetryBudgetOptions,
   ) {
     this.countedAt = startedAt;
   }
