@@ -78,6 +78,7 @@ describe('A React voice app', () => {
         await app.type('after');
         await agent.reported('chat', 'after');
         expect(textsOf('chat')).to.deep.equal(['before', 'during', 'after']);
+        await until('they show as sent', async () => (await app.text('.sent')).length === 3);
         await say(agent, 'welcome back');
         expect(await app.transcriptUpTo('welcome back')).to.deep.equal(['hello', 'welcome back']);
       });

@@ -155,6 +155,9 @@ for (const sdk of Object.keys(SDKS) as Array<keyof typeof SDKS>) {
       await alice.run(
         ({ room, notes }) => void (notes.agent = room.remoteParticipants.get('agent')),
       );
+      // Of one that publishes nothing, the server would tell only the outcome.
+      await agent.do('publish');
+      await bob.until(({ room }) => room.remoteParticipants.get('agent')!.trackPublications.size);
       const { sid } = await bed.server.api.getParticipant(room, 'agent');
       await agent.do('rejoin');
       await alice.until(({ notes }, sid) => notes.agent.sid !== sid, sid);

@@ -114,6 +114,19 @@ for (const [language, command] of Object.entries(WORKERS)) {
       });
     }
 
+    it("shows a line as delivered while another user's tab is dead", async () => {
+      const other = await bed.open(room, 'other');
+      await other.connect();
+      await other.until(({ room }) => room.remoteParticipants.size === 2);
+      await other.send();
+      other.link.enterDeadZone();
+      await app.type('to all');
+      const isShown = async () => (await app.text('.delivered')).includes('to all');
+      await until('it shows as delivered', isShown, 5000);
+      await other.close();
+      await bed.server.api.removeParticipant(room, 'other').catch(() => {});
+    });
+
     it('shows a line that cannot arrive as failed', async () => {
       const permission = { canPublishData: false, canSubscribe: true };
       await bed.server.api.updateParticipant(room, 'user', { permission });

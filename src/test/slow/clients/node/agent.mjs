@@ -54,10 +54,13 @@ room.on('participantDisconnected', ({ disconnectReason }) => {
   report('hangUp');
   room.disconnect();
 });
-room.registerTextStreamHandler('lk.chat', async (reader, { identity }) => {
+// Streams begin in order, but the SDK finishes their reads in any.
+let lastLine;
+room.registerTextStreamHandler('lk.chat', (reader, { identity }) => {
   const listed = room.remoteParticipants.has(identity);
-  const text = await reader.readAll();
-  if (listed) report('chat', text, identity);
+  lastLine = Promise.all([reader.readAll(), lastLine]).then(
+    ([text]) => listed && report('chat', text, identity),
+  );
 });
 
 const encryption = key && { keyProviderOptions: { sharedKey: new TextEncoder().encode(key) } };

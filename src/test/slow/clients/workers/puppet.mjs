@@ -87,13 +87,14 @@ const commands = {
     await writer.close();
     return (user + system) / 1000;
   },
+  async publish() {
+    voice = new rtc.AudioSource(24_000, 1, 200);
+    const options = new rtc.TrackPublishOptions({ source: rtc.TrackSource.SOURCE_MICROPHONE });
+    await me.publishTrack(rtc.LocalAudioTrack.createAudioTrack('voice', voice), options);
+  },
   /** Plays a tone, which stands still while the output is paused. */
   async hum({ duration }) {
-    if (!voice) {
-      voice = new rtc.AudioSource(24_000, 1, 200);
-      const options = new rtc.TrackPublishOptions({ source: rtc.TrackSource.SOURCE_MICROPHONE });
-      await me.publishTrack(rtc.LocalAudioTrack.createAudioTrack('voice', voice), options);
-    }
+    if (!voice) await commands.publish();
     const tone = Int16Array.from({ length: 480 }, (_, i) => 8000 * Math.sin((i * Math.PI) / 30));
     for (let played = 0; played < duration; played += 20) {
       while (isPaused) await sleep(20);

@@ -108,6 +108,10 @@ class Commands:
         await writer.aclose()
         return spent * 1000
 
+    async def publish(self):
+        track = rtc.LocalAudioTrack.create_audio_track("voice", rtc.AudioSource(24_000, 1))
+        await self.me.publish_track(track)
+
     async def hangUp(self):
         await self.room.disconnect()
 
