@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 TICK = 100
 # Silence may last this much longer than the page's pace. That is three lost beats and a bit.
 _BASE_PATIENCE = 1500
+# A slow page, as in a hidden tab, gets this many times its pace, so that it may lose two beats.
+_MIN_PACES = 3
 _MAX_PATIENCE = 8000
 # With each beat, this much is left of the worst lateness so far.
 _JITTER_DECAY = 0.95
@@ -56,7 +58,7 @@ class Presence:
         self._ticked_at = now
         self._heard_at, self._heard_awake_for = now, 0.0
         self._last: Beat | None = None
-        self._last_awake_for = 0.0
+        self._last_at, self._last_awake_for = now, 0.0
         self._jitter = 0.0
 
     def tick(self, now: float) -> PresenceChange | None:
@@ -64,7 +66,8 @@ class Presence:
         # Our wish for beats may still be on its way.
         if not self._last:
             return None
-        patience = min(_MAX_PATIENCE, _BASE_PATIENCE + self._last.pace + 2 * self._jitter)
+        base = max(_BASE_PATIENCE + self._last.pace, _MIN_PACES * self._last.pace)
+        patience = min(_MAX_PATIENCE, base + 2 * self._jitter)
         if self.is_away or self._awake_for < self._heard_awake_for + patience:
             return None
         self.is_away = True
@@ -78,17 +81,16 @@ class Presence:
 
     def beat(self, beat: Beat, now: float) -> PresenceChange | None:
         self.hear(now)
-        last, since_last = self._last, self._awake_for - self._last_awake_for
-        self._last, self._last_awake_for = beat, self._awake_for
-        if not last:
+        last, last_at, last_awake_for = self._last, self._last_at, self._last_awake_for
+        self._last, self._last_at, self._last_awake_for = beat, now, self._awake_for
+        # A page that has reloaded has a new clock.
+        if not last or beat.sent_at <= last.sent_at:
             return None
-        lateness = since_last - (beat.sent_at - last.sent_at)
+        gap = beat.sent_at - last.sent_at
         if self.is_away:
             # Beats out of a buffer say only that the page was there when it sent them.
-            return self.arrive(now, beat.quiet_for) if abs(lateness) < _ON_TIME else None
-        # A page that has reloaded has a new clock.
-        if beat.sent_at > last.sent_at:
-            self._jitter = max(self._jitter * _JITTER_DECAY, lateness)
+            return self.arrive(now, beat.quiet_for) if abs(now - last_at - gap) < _ON_TIME else None
+        self._jitter = max(self._jitter * _JITTER_DECAY, self._awake_for - last_awake_for - gap)
         return None
 
     def arrive(self, now: float, quiet_for: float = inf) -> PresenceChange | None:

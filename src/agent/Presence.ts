@@ -4,6 +4,8 @@ import type { Beat } from '../room/link/beat';
 export const TICK = 100;
 /** Silence may last this much longer than the page's pace. That is three lost beats and a bit. */
 const BASE_PATIENCE = 1500;
+/** A slow page, as in a hidden tab, gets this many times its pace, so that it may lose two beats. */
+const MIN_PACES = 3;
 const MAX_PATIENCE = 8000;
 /** With each beat, this much is left of the worst lateness so far. */
 const JITTER_DECAY = 0.95;
@@ -18,7 +20,7 @@ export interface Change {
   readonly missedSpeech: boolean;
 }
 
-/** Decides from a page's beats when it is away and when back. vectors.json in the tests has its cases. */
+/** Decides from a page's beats when it is away and when back. presence.json in the tests has its cases. */
 export class Presence {
   isAway = false;
 
@@ -29,7 +31,7 @@ export class Presence {
 
   private heard: { at: number; awakeFor: number };
 
-  private last?: { beat: Beat; awakeFor: number };
+  private last?: { beat: Beat; at: number; awakeFor: number };
 
   private jitter = 0;
 
@@ -42,7 +44,9 @@ export class Presence {
     this.advance(now);
     // Our wish for beats may still be on its way.
     if (!this.last) return undefined;
-    const patience = Math.min(MAX_PATIENCE, BASE_PATIENCE + this.last.beat.pace + 2 * this.jitter);
+    const { pace } = this.last.beat;
+    const base = Math.max(BASE_PATIENCE + pace, MIN_PACES * pace);
+    const patience = Math.min(MAX_PATIENCE, base + 2 * this.jitter);
     if (this.isAway || this.awakeFor < this.heard.awakeFor + patience) return undefined;
     this.isAway = true;
     return { state: 'away', seconds: (now - this.heard.at) / 1000, missedSpeech: false };
@@ -57,16 +61,15 @@ export class Presence {
   beat(beat: Beat, now: number): Change | undefined {
     const { last } = this;
     this.hear(now);
-    this.last = { beat, awakeFor: this.awakeFor };
-    if (!last) return undefined;
-    const lateness = this.awakeFor - last.awakeFor - (beat.sentAt - last.beat.sentAt);
+    this.last = { beat, at: now, awakeFor: this.awakeFor };
+    // A page that has reloaded has a new clock.
+    if (!last || beat.sentAt <= last.beat.sentAt) return undefined;
+    const gap = beat.sentAt - last.beat.sentAt;
     if (this.isAway) {
       // Beats out of a buffer say only that the page was there when it sent them.
-      return Math.abs(lateness) < ON_TIME ? this.arrive(now, beat.quietFor) : undefined;
+      return Math.abs(now - last.at - gap) < ON_TIME ? this.arrive(now, beat.quietFor) : undefined;
     }
-    // A page that has reloaded has a new clock.
-    if (beat.sentAt > last.beat.sentAt)
-      this.jitter = Math.max(this.jitter * JITTER_DECAY, lateness);
+    this.jitter = Math.max(this.jitter * JITTER_DECAY, this.awakeFor - last.awakeFor - gap);
     return undefined;
   }
 
