@@ -82,7 +82,7 @@ class Attendance:
                 del pages[identity]
         if len(absent := [identity for identity in pages if identity not in linked]) > _MAX_ABSENT:
             del pages[absent[0]]
-        users = staying | {identity for identity, each in listed.items() if _is_user(each)}
+        users = (staying - set(listed)) | {name for name, each in listed.items() if _is_user(each)}
         if self.hold:
             self.hold.set(bool(users) and all(u in pages and pages[u].is_away for u in users))
 

@@ -175,10 +175,10 @@ class Room(rtc.Room):
     async def disconnect(self):
         pass
 
-    def list(self, identity, kind=0):
+    def list(self, identity, kind=0, attributes=()):
         permissions = SimpleNamespace(can_publish_data=True)
         self.remote_participants[identity] = SimpleNamespace(
-            identity=identity, kind=kind, permissions=permissions
+            identity=identity, kind=kind, attributes=dict(attributes), permissions=permissions
         )
         self.emit("participant_connected", self.remote_participants[identity])
 
@@ -190,6 +190,10 @@ class Room(rtc.Room):
     def data(self, identity, data, topic=""):
         sender, kind = self.remote_participants.get(identity), rtc.DataPacketKind.KIND_RELIABLE
         self.emit("data_received", rtc.DataPacket(data, kind, sender, topic))
+
+    def beat(self, identity, data):
+        sender, kind = self.remote_participants.get(identity), rtc.DataPacketKind.KIND_LOSSY
+        self.emit("data_received", rtc.DataPacket(data, kind, sender, LINK_TOPIC))
 
     def stream(self, identity, topic, stream_id):
         """A stream that the SDK itself has received."""

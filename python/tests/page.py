@@ -1,10 +1,11 @@
 """A page that speaks the link's protocol, and does nothing else unless a test tells it to."""
 
+import struct
 from math import inf
 
 from livekit.protocol.models import DataPacket
 
-from livekit_reliable._frame import LINK_TOPIC, Form, read_frame, write_frame
+from livekit_reliable._frame import LINK_TOPIC, Flag, Form, read_frame, write_frame
 from livekit_reliable._link import Link, Message
 from livekit_reliable._packets import encode
 from livekit_reliable._sdk import after, now
@@ -41,9 +42,15 @@ class Page:
         self.outcomes = {}
         # By number: the `messageId` fields, which only a page writes.
         self.last, self.stamps = 0, {}
+        self.spoke_at = -inf
         room.pages[identity] = self
         room.list(identity)
         self.tick()
+        self.beat()
+
+    @property
+    def is_watched(self):
+        return bool(self.link and self.link.peer_flags & Flag.WATCHES)
 
     @property
     def contents(self):
@@ -122,6 +129,12 @@ class Page:
     def tick(self):
         self.pump()
         after(50, self.tick)
+
+    def beat(self):
+        after(400, self.beat)
+        if self.is_watched and self.is_online and self.room.pages.get(self.identity) is self:
+            beat = struct.pack(">4d", self.link.id, now(), 400, now() - self.spoke_at)
+            self.room.beat(self.identity, beat)
 
     def pump(self):
         while self.link and (frame := self.link.poll(now())):

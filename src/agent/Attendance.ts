@@ -1,5 +1,4 @@
 import * as rtc from '@livekit/rtc-node';
-import { trim } from '../room/core/bounded';
 import type { Beat } from '../room/link/beat';
 import type { Peer } from './Peer';
 import { type Change, Presence, TICK } from './Presence';
@@ -63,20 +62,23 @@ export class Attendance {
   }
 
   private tick(): void {
-    const { pages, room } = this;
+    const { pages } = this;
+    const listed = this.room.remoteParticipants;
     const peers = new Map(this.peers().map((peer) => [peer.identity, peer]));
     for (const [identity, presence] of pages) {
       const peer = peers.get(identity);
-      const permission = room.remoteParticipants.get(identity)?.info.permission;
+      const permission = listed.get(identity)?.info.permission;
       if (permission?.canPublishData === false) this.declined(identity);
       // One that has hung up is not away.
       else if (peer?.leavesAt === Infinity) this.tell(identity, presence.tick(now()));
       if (!peer && !presence.isAway) pages.delete(identity);
     }
-    trim(pages, peers.size + MAX_ABSENT);
+    const absent = [...pages.keys()].filter((identity) => !peers.has(identity));
+    if (absent.length > MAX_ABSENT) pages.delete(absent[0]);
+    const unlisted = [...peers.values()].filter(({ identity }) => !listed.has(identity));
     const users = [
-      ...[...peers.values()].filter(({ leavesAt }) => leavesAt === Infinity),
-      ...[...room.remoteParticipants.values()].filter(isUser),
+      ...unlisted.filter(({ leavesAt }) => leavesAt === Infinity),
+      ...[...listed.values()].filter(isUser),
     ];
     this.hold?.set(users.length > 0 && users.every(({ identity }) => pages.get(identity)?.isAway));
   }

@@ -18,6 +18,7 @@ export const loadSdk = () => {
   return import(pathToFileURL(main).href);
 };
 
+const LOSSY = 0;
 const RELIABLE = 1;
 
 class LocalParticipant {
@@ -126,8 +127,8 @@ export class Room extends EventEmitter {
     this.textStreamHandlers.delete(topic);
   }
 
-  list(identity: string, kind = 0) {
-    this.remoteParticipants.set(identity, { identity, kind, info: {} });
+  list(identity: string, kind = 0, attributes = {}) {
+    this.remoteParticipants.set(identity, { identity, kind, attributes, info: {} });
     this.emit('participantConnected', this.remoteParticipants.get(identity));
   }
 
@@ -138,6 +139,10 @@ export class Room extends EventEmitter {
 
   data(identity: string, bytes: Uint8Array, topic?: string) {
     this.emit('dataReceived', bytes, this.remoteParticipants.get(identity), RELIABLE, topic);
+  }
+
+  beat(identity: string, bytes: Uint8Array) {
+    this.emit('dataReceived', bytes, this.remoteParticipants.get(identity), LOSSY, LINK_TOPIC);
   }
 
   /** A stream that the SDK itself has received. Returns what feeds its reader. */

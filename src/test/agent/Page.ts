@@ -1,7 +1,14 @@
 // A page that speaks the link's protocol, and does nothing else unless a test tells it to.
 import { DataPacket } from '@livekit/protocol';
 import { type Delivered, Link, NOTHING } from '../../room/link/Link';
-import { LINK_TOPIC, LinkForm, readLinkFrame, writeLinkFrame } from '../../room/link/frame';
+import { writeBeat } from '../../room/link/beat';
+import {
+  LINK_TOPIC,
+  LinkFlag,
+  LinkForm,
+  readLinkFrame,
+  writeLinkFrame,
+} from '../../room/link/frame';
 import type { Room } from './Call';
 
 const now = () => performance.now();
@@ -19,6 +26,7 @@ export class Page {
   got: any[] = [];
   /** By name: whether the agent's app got the message. */
   outcomes: Record<string, boolean> = {};
+  spokeAt = -Infinity;
   private busyUntil = 0;
 
   constructor(
@@ -28,6 +36,11 @@ export class Page {
     room.pages.set(identity, this);
     room.list(identity);
     setInterval(() => this.pump(), 50);
+    setInterval(() => this.beat(), 400);
+  }
+
+  get isWatched() {
+    return !!(this.link?.peerFlags & LinkFlag.Watches);
   }
 
   /** The payloads and chunks that it got. */
@@ -102,6 +115,12 @@ export class Page {
       if (this.isOnline && this.room.pages.get(this.identity) === this)
         this.room.data(this.identity, writeLinkFrame(frame), LINK_TOPIC);
     }
+  }
+
+  private beat() {
+    if (!this.isWatched || !this.isOnline || this.room.pages.get(this.identity) !== this) return;
+    const beat = { link: this.link.id, sentAt: now(), pace: 400, quietFor: now() - this.spokeAt };
+    this.room.beat(this.identity, writeBeat(beat));
   }
 
   private handle(bytes: Uint8Array) {

@@ -58,8 +58,8 @@ export function useScene() {
   before(async () => ({ reliable } = await loadCompanion()));
 
   beforeEach(() => {
-    const timers = ['setTimeout', 'clearTimeout', 'setInterval', 'setImmediate', 'performance'];
-    clock = sinon.useFakeTimers({ toFake: timers as never });
+    const timers = ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'setImmediate'];
+    clock = sinon.useFakeTimers({ toFake: [...timers, 'performance'] as never });
     warn = sinon.stub(console, 'warn');
     return begin();
   });
