@@ -10,7 +10,7 @@ from . import _packets as packets
 from ._outbox import Outbox
 from ._outgoing_streams import LinkOnlyStream, NamedStream
 from ._peer import Peer
-from ._sdk import HAS_NATIVE_STREAMS, SdkCall, finish, remember, replace_method
+from ._sdk import HAS_NATIVE_STREAMS, SdkCall, finish, remember, replace_method, spawn
 
 # How many open streams a link that begins can take over.
 _MAX_WRITERS = 10_000
@@ -106,5 +106,11 @@ class Writers:
                     raise
                 end(**call.arguments)
 
-        replace_method(writer, "write", lambda call: finish(write(call, call.arguments[parameter])))
-        replace_method(writer, "aclose", lambda call: finish(close(call)))
+        def run(step: Awaitable[None]) -> Awaitable[None]:
+            task = spawn(step)
+            for peer in filter(stream.has, self._outbox.route([]).peers):
+                peer.track(task)
+            return finish(task)
+
+        replace_method(writer, "write", lambda call: run(write(call, call.arguments[parameter])))
+        replace_method(writer, "aclose", lambda call: run(close(call)))

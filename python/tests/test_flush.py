@@ -79,8 +79,8 @@ async def test_takes_a_send_that_the_sdk_refuses_for_no_loss(call):
 async def test_waits_for_what_was_written_to_an_open_stream_and_not_for_its_end(call):
     call.alice.rate = 1000
     writer = await call.me.stream_bytes("file", destination_identities=["alice"])
-    await writer.write(bytes(2 * MiB))
-    assert sum(map(len, call.alice.contents)) < 2 * MiB
+    spawn(writer.write(bytes(MiB)))
+    spawn(writer.write(bytes(MiB)))
     assert (await flush(call))[0] == []
     assert sum(map(len, call.alice.contents)) == 2 * MiB
 
@@ -88,8 +88,8 @@ async def test_waits_for_what_was_written_to_an_open_stream_and_not_for_its_end(
 async def test_has_a_page_confirm_what_was_written_to_an_open_broadcast(call):
     writer = await call.me.stream_text()
     await sleep(0.1)
-    call.alice.latency = 300
-    await writer.write("word")
+    call.me.delays = [0.3]
+    spawn(writer.write("word"))
     assert await flush(call) == ([], about(0.3, 0.6))
     assert [message.size for message in call.alice.of(Form.PROGRESS)] == [4]
     call.alice.is_online = False

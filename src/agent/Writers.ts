@@ -107,6 +107,7 @@ export class Writers {
         },
       );
       last = done.catch(() => {});
+      for (const peer of this.outbox.route([]).peers) if (stream.has(peer)) peer.track(done);
       return done;
     };
     writer.write = (chunk) =>

@@ -90,16 +90,16 @@ describe('flush() in the companion for Node', () => {
   it('waits for what was written to an open stream, and not for its end', async () => {
     [alice.rate, alice.latency] = [1000, 300];
     const writer = await me.streamBytes(TO_ALICE);
-    await finish(writer.write(new Uint8Array(2 * MiB)));
-    expect(size()).to.be.below(2 * MiB);
+    void writer.write(new Uint8Array(MiB));
+    void writer.write(new Uint8Array(MiB));
     expect(await flush()).to.deep.include({ lacking: [], had: 2 * MiB });
   });
 
   it('has a page confirm what was written to an open broadcast', async () => {
     const writer = await me.streamText({});
     await pass();
-    alice.latency = 300;
-    await writer.write('word');
+    me.delays = [300];
+    void writer.write('word');
     const { lacking, took } = await flush();
     expect([lacking, alice.of(LinkForm.Progress).map(({ size: n }) => n)]).to.eql([[], [4]]);
     expect(took).to.be.within(300, 600);
