@@ -9,17 +9,17 @@ from typing import Any, Callable, NamedTuple
 
 from livekit import rtc
 
-from ._attendance import Attendance
 from ._failure import DeliveryFailure, EndReason
 from ._frame import CLOSE, LINK_TOPIC, PROBE, Flag, Frame, read_frame, write_frame
+from ._from_page import FromPage, FromPagePort, Sender, event_key
 from ._greeter import Greeter
 from ._handlers import Handlers
 from ._held import HeldPackets, PagePort, Plain, stream_key
-from ._inbox import Inbox, InboxPort, Sender, event_key
 from ._link import Delivered
+from ._linked_page import LinkedPage
 from ._outbox import Outbox
-from ._peer import Peer
 from ._presence import PresenceChange, read_beat
+from ._presence_tracker import PresenceTracker
 from ._rpc import Rpc
 from ._sdk import discard, logger, now, run_app, spawn, without_interceptors
 from ._sending import Sending
@@ -39,8 +39,8 @@ _MAX_SENDERS = 100
 
 
 class _Linked(NamedTuple):
-    peer: Peer
-    inbox: Inbox
+    peer: LinkedPage
+    incoming: FromPage
 
 
 class Companion:
@@ -53,7 +53,7 @@ class Companion:
         self._senders: dict[str, Sender] = {}
         # Plain packets whose sender the room does not list, as it does not a page that rejoins.
         self._nameless = HeldPackets(lambda: [p for p in self._peers() if not p.is_caught_up])
-        self._attendance = Attendance(room, self._peers)
+        self._presence = PresenceTracker(room, self._peers)
         self._outbox = Outbox(room, self._peers)
         self._rpc = Rpc(room, self._outbox, self._find_callee, self._pause)
         self._greeter = Greeter(self._call, self._current_link, self._declined)
@@ -88,14 +88,14 @@ class Companion:
         on_presence: Callable[[PresenceChange], object] | None,
         on_delivery_failed: Callable[[DeliveryFailure], object] | None,
     ) -> None:
-        attendance = self._attendance
+        presence = self._presence
         self._on_delivery_failed = on_delivery_failed or self._on_delivery_failed
-        attendance.on_presence = on_presence or attendance.on_presence
-        if session and not (attendance.hold and attendance.hold.session is session):
-            if attendance.hold:
-                attendance.hold.set(False)
-            attendance.hold = SpeechHold(session)
-        attendance.watch()
+        presence.on_presence = on_presence or presence.on_presence
+        if session and not (presence.hold and presence.hold.session is session):
+            if presence.hold:
+                presence.hold.set(False)
+            presence.hold = SpeechHold(session)
+        presence.watch()
         for peer in self._peers():
             peer.pump()
 
@@ -134,8 +134,8 @@ class Companion:
         elif event == "participant_disconnected":
             self._unlisted(args[0])
         elif event == "reconnecting":
-            for _, inbox in list(self._links.values()):
-                inbox.distrust_plain()
+            for _, incoming in list(self._links.values()):
+                incoming.distrust_plain()
         elif event == "reconnected":
             self._reconnected()
         elif event in ("disconnected", "moved"):
@@ -147,7 +147,7 @@ class Companion:
     def _arrive(self, event: str, packet: Any) -> None:
         identity = packet.participant.identity if packet.participant else ""
         is_lossy = getattr(packet, "kind", None) == rtc.DataPacketKind.KIND_LOSSY
-        self._attendance.hear(identity)
+        self._presence.hear(identity)
         if identity in self._links and self._is_paused:
             self._deferred.append((event, packet))
         elif getattr(packet, "topic", None) == LINK_TOPIC:
@@ -177,7 +177,7 @@ class Companion:
     def _receive_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
         """The SDK may hand one over after its link has named it, or even after that has ended."""
         plain = Plain(stream_key(reader.info.stream_id, reader.info.timestamp), 0, deliver, reader)
-        if identity in self._links and self._links[identity].inbox.adopt(plain):
+        if identity in self._links and self._links[identity].incoming.adopt(plain):
             return
         if identity not in self._senders:
             deliver()
@@ -219,7 +219,7 @@ class Companion:
     def _reconnected(self) -> None:
         for peer in self._peers():
             if not peer.link.is_suspended:
-                peer.link.poke(now())
+                peer.link.resync(now())
             peer.note_activity()
             peer.pump()
 
@@ -229,7 +229,7 @@ class Companion:
         identity = origin.identity if origin else ""
         try:
             if is_lossy:
-                return self._attendance.beat(read_beat(data))
+                return self._presence.beat(read_beat(data))
             frame = read_frame(data)
             if self._greeter.has_offered(identity, frame.link):
                 self._take_up(identity, frame)
@@ -246,12 +246,12 @@ class Companion:
             self._warn_rarely("malformed", f"dropped a malformed frame from {identity!r}: {error}")
 
     def _handle_frame(self, frame: Frame, origin: rtc.RemoteParticipant) -> None:
-        peer, inbox = self._links[origin.identity]
+        peer, incoming = self._links[origin.identity]
 
         def read(message: Delivered | None) -> None:
             if frame.flags & Flag.REJOINED or (not message and peer.link.has_gap):
-                inbox.distrust_plain()
-            inbox.receive(message, origin)
+                incoming.distrust_plain()
+            incoming.receive(message, origin)
 
         self._greeter.forget(peer.identity)
         peer.receive(frame, read)
@@ -275,7 +275,9 @@ class Companion:
             self._report(DeliveryFailure(identity, reason, 1))
 
         room_wait = 1000 * self._room.departure_timeout
-        peer = Peer(identity, frame.link, room_wait, self._publish, dropped, missed, self._ended)
+        peer = LinkedPage(
+            identity, frame.link, room_wait, self._publish, dropped, missed, self._ended
+        )
         sender = self._senders.pop(identity, None) or Sender(
             HeldPackets(
                 lambda: [each for each in self._peers() if each.identity == identity],
@@ -286,25 +288,25 @@ class Companion:
         self._senders[identity] = sender
         if len(idle := [each for each in self._senders if each not in self._links]) > _MAX_SENDERS:
             del self._senders[idle[0]]
-        port = InboxPort(
+        port = FromPagePort(
             self._room, self._handlers, self._rpc, self._nameless, self._max_stream_size, self._emit
         )
-        self._links[identity] = _Linked(peer, Inbox(peer, sender, port))
-        self._attendance.watch()
+        self._links[identity] = _Linked(peer, FromPage(peer, sender, port))
+        self._presence.watch()
         self._writers.join(peer)
 
     def _declined(self, identity: str) -> None:
         """Whoever holds this identity wants no link."""
         self._replace(identity)
-        self._attendance.declined(identity)
+        self._presence.declined(identity)
 
     def _replace(self, identity: str) -> None:
         if peer := self._find(identity):
             peer.end("replaced")
 
-    def _ended(self, peer: Peer, reason: EndReason) -> None:
+    def _ended(self, peer: LinkedPage, reason: EndReason) -> None:
         identity = peer.identity
-        inbox = self._links.pop(identity).inbox
+        incoming = self._links.pop(identity).incoming
         # For each packet or stream that the page may lack: whether it was directed to it.
         lost = [
             m.is_directed for m in peer.link.unacked() if m.is_directed is not None and not m.stream
@@ -313,9 +315,9 @@ class Companion:
         # A page that outlasts us may yet give its app what waits for a handler.
         waiting = [] if reason == "disconnected" else list(peer.link.waiting.values())
         lost += [True for m in waiting if m.topic is not None and not m.stream]
-        had_streams = inbox.has_open_streams or self._writers.is_writing_to(peer)
+        had_streams = incoming.has_open_streams or self._writers.is_writing_to(peer)
         self._rpc.ended(peer, reason)
-        inbox.end()
+        incoming.end()
         self._senders[identity].held.review()
         self._nameless.review()
         if reason in ("away", "overflow", "reset"):
@@ -347,26 +349,26 @@ class Companion:
 
     def _end_all(self) -> list[asyncio.Future[None]]:
         self._greeter.clear()
-        self._attendance.stop()
+        self._presence.stop()
         self._rpc.cancel_handlers()
         # The frameworks leave as soon as their user has, which is within that page's grace.
         peers = self._peers()
         ends = [peer.end("left" if peer.leaves_at < inf else "disconnected") for peer in peers]
         return [told for told in ends if told]
 
-    def _peers(self) -> list[Peer]:
+    def _peers(self) -> list[LinkedPage]:
         return [peer for peer, _ in self._links.values()]
 
     def _has_another_agent(self) -> bool:
         kinds = (participant.kind for participant in self._room.remote_participants.values())
         return rtc.ParticipantKind.PARTICIPANT_KIND_AGENT in kinds
 
-    def _find_callee(self, identity: str) -> Peer | None:
+    def _find_callee(self, identity: str) -> LinkedPage | None:
         return next(
             (p for p in self._peers() if p.identity == identity and p.leaves_at == inf), None
         )
 
-    def _find(self, identity: str) -> Peer | None:
+    def _find(self, identity: str) -> LinkedPage | None:
         return self._links[identity].peer if identity in self._links else None
 
     def _current_link(self, identity: str) -> int:

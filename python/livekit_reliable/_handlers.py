@@ -19,7 +19,7 @@ Handler = Callable[[Any, str], object]
 
 
 @dataclass(eq=False)
-class Guest:
+class WaitingStream:
     """A stream on its way to a handler."""
 
     # "text" or "byte", and the topic.
@@ -45,26 +45,28 @@ class Handlers:
         self._screen = screen
         self._handlers: dict[tuple[str, str], Handler] = {}
         # By sender, each with the time at which it is turned away.
-        self._waiting: dict[str, dict[Guest, float]] = {}
+        self._waiting: dict[str, dict[WaitingStream, float]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._wrap("text")
         self._wrap("byte")
 
-    def admit(self, guest: Guest) -> None:
-        handler = self._handlers.get(guest.key)
+    def admit(self, waiting_stream: WaitingStream) -> None:
+        handler = self._handlers.get(waiting_stream.key)
         # Those of one topic enter in order, and a topic without a handler holds up no other.
-        if handler and guest.identity in self._waiting:
+        if handler and waiting_stream.identity in self._waiting:
             self._wake()
-        if handler and self._may_enter(guest):
-            return guest.enter(handler)
-        line = self._waiting.setdefault(guest.identity, {})
+        if handler and self._may_enter(waiting_stream):
+            return waiting_stream.enter(handler)
+        line = self._waiting.setdefault(waiting_stream.identity, {})
         if len(line) >= _MAX_WAITING:
-            return guest.turn_away(handler)
-        line[guest] = now() + (_CHAT_WAIT if guest.key == _CHAT and not handler else _HANDLER_WAIT)
+            return waiting_stream.turn_away(handler)
+        line[waiting_stream] = now() + (
+            _CHAT_WAIT if waiting_stream.key == _CHAT and not handler else _HANDLER_WAIT
+        )
         self._timer = self._timer or after(_HANDLER_WAIT, self._wake)
 
-    def dismiss(self, guest: Guest) -> None:
-        self._waiting.get(guest.identity, {}).pop(guest, None)
+    def dismiss(self, waiting_stream: WaitingStream) -> None:
+        self._waiting.get(waiting_stream.identity, {}).pop(waiting_stream, None)
 
     def wake_soon(self) -> None:
         """Call it when something that a stream may wait for has happened.
@@ -77,16 +79,16 @@ class Handlers:
     def _wake(self) -> None:
         soonest = now() + _HANDLER_WAIT
         for identity, line in list(self._waiting.items()):
-            for guest, until in list(line.items()):
-                handler = self._handlers.get(guest.key)
-                if guest not in line:
+            for waiting_stream, until in list(line.items()):
+                handler = self._handlers.get(waiting_stream.key)
+                if waiting_stream not in line:
                     continue
-                if handler and self._may_enter(guest):
-                    del line[guest]
-                    guest.enter(handler)
+                if handler and self._may_enter(waiting_stream):
+                    del line[waiting_stream]
+                    waiting_stream.enter(handler)
                 elif now() >= until:
-                    del line[guest]
-                    guest.turn_away(handler)
+                    del line[waiting_stream]
+                    waiting_stream.turn_away(handler)
                 else:
                     soonest = min(soonest, until)
             if not line:
@@ -95,10 +97,12 @@ class Handlers:
             self._timer.cancel()
         self._timer = after(soonest - now(), self._wake) if self._waiting else None
 
-    def _may_enter(self, guest: Guest) -> bool:
+    def _may_enter(self, waiting_stream: WaitingStream) -> bool:
         """The frameworks drop chat from anyone whom the room does not list."""
-        is_listed = not guest.identity or guest.identity in self._room.remote_participants
-        return (is_listed or guest.key != _CHAT) and not guest.is_blocked()
+        is_listed = (
+            not waiting_stream.identity or waiting_stream.identity in self._room.remote_participants
+        )
+        return (is_listed or waiting_stream.key != _CHAT) and not waiting_stream.is_blocked()
 
     def _wrap(self, kind: str) -> None:
         register = getattr(self._room, f"register_{kind}_stream_handler")
@@ -109,8 +113,8 @@ class Handlers:
                 def enter(handler: Handler | None) -> None:
                     run_app(handler, reader, identity) if handler else discard(reader)
 
-                guest = Guest((kind, topic), identity, enter, enter)
-                self._screen(reader, identity, lambda: self.admit(guest))
+                waiting_stream = WaitingStream((kind, topic), identity, enter, enter)
+                self._screen(reader, identity, lambda: self.admit(waiting_stream))
 
             # If the app has one already, the SDK raises its own error.
             if (kind, topic) not in self._handlers:

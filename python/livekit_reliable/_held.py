@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Callable, NamedTuple
 
 from ._link import MiB
-from ._peer import CATCH_UP_WAIT, UNLISTED_WAIT, Peer
+from ._linked_page import CATCH_UP_WAIT, UNLISTED_WAIT, LinkedPage
 from ._sdk import Alarm, now, remember
 
 # Bounds for the packets that are held. Past them, the oldest are delivered.
@@ -60,7 +60,9 @@ class HeldPackets:
     not list.
     """
 
-    def __init__(self, writers: Callable[[], list[Peer]], page: PagePort | None = None) -> None:
+    def __init__(
+        self, writers: Callable[[], list[LinkedPage]], page: PagePort | None = None
+    ) -> None:
         self._writers, self._page = writers, page
         # Each in the order of arrival.
         self._held: dict[Plain, None] = {}
@@ -130,7 +132,7 @@ class HeldPackets:
         # The wait gets shorter when the page is unlisted, or when a reconnect is long past.
         self._alarm.set(min(since + wait, now() + UNLISTED_WAIT))
 
-    def _wait_for(self, writers: list[Peer], listed_page: PagePort | None) -> float:
+    def _wait_for(self, writers: list[LinkedPage], listed_page: PagePort | None) -> float:
         """How long a packet is held if no frame settles it."""
         # What a page's link is known to owe us comes before that page's packets.
         if self._page and not all(peer.link.is_caught_up for peer in writers):

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from ._frame import Form
 from ._link import Delivered, Message
-from ._peer import Peer
+from ._linked_page import LinkedPage
 from ._readers import Sink
 from ._sdk import HAS_NATIVE_STREAMS, after, discard, now, spawn
 
@@ -27,7 +27,7 @@ class IncomingStream:
 
     def __init__(
         self,
-        peer: Peer,
+        peer: LinkedPage,
         first: Delivered,
         sink: Sink,
         fits: Callable[[int], bool],

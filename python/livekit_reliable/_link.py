@@ -21,7 +21,7 @@ _ACK_AFTER_BYTES = 16 * 1024
 # A message with a deadline is late if it took this much longer to come than the fastest frame.
 _LATE = 1000
 _PROBE_INTERVAL = 1000
-_POKE_INTERVAL = 250
+_RESYNC_INTERVAL = 250
 _MAX_DRIFT = 0.001
 
 
@@ -82,7 +82,7 @@ class Link:
         self.id = link_id
         self.end: str | None = None
         self.is_suspended = False
-        self.is_poking = False
+        self.is_resyncing = False
         self.quiet_since = self.moved_at = now
         self.is_expecting = False
         self.flags = self.peer_flags = 0
@@ -111,7 +111,7 @@ class Link:
 
     @property
     def is_waiting(self) -> bool:
-        return self.is_poking or self.is_suspended or bool(self._entries or self.waiting)
+        return self.is_resyncing or self.is_suspended or bool(self._entries or self.waiting)
 
     @property
     def has_gap(self) -> bool:
@@ -167,11 +167,11 @@ class Link:
         # A machine that slept may have stopped its clock.
         self._offset = -inf
 
-    def poke(self, now: float) -> None:
+    def resync(self, now: float) -> None:
         """After a reconnect: asks until the peer answers, which shows both what was lost."""
         self._begin_waiting(now)
         self.is_suspended = False
-        self.is_poking = True
+        self.is_resyncing = True
         self._probe_at = now
 
     def probe(self, now: float) -> None:
@@ -185,7 +185,7 @@ class Link:
         if frame.kind != DATA:
             self._handle_ack(frame, now)
         if self.is_suspended:
-            self.poke(now)
+            self.resync(now)
         self.quiet_since = now
         self._known = max(self._known, frame.n)
         self._is_peer_busy = bool(frame.flags & Flag.BUSY)
@@ -233,7 +233,7 @@ class Link:
         for n in sorted(self._held):
             _add(waiting, n)
         if kind == PROBE:
-            self._probe_at = now + (_POKE_INTERVAL if self.is_poking else _PROBE_INTERVAL)
+            self._probe_at = now + (_RESYNC_INTERVAL if self.is_resyncing else _PROBE_INTERVAL)
         if kind == CLOSE:
             self.end = self.end or "closed"
         return Frame(
@@ -307,8 +307,8 @@ class Link:
             raise ValueError("an ack for what was never sent")
         if have < self._acked:
             return
-        is_progress = have > self._acked or self.is_poking
-        self.is_poking, self.peer_flags = False, frame.flags
+        is_progress = have > self._acked or self.is_resyncing
+        self.is_resyncing, self.peer_flags = False, frame.flags
         for n in [n for n in self.waiting if outcome_of(n) != "waiting"]:
             self._on_acked(self.waiting.pop(n), outcome_of(n))
         while self._acked < have:

@@ -9,7 +9,7 @@ from livekit import rtc
 
 from ._frame import Form
 from ._link import Message
-from ._peer import Peer
+from ._linked_page import LinkedPage
 from ._sdk import spawn
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class Route(NamedTuple):
     """The way that one send takes."""
 
     # The addressees that have a link.
-    peers: list[Peer]
+    peers: list[LinkedPage]
     # Whether they are all of its addressees. If not, the SDK sends it, and links name it.
     is_link_only: bool
     is_directed: bool
@@ -48,7 +48,7 @@ class Route(NamedTuple):
 class Outbox:
     """Chooses each send's route, and lets sends onto the links in the order of their calls."""
 
-    def __init__(self, room: rtc.Room, peers: Callable[[], list[Peer]]) -> None:
+    def __init__(self, room: rtc.Room, peers: Callable[[], list[LinkedPage]]) -> None:
         self._room, self._peers = room, peers
         self._last_turn: asyncio.Future[Any] | None = None
 
@@ -66,7 +66,10 @@ class Outbox:
         return Route(peers, all(to in reached for to in wanted), True)
 
     def in_turn(
-        self, peers: list[Peer], accepted: asyncio.Future[Any] | None, commit: Callable[[Any], T]
+        self,
+        peers: list[LinkedPage],
+        accepted: asyncio.Future[Any] | None,
+        commit: Callable[[Any], T],
     ) -> asyncio.Future[T]:
         """Runs `commit` once the SDK has accepted a send, and earlier sends have had their turn.
 
@@ -87,7 +90,7 @@ class Outbox:
             peer.track(turn)
         return turn
 
-    def _reaches(self, peer: Peer) -> bool:
+    def _reaches(self, peer: LinkedPage) -> bool:
         """Another page may hold a suspended link's identity. Acks need a permission."""
         participant = self._room.remote_participants.get(peer.identity)
         may_publish = bool(participant and participant.permissions.can_publish_data)

@@ -6,9 +6,9 @@ from . import _packets as packets
 from ._bodies import Body
 from ._frame import Form
 from ._link import Message
+from ._linked_page import LinkedPage
 from ._outbox import Route
 from ._packets import Header
-from ._peer import Peer
 from ._sdk import StreamError, now
 
 # A smaller chunk, such as a word of a transcript, never waits for a link's window.
@@ -24,7 +24,7 @@ class LinkOnlyStream:
         packet = packets.encode(stream_header=header, participant_identity=on_behalf_of)
         self._send(route.first(packet, header.topic, Form.PACKET))
 
-    def has(self, peer: Peer) -> bool:
+    def has(self, peer: LinkedPage) -> bool:
         return peer in self._route.peers
 
     async def write(self, data: bytes) -> None:
@@ -37,7 +37,7 @@ class LinkOnlyStream:
             self._send(Message(packet, is_directed=True))
         await self._route.pace()
 
-    async def pour(self, blocks: AsyncIterator[bytes]) -> None:
+    async def write_all(self, blocks: AsyncIterator[bytes]) -> None:
         """Writes all of its content, and closes it."""
         try:
             async for block in blocks:
@@ -63,11 +63,11 @@ class NamedStream:
 
     def __init__(self, route: Route) -> None:
         self._route = route
-        self._bodies: dict[Peer, Body] = {}
+        self._bodies: dict[LinkedPage, Body] = {}
         self._header, self._header_packet = Header(), b""
         self._size = 0
 
-    def has(self, peer: Peer) -> bool:
+    def has(self, peer: LinkedPage) -> bool:
         return peer in self._bodies
 
     def keep_place(self, size: int) -> None:
@@ -94,7 +94,7 @@ class NamedStream:
             stream = self._body_for(peer).stream
             peer.send(self._route.first(packet, header.topic, Form.HEADER, stream))
 
-    def join(self, peer: Peer) -> None:
+    def join(self, peer: LinkedPage) -> None:
         """Lets a link that began after the header repair the rest."""
         peer.send(Message(self._header_packet, Form.EARLIER_HEADER, self._body_for(peer).stream))
 
@@ -116,7 +116,7 @@ class NamedStream:
             peer.pump()
         self._bodies.clear()
 
-    def _body_for(self, peer: Peer) -> Body:
+    def _body_for(self, peer: LinkedPage) -> Body:
         if peer not in self._bodies:
             self._bodies[peer] = peer.bodies.open(self._route.is_directed, self._size)
         return self._bodies[peer]

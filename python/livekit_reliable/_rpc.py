@@ -18,9 +18,9 @@ from . import _packets as packets
 from ._failure import EndReason
 from ._frame import LINK_CALL_PREFIX
 from ._link import MAX_MESSAGE, Message, MiB
+from ._linked_page import LinkedPage
 from ._outbox import Outbox
 from ._packets import Header
-from ._peer import Peer
 from ._sdk import (
     SdkCall,
     after,
@@ -47,7 +47,7 @@ _MIN_COST = ceil(_MAX_LOAD / 10_000)
 
 @dataclass
 class _Call:
-    peer: Peer
+    peer: LinkedPage
     result: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
     is_acked: bool = False
     # Set if it was made to a page that is back, and may be another: when the old one was heard.
@@ -69,7 +69,7 @@ class _Call:
 class _Early:
     """A page's call that waits for its method."""
 
-    peer: Peer
+    peer: LinkedPage
     # The id by which its caller recalls it.
     id: str
     method: str
@@ -91,7 +91,7 @@ class Rpc:
         self,
         room: rtc.Room,
         outbox: Outbox,
-        linked: Callable[[str], Peer | None],
+        linked: Callable[[str], LinkedPage | None],
         started: Callable[[], None],
     ) -> None:
         self._room, self._outbox, self._linked, self._started = room, outbox, linked, started
@@ -140,7 +140,7 @@ class Rpc:
         replace_method(local, "perform_rpc", self._perform_rpc)
 
     def serve(
-        self, peer: Peer, request: models.RpcRequest, deadline: float, recall_id: str
+        self, peer: LinkedPage, request: models.RpcRequest, deadline: float, recall_id: str
     ) -> None:
         loads, identity, timeout = self._loads, peer.identity, request.response_timeout_ms
         peer.send(Message(packets.encode(rpc_ack=models.RpcAck(request_id=request.id))))
@@ -163,7 +163,7 @@ class Rpc:
         task.add_done_callback(finish)
         self._started()
 
-    def streamed(self, peer: Peer, header: Header, payload: str, deadline: float) -> None:
+    def streamed(self, peer: LinkedPage, header: Header, payload: str, deadline: float) -> None:
         """A request or a response that came as a text stream."""
         request_id, attributes = header.attributes.get(_ID, ""), header.attributes
         if header.topic != _REQUEST_TOPIC:
@@ -176,23 +176,23 @@ class Rpc:
         )
         self.serve(peer, request, deadline, header.stream_id)
 
-    def acked(self, peer: Peer, request_id: str) -> None:
+    def acked(self, peer: LinkedPage, request_id: str) -> None:
         if (call := self._calls.get(request_id)) and call.peer is peer:
             call.is_acked = True
 
-    def answered(self, peer: Peer, response: models.RpcResponse) -> None:
+    def answered(self, peer: LinkedPage, response: models.RpcResponse) -> None:
         if (call := self._calls.get(response.request_id)) and call.peer is peer:
             error = response.error
             failure = rtc.RpcError(error.code, error.message, error.data)
             call.settle(failure if response.HasField("error") else response.payload)
 
-    def recalled(self, peer: Peer, recall_id: str) -> None:
+    def recalled(self, peer: LinkedPage, recall_id: str) -> None:
         """The page has given up on the request with this id, or in the stream with this id."""
         for call in self._early:
             if call.peer is peer and call.id == recall_id:
                 call.end(False)
 
-    def ended(self, peer: Peer, reason: EndReason) -> None:
+    def ended(self, peer: LinkedPage, reason: EndReason) -> None:
         for early in self._early:
             if early.peer is peer:
                 early.end(False)
@@ -242,7 +242,9 @@ class Rpc:
         rest = max(1, deadline - now()) / 1000
         return await self._perform_bare(**{**arguments, "response_timeout": rest})
 
-    async def _call(self, peer: Peer, request: models.RpcRequest, deadline: float) -> str | None:
+    async def _call(
+        self, peer: LinkedPage, request: models.RpcRequest, deadline: float
+    ) -> str | None:
         """Gives nothing if the call never left, and is for whoever has taken this page's place."""
         timeout = str(request.response_timeout_ms)
         attributes = {_ID: request.id, _METHOD: request.method, _TIMEOUT: timeout, _VERSION: "2"}
@@ -268,11 +270,11 @@ class Rpc:
             timer.cancel()
             del self._calls[request.id]
 
-    def _send_in_turn(self, peer: Peer, message: Message) -> None:
+    def _send_in_turn(self, peer: LinkedPage, message: Message) -> None:
         self._outbox.in_turn([peer], None, lambda _: peer.send(message))
 
     async def _answer(
-        self, peer: Peer, call: rtc.RpcInvocationData, deadline: float, recall_id: str
+        self, peer: LinkedPage, call: rtc.RpcInvocationData, deadline: float, recall_id: str
     ) -> None:
         outcome: str | rtc.RpcError
         try:
@@ -321,7 +323,7 @@ class Rpc:
         response: str | None = await result if inspect.isawaitable(result) else result
         return response
 
-    def _respond(self, peer: Peer, request_id: str, outcome: str | rtc.RpcError) -> None:
+    def _respond(self, peer: LinkedPage, request_id: str, outcome: str | rtc.RpcError) -> None:
         if isinstance(outcome, str):
             packet = _as_stream(peer, _RESPONSE_TOPIC, {_ID: request_id}, outcome)
         else:
@@ -331,7 +333,7 @@ class Rpc:
         self._send_in_turn(peer, Message(packet, is_directed=True))
 
 
-def _as_stream(peer: Peer, topic: str, attributes: dict[str, str], payload: str) -> bytes:
+def _as_stream(peer: LinkedPage, topic: str, attributes: dict[str, str], payload: str) -> bytes:
     """As the SDK sends a request or a response: as a text stream, here of one packet."""
     content, timestamp = payload.encode(), int(time.time() * 1000)
     info = rtc.TextStreamInfo(attributes[_ID], "text/plain", topic, timestamp, 0, attributes, [])

@@ -142,14 +142,16 @@ class Sending:
         """Each page reads at its own pace."""
 
         def begin(info: Any) -> list[Awaitable[None]]:
-            pours: list[Awaitable[None]] = []
+            page_writes: list[Awaitable[None]] = []
             for peer in route.peers:
                 header = describe(info)
                 if _may_compress(call) and peer.can_inflate:
                     header.compression = DataStream.DEFLATE_RAW
                 stream = LinkOnlyStream(route._replace(peers=[peer]), header)
-                pours.append(stream.pour(_deflated(read()) if header.compression else read()))
-            return pours
+                page_writes.append(
+                    stream.write_all(_deflated(read()) if header.compression else read())
+                )
+            return page_writes
 
         async def send(turn: Awaitable[list[Awaitable[None]]]) -> Any:
             await asyncio.gather(*await turn)

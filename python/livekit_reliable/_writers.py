@@ -7,9 +7,9 @@ from typing import Any, Union
 from livekit import rtc
 
 from . import _packets as packets
+from ._linked_page import LinkedPage
 from ._outbox import Outbox
 from ._outgoing_streams import LinkOnlyStream, NamedStream
-from ._peer import Peer
 from ._sdk import HAS_NATIVE_STREAMS, SdkCall, finish, remember, replace_method, spawn
 
 # How many open streams a link that begins can take over.
@@ -32,15 +32,15 @@ class Writers:
         replace_method(local, "stream_text", lambda call: self._open_writer(call, "text", str))
         replace_method(local, "stream_bytes", lambda call: self._open_writer(call, "data", bytes))
 
-    def join(self, peer: Peer) -> None:
+    def join(self, peer: LinkedPage) -> None:
         """A link has begun."""
         for stream in self._open:
             self._join(stream, peer)
 
-    def is_writing_to(self, peer: Peer) -> bool:
+    def is_writing_to(self, peer: LinkedPage) -> bool:
         return any(stream.has(peer) for stream in self._open)
 
-    def _join(self, stream: _Stream, peer: Peer) -> None:
+    def _join(self, stream: _Stream, peer: LinkedPage) -> None:
         is_addressed = peer in self._outbox.route(self._open[stream]).peers
         if isinstance(stream, NamedStream) and is_addressed and not stream.has(peer):
             stream.join(peer)

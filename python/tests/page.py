@@ -75,7 +75,7 @@ class Page:
             return
         if not self.link or self.link.id not in (offer, current):
             self.link, self.last, self.stamps = Link(offer, 20, now(), self.settled), 0, {}
-        self.link.poke(now())
+        self.link.resync(now())
         self.pump()
 
     def settled(self, message, outcome):

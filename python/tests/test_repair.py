@@ -78,7 +78,7 @@ async def test_is_not_trusted_after_the_page_has_rejoined(call):
     feed.write("one ")
     await sleep(0.1)
     call.alice.link.flags = Flag.REJOINED
-    call.alice.link.poke(now())
+    call.alice.link.resync(now())
     await sleep(0.1)
     feed.write("three")
     end(call, 13)
@@ -130,7 +130,7 @@ async def test_is_read_to_its_end_if_the_page_hangs_up_while_the_sdk_still_has_c
     feed = begin(call)
     end(call, 10)
     call.alice.link.flags = Flag.LEAVING
-    call.alice.link.poke(now())
+    call.alice.link.resync(now())
     await sleep(0.1)
     feed.write("last words")
     feed.end()

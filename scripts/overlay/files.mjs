@@ -26,6 +26,5 @@ export function readSource(folder, isWanted = () => true) {
   );
 }
 
-/** Our part of the staged tree. The tests and the agent's companion are not in it. */
 export const readOurSource = () =>
-  readSource(root, (file) => file.endsWith('.ts') && !/^src\/(test|agent)\//.test(file));
+  readSource(root, (file) => file.endsWith('.ts') && !file.startsWith('src/test/'));

@@ -67,6 +67,8 @@ export function findReliance() {
   }
 
   for (const [file, text] of ours) {
+    // The agent's companion is a program of its own, and uses nothing of upstream's.
+    if (file.startsWith('src/agent/')) continue;
     for (const node of descendants(program.getSourceFile(join(staged, file)))) {
       if (ts.isClassLike(node)) {
         const type = checker.getDeclaredTypeOfSymbol(checker.getTypeAtLocation(node).symbol);

@@ -10,13 +10,13 @@ import {
   writeLinkFrame,
 } from '../room/link/frame';
 import { returnWindow } from '../room/reconnect/lifetime';
-import { Attendance } from './Attendance';
+import { PresenceTracker } from './PresenceTracker';
 import { Greeter } from './Greeter';
 import { Handlers, discard } from './Handlers';
 import { HeldPackets, type Plain } from './HeldPackets';
-import { Inbox, type Sender, eventKey } from './Inbox';
+import { FromPage, type Sender, eventKey } from './FromPage';
 import { Outbox } from './Outbox';
-import { type EndReason, Peer } from './Peer';
+import { type EndReason, LinkedPage } from './LinkedPage';
 import { Rpc } from './Rpc';
 import { Sending } from './Sending';
 import { SpeechHold } from './SpeechHold';
@@ -39,8 +39,8 @@ const MAX_SENDERS = 100;
 const SENDER_AT: Record<string, number> = { dataReceived: 1, chatMessage: 1, dtmfReceived: 2 };
 
 interface Linked {
-  readonly peer: Peer;
-  readonly inbox: Inbox;
+  readonly peer: LinkedPage;
+  readonly incoming: FromPage;
 }
 
 /** One room's links: makes and ends them, and stands between the SDK's events and the app. */
@@ -58,7 +58,7 @@ export class Companion {
 
   private readonly handlers: Handlers;
 
-  private readonly attendance: Attendance;
+  private readonly presence: PresenceTracker;
 
   private readonly outbox: Outbox;
 
@@ -70,7 +70,7 @@ export class Companion {
     currentLink: (identity) => this.links.get(identity)?.peer.link.id ?? 0,
     declined: (identity) => {
       void this.links.get(identity)?.peer.end('replaced');
-      this.attendance.declined(identity);
+      this.presence.declined(identity);
     },
   });
 
@@ -89,7 +89,7 @@ export class Companion {
   private readonly warnedAt = new Map<string, number>();
 
   constructor(private readonly room: rtc.Room) {
-    this.attendance = new Attendance(room, () => this.peers());
+    this.presence = new PresenceTracker(room, () => this.peers());
     this.outbox = new Outbox(room, () => this.peers());
     this.rpc = new Rpc(
       this.outbox,
@@ -121,14 +121,14 @@ export class Companion {
   }
 
   configure({ session, onPresence, onDeliveryFailed }: ReliableOptions): void {
-    const { attendance } = this;
+    const { presence } = this;
     this.onDeliveryFailed = onDeliveryFailed ?? this.onDeliveryFailed;
-    attendance.onPresence = onPresence ?? attendance.onPresence;
-    if (session && session !== attendance.hold?.session) {
-      attendance.hold?.set(false);
-      attendance.hold = new SpeechHold(session);
+    presence.onPresence = onPresence ?? presence.onPresence;
+    if (session && session !== presence.hold?.session) {
+      presence.hold?.set(false);
+      presence.hold = new SpeechHold(session);
     }
-    attendance.watch();
+    presence.watch();
     this.peers().forEach((peer) => peer.pump());
   }
 
@@ -155,7 +155,7 @@ export class Companion {
     this.greetAll();
   }
 
-  private peers(): Peer[] {
+  private peers(): LinkedPage[] {
     return Array.from(this.links.values(), ({ peer }) => peer);
   }
 
@@ -168,7 +168,7 @@ export class Companion {
     const participant = args[SENDER_AT[event] ?? 0] as rtc.RemoteParticipant | undefined;
     const isData = event === 'dataReceived';
     const isReliable = event in SENDER_AT && !(isData && args[2] === rtc.DataPacketKind.KIND_LOSSY);
-    if (isData && participant) this.attendance.hear(participant.identity);
+    if (isData && participant) this.presence.hear(participant.identity);
     if (isData && args[3] === LINK_TOPIC) {
       this.receiveFrame(participant?.identity, args[0] as Uint8Array, isReliable);
       return true;
@@ -182,7 +182,8 @@ export class Companion {
     }
     if (event === 'participantConnected') this.listed(participant!);
     else if (event === 'participantDisconnected') this.unlisted(participant!);
-    else if (event === 'reconnecting') this.links.forEach(({ inbox }) => inbox.distrustPlain());
+    else if (event === 'reconnecting')
+      this.links.forEach(({ incoming }) => incoming.distrustPlain());
     else if (event === 'reconnected') this.reconnected();
     else if (event === 'disconnected' || event === 'moved') void this.endAll();
     if (event === 'moved') this.greetAll();
@@ -215,7 +216,7 @@ export class Companion {
 
   private reconnected(): void {
     for (const { peer } of this.links.values()) {
-      if (!peer.link.isSuspended) peer.link.poke(now());
+      if (!peer.link.isSuspended) peer.link.resync(now());
       peer.noteActivity();
       peer.pump();
     }
@@ -231,14 +232,14 @@ export class Companion {
   /** The SDK may hand over a stream after its link has named it, and even after that link has ended. */
   private receiveStream(identity: string, plain: Plain): void {
     const held = this.senders.get(identity)?.held;
-    if (this.links.get(identity)?.inbox.adopt(plain)) return;
+    if (this.links.get(identity)?.incoming.adopt(plain)) return;
     if (!held) plain.deliver();
     else if (!held.hold(plain)) discard(plain.reader!);
   }
 
   private receiveFrame(identity: string | undefined, bytes: Uint8Array, isReliable: boolean): void {
     try {
-      if (!isReliable) return this.attendance.beat(readBeat(bytes));
+      if (!isReliable) return this.presence.beat(readBeat(bytes));
       const frame = readLinkFrame(bytes);
       // Only the server's word names a writer. One that is not listed yet will write again.
       if (!identity)
@@ -259,12 +260,12 @@ export class Companion {
     }
   }
 
-  private handleFrame({ peer, inbox }: Linked, frame: LinkFrame): void {
+  private handleFrame({ peer, incoming }: Linked, frame: LinkFrame): void {
     const { flags = 0 } = frame;
     this.greeter.forget(peer.identity);
     peer.receive(frame, (message) => {
-      if (flags & LinkFlag.Rejoined || (!message && peer.link.hasGap)) inbox.distrustPlain();
-      inbox.receive(message);
+      if (flags & LinkFlag.Rejoined || (!message && peer.link.hasGap)) incoming.distrustPlain();
+      incoming.receive(message);
     });
     if (flags & LinkFlag.Leaving) void peer.end('left');
   }
@@ -275,7 +276,7 @@ export class Companion {
     if (n || flags & LinkFlag.Busy) return this.greeter.greet(identity);
     const { room, handlers, rpc, emit, nameless, maxStreamSize, senders, links } = this;
     void links.get(identity)?.peer.end('replaced');
-    const peer = new Peer(identity, id, {
+    const peer = new LinkedPage(identity, id, {
       publish: (...frame) => this.publish(...frame),
       returnWindow: returnWindow(1000 * room.departureTimeout),
       dropped: (topic) => this.report({ identity, reason: 'dropped', count: 1, topic }),
@@ -297,15 +298,22 @@ export class Companion {
     senders.set(identity, sender);
     const idle = [...senders.keys()].filter((each) => !links.has(each));
     if (idle.length > MAX_SENDERS) senders.delete(idle[0]);
-    const inbox = new Inbox(peer, sender, { room, handlers, rpc, emit, nameless, maxStreamSize });
-    links.set(identity, { peer, inbox });
-    this.attendance.watch();
+    const incoming = new FromPage(peer, sender, {
+      room,
+      handlers,
+      rpc,
+      emit,
+      nameless,
+      maxStreamSize,
+    });
+    links.set(identity, { peer, incoming });
+    this.presence.watch();
     this.writers!.join(peer);
   }
 
-  private ended(peer: Peer, reason: EndReason): void {
+  private ended(peer: LinkedPage, reason: EndReason): void {
     const { identity, link, bodies } = peer;
-    const { inbox } = this.links.get(identity)!;
+    const { incoming } = this.links.get(identity)!;
     // A page that outlasts us may yet give its app what waits for a handler.
     const waiting = reason === 'disconnected' ? [] : [...link.waiting.values()];
     const lost = [
@@ -313,10 +321,10 @@ export class Companion {
       ...link.unacked().filter(({ isDirected, stream }) => isDirected !== undefined && !stream),
       ...bodies.unconfirmed().map(({ label }) => label!),
     ];
-    const hadStreams = inbox.hasOpenStreams || this.writers!.isWritingTo(peer);
+    const hadStreams = incoming.hasOpenStreams || this.writers!.isWritingTo(peer);
     this.links.delete(identity);
     this.rpc.ended(peer, reason);
-    inbox.end();
+    incoming.end();
     this.senders.get(identity)!.held.review();
     this.nameless.review();
     const participant = this.room.remoteParticipants.get(identity);
@@ -343,7 +351,7 @@ export class Companion {
 
   private endAll(): Promise<unknown> {
     this.greeter.clear();
-    this.attendance.stop();
+    this.presence.stop();
     // The frameworks leave as soon as their user has, which is within that page's grace.
     const end = ({ peer }: Linked): Promise<void> =>
       peer.end(peer.leavesAt < Infinity ? 'left' : 'disconnected');

@@ -13,7 +13,7 @@ export type Reader = TextStreamReader | ByteStreamReader;
 export type Handler = (reader: Reader, sender: { identity: string }) => void;
 
 /** A stream on its way to a handler. */
-export interface Guest {
+export interface WaitingStream {
   readonly kind: Kind;
   readonly topic: string;
   readonly identity: string;
@@ -32,7 +32,7 @@ export class Handlers {
   private readonly handlers = new Map<string, Handler>();
 
   /** By sender, each with the time at which it is turned away. */
-  private readonly waiting = new Map<string, Map<Guest, number>>();
+  private readonly waiting = new Map<string, Map<WaitingStream, number>>();
 
   private timer?: NodeJS.Timeout;
 
@@ -45,26 +45,28 @@ export class Handlers {
     this.wrap('Byte');
   }
 
-  admit(guest: Guest): void {
-    const line = this.waiting.get(guest.identity) ?? new Map<Guest, number>();
-    const handler = this.handlerOf(guest);
-    if (!line.size && handler && this.mayEnter(guest)) return guest.enter(handler);
+  admit(waitingStream: WaitingStream): void {
+    const line = this.waiting.get(waitingStream.identity) ?? new Map<WaitingStream, number>();
+    const handler = this.handlerOf(waitingStream);
+    if (!line.size && handler && this.mayEnter(waitingStream)) return waitingStream.enter(handler);
     if (line.size >= MAX_WAITING && handler) this.wake();
     if (line.size >= MAX_WAITING) {
-      return handler && this.mayEnter(guest) ? guest.enter(handler) : guest.turnAway(handler);
+      return handler && this.mayEnter(waitingStream)
+        ? waitingStream.enter(handler)
+        : waitingStream.turnAway(handler);
     }
-    const isEarlyChat = guest.topic === CHAT_TOPIC && !handler;
+    const isEarlyChat = waitingStream.topic === CHAT_TOPIC && !handler;
     this.waiting.set(
-      guest.identity,
-      line.set(guest, now() + (isEarlyChat ? CHAT_WAIT : HANDLER_WAIT)),
+      waitingStream.identity,
+      line.set(waitingStream, now() + (isEarlyChat ? CHAT_WAIT : HANDLER_WAIT)),
     );
     // Those of one topic enter in order, and a topic without a handler holds up no other.
     if (handler) this.wake();
     else this.timer ??= setTimeout(() => this.wake(), HANDLER_WAIT).unref();
   }
 
-  dismiss(guest: Guest): void {
-    this.waiting.get(guest.identity)?.delete(guest);
+  dismiss(waitingStream: WaitingStream): void {
+    this.waiting.get(waitingStream.identity)?.delete(waitingStream);
   }
 
   /**
@@ -78,13 +80,13 @@ export class Handlers {
   private wake(): void {
     let next = now() + HANDLER_WAIT;
     for (const [identity, line] of this.waiting) {
-      for (const [guest, until] of line) {
-        const handler = this.handlerOf(guest);
-        const mayEnter = handler && this.mayEnter(guest);
-        if (mayEnter || now() >= until) line.delete(guest);
-        if (mayEnter) guest.enter(handler);
-        else if (line.has(guest)) next = Math.min(next, until);
-        else guest.turnAway(handler);
+      for (const [waitingStream, until] of line) {
+        const handler = this.handlerOf(waitingStream);
+        const mayEnter = handler && this.mayEnter(waitingStream);
+        if (mayEnter || now() >= until) line.delete(waitingStream);
+        if (mayEnter) waitingStream.enter(handler);
+        else if (line.has(waitingStream)) next = Math.min(next, until);
+        else waitingStream.turnAway(handler);
       }
       if (!line.size) this.waiting.delete(identity);
     }
@@ -94,12 +96,12 @@ export class Handlers {
       : undefined;
   }
 
-  private handlerOf({ kind, topic }: Guest): Handler | undefined {
+  private handlerOf({ kind, topic }: WaitingStream): Handler | undefined {
     return this.handlers.get(`${kind} ${topic}`);
   }
 
   /** The frameworks drop chat from anyone whom the room does not list. */
-  private mayEnter({ topic, identity, isBlocked }: Guest): boolean {
+  private mayEnter({ topic, identity, isBlocked }: WaitingStream): boolean {
     const isEarly = topic === CHAT_TOPIC && identity && !this.room.remoteParticipants.has(identity);
     return !isEarly && !isBlocked?.();
   }

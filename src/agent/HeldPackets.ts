@@ -1,6 +1,6 @@
 import { Copies, NAME_WAIT, PROBE_WAIT } from '../room/link/Copies';
 import type { Reader } from './Handlers';
-import { CATCH_UP_WAIT, type Peer, UNLISTED_WAIT } from './Peer';
+import { CATCH_UP_WAIT, type LinkedPage, UNLISTED_WAIT } from './LinkedPage';
 import { now } from './sdk';
 
 /** A data packet or a stream that the SDK has received. */
@@ -31,7 +31,7 @@ export class HeldPackets {
 
   /** `writers`: the links that may name them. There is no `page` for senders that the room does not list. */
   constructor(
-    private readonly writers: () => Peer[],
+    private readonly writers: () => LinkedPage[],
     private readonly page?: PagePort,
   ) {}
 
@@ -69,7 +69,7 @@ export class HeldPackets {
   }
 
   /** How long a packet is held if no frame settles it. */
-  private waitFor(writers: Peer[], canAnswer: boolean): number {
+  private waitFor(writers: LinkedPage[], canAnswer: boolean): number {
     const { page } = this;
     // What a page's link is known to owe us comes before that page's packets.
     if (page && writers.some(({ link }) => !link.isCaughtUp)) return Infinity;

@@ -1,7 +1,7 @@
 import { type Delivered, NOTHING } from '../room/link/Link';
 import { LinkForm } from '../room/link/frame';
 import { type Reader, discard } from './Handlers';
-import type { Peer } from './Peer';
+import type { LinkedPage } from './LinkedPage';
 import { NOWHERE, type Sink } from './readers';
 import { chunksOf, now } from './sdk';
 
@@ -52,7 +52,7 @@ export class IncomingStream {
   private checkTimer?: NodeJS.Timeout;
 
   constructor(
-    private readonly peer: Peer,
+    private readonly peer: LinkedPage,
     /** The message with its header. */
     readonly first: Delivered,
     public sink: Sink,

@@ -1,5 +1,5 @@
 import type * as rtc from '@livekit/rtc-node';
-import type { Label, Peer } from './Peer';
+import type { Label, LinkedPage } from './LinkedPage';
 
 /** The frameworks send these to every user, and a page that does not show them is no failure. */
 const OPTIONAL_TOPIC = /^lk\.(transcription$|agent\.)/;
@@ -7,7 +7,7 @@ const OPTIONAL_TOPIC = /^lk\.(transcription$|agent\.)/;
 /** The way that one send takes. */
 export interface Route {
   /** The addressees that have a link. */
-  readonly peers: Peer[];
+  readonly peers: LinkedPage[];
   /** Whether they are all of its addressees. If not, the SDK sends it to everyone, and links name it. */
   readonly isLinkOnly: boolean;
   readonly isDirected: boolean;
@@ -25,7 +25,7 @@ export class Outbox {
 
   constructor(
     private readonly room: rtc.Room,
-    private readonly peers: () => Peer[],
+    private readonly peers: () => LinkedPage[],
   ) {}
 
   route(destinations: readonly string[] | undefined): Route {
@@ -42,7 +42,11 @@ export class Outbox {
    * Runs `commit` once the SDK has accepted a send, and earlier sends have had their turn. So
    * nothing enters a link that the SDK refuses, and a plain copy is always ahead of its name.
    */
-  inTurn<T, R>(peers: Peer[], accepted: Promise<T> | T, commit: (result: T) => R): Promise<R> {
+  inTurn<T, R>(
+    peers: LinkedPage[],
+    accepted: Promise<T> | T,
+    commit: (result: T) => R,
+  ): Promise<R> {
     peers.forEach((peer) => peer.expect(1));
     const turn = Promise.allSettled([accepted, this.lastTurn]).then(([outcome]) => {
       peers.forEach((peer) => peer.expect(-1));
@@ -55,7 +59,7 @@ export class Outbox {
   }
 
   /** Another page may hold the identity of a suspended link, and one that may not publish cannot ack. */
-  private reaches({ identity, link }: Peer, destination: string): boolean {
+  private reaches({ identity, link }: LinkedPage, destination: string): boolean {
     if (identity !== destination || link.isSuspended) return false;
     return this.room.remoteParticipants.get(identity)?.info.permission?.canPublishData !== false;
   }

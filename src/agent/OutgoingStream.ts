@@ -4,7 +4,7 @@ import { NOTHING } from '../room/link/Link';
 import { splitIntoChunks } from '../room/link/chunks';
 import { LinkForm } from '../room/link/frame';
 import { type Route, firstLabel } from './Outbox';
-import type { Label, Peer } from './Peer';
+import type { Label, LinkedPage } from './LinkedPage';
 import { encodeChunk, encodeHeader, encodeTrailer } from './packets';
 import { now } from './sdk';
 
@@ -24,7 +24,7 @@ export class LinkOnlyStream {
     this.send(encodeHeader(header, onBehalfOf), firstLabel(route, header.topic));
   }
 
-  has(peer: Peer): boolean {
+  has(peer: LinkedPage): boolean {
     return this.route.peers.includes(peer);
   }
 
@@ -52,7 +52,7 @@ export class LinkOnlyStream {
 
 /** A stream that the SDK sends to everyone. Links name it, and keep its bytes in case a page asks. */
 export class NamedStream {
-  private readonly bodies = new Map<Peer, Body<Label>>();
+  private readonly bodies = new Map<LinkedPage, Body<Label>>();
 
   private header?: DataStream_Header;
 
@@ -62,7 +62,7 @@ export class NamedStream {
 
   constructor(readonly route: Route) {}
 
-  has(peer: Peer): boolean {
+  has(peer: LinkedPage): boolean {
     return this.bodies.has(peer);
   }
 
@@ -96,7 +96,7 @@ export class NamedStream {
   }
 
   /** Lets a link that began after the header repair the rest. */
-  join(peer: Peer): void {
+  join(peer: LinkedPage): void {
     const { stream } = this.bodyFor(peer);
     peer.send({ form: LinkForm.EarlierHeader, stream, packet: this.headerPacket });
   }
@@ -120,7 +120,7 @@ export class NamedStream {
     this.bodies.clear();
   }
 
-  private bodyFor(peer: Peer): Body<Label> {
+  private bodyFor(peer: LinkedPage): Body<Label> {
     const body = this.bodies.get(peer) ?? peer.bodies.open(this.size);
     body.label = { isDirected: this.route.isDirected };
     this.bodies.set(peer, body);

@@ -4,7 +4,7 @@ import * as rtc from '@livekit/rtc-node';
 import { type Delivered, MAX_LINK_MESSAGE } from '../room/link/Link';
 import { LINK_CALL_PREFIX } from '../room/link/frame';
 import type { Outbox } from './Outbox';
-import type { EndReason, Peer } from './Peer';
+import type { EndReason, LinkedPage } from './LinkedPage';
 import { encode, encodeInline, toHeader } from './packets';
 import { now, registeredBefore, withoutInterceptors } from './sdk';
 
@@ -28,7 +28,7 @@ type Request = { id: string; method: string; payload: string; responseTimeoutMs:
 type Outcome = string | { code: number; message: string; data?: string };
 
 interface Call {
-  readonly peer: Peer;
+  readonly peer: LinkedPage;
   isAcked: boolean;
   /** Set if it was made to a page that is back, and may be another: when the old one was last heard. */
   readonly inDoubtSince?: number;
@@ -37,7 +37,7 @@ interface Call {
 
 /** A page's call that waits for its method. */
 interface Early {
-  readonly peer: Peer;
+  readonly peer: LinkedPage;
   /** The id by which its caller recalls it. */
   readonly id: string;
   readonly method: string;
@@ -55,7 +55,7 @@ const toOutcome = ({ code, message, data }: rtc.RpcError): Outcome => ({
 
 /** As the SDK sends a request or a response: as a text stream, here of one packet. */
 function asStream(
-  peer: Peer,
+  peer: LinkedPage,
   topic: string,
   attributes: Record<string, string>,
   payload: string,
@@ -80,7 +80,7 @@ export class Rpc {
 
   constructor(
     private readonly outbox: Outbox,
-    private readonly linked: (identity: string) => Peer | undefined,
+    private readonly linked: (identity: string) => LinkedPage | undefined,
     private readonly isListed: (identity: string) => boolean,
   ) {}
 
@@ -129,7 +129,7 @@ export class Rpc {
   }
 
   /** `streamId`: set if the request came as a stream. */
-  serve(peer: Peer, request: Request, deadline = Infinity, streamId = request.id): void {
+  serve(peer: LinkedPage, request: Request, deadline = Infinity, streamId = request.id): void {
     const { id: requestId } = request;
     peer.send({ packet: encode({ case: 'rpcAck', value: { requestId } }) });
     void this.invoke(peer, request, deadline, streamId).then((outcome) => {
@@ -145,29 +145,29 @@ export class Rpc {
   }
 
   /** A request or a response that came as a text stream, which `last` has completed. */
-  streamed(peer: Peer, header: DataStream_Header, payload: string, last: Delivered): void {
+  streamed(peer: LinkedPage, header: DataStream_Header, payload: string, last: Delivered): void {
     const { [ID]: id = '', [METHOD]: method = '', [TIMEOUT]: timeout } = header.attributes;
     if (header.topic !== REQUEST_TOPIC) return this.answered(peer, id, payload);
     const responseTimeoutMs = Number(timeout) || DEFAULT_TIMEOUT;
     this.serve(peer, { id, method, payload, responseTimeoutMs }, last.deadline, header.streamId);
   }
 
-  acked(peer: Peer, id: string): void {
+  acked(peer: LinkedPage, id: string): void {
     const call = this.calls.get(id);
     if (call?.peer === peer) call.isAcked = true;
   }
 
-  answered(peer: Peer, id: string, outcome: Outcome): void {
+  answered(peer: LinkedPage, id: string, outcome: Outcome): void {
     const call = this.calls.get(id);
     if (call?.peer === peer) call.settle(outcome);
   }
 
   /** The page has given up on the request with this id, or in the stream with this id. */
-  recalled(peer: Peer, id: string): void {
+  recalled(peer: LinkedPage, id: string): void {
     for (const call of this.early) if (call.peer === peer && call.id === id) call.end(false);
   }
 
-  ended(peer: Peer, reason: EndReason): void {
+  ended(peer: LinkedPage, reason: EndReason): void {
     for (const call of this.early) if (call.peer === peer) call.end(false);
     for (const call of this.calls.values()) {
       if (call.peer !== peer) continue;
@@ -177,7 +177,11 @@ export class Rpc {
   }
 
   /** Gives nothing if the call never left, and was meant for a page that has taken this one's place. */
-  private call(peer: Peer, call: rtc.RpcCallInfo, timeout: number): Promise<Outcome | undefined> {
+  private call(
+    peer: LinkedPage,
+    call: rtc.RpcCallInfo,
+    timeout: number,
+  ): Promise<Outcome | undefined> {
     const { link, identity } = peer;
     const { method, payload } = call;
     const id = LINK_CALL_PREFIX + randomUUID();
@@ -215,7 +219,12 @@ export class Rpc {
   }
 
   /** Resolves with whether the call may start, which it may not once its caller has given up. */
-  private awaitMethod(peer: Peer, id: string, method: string, wait: number): Promise<boolean> {
+  private awaitMethod(
+    peer: LinkedPage,
+    id: string,
+    method: string,
+    wait: number,
+  ): Promise<boolean> {
     return new Promise((resolve) => {
       const end = (mayStart: boolean): void => {
         clearTimeout(timer);
@@ -229,7 +238,7 @@ export class Rpc {
   }
 
   private async invoke(
-    peer: Peer,
+    peer: LinkedPage,
     request: Request,
     deadline: number,
     id: string,

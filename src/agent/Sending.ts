@@ -160,7 +160,7 @@ export class Sending {
     read: () => Readable,
   ): Promise<void> {
     const { DEFLATE_RAW, NONE } = DataStream_CompressionType;
-    const pour = async (stream: LinkOnlyStream, compresses: boolean): Promise<void> => {
+    const writeAll = async (stream: LinkOnlyStream, compresses: boolean): Promise<void> => {
       const deflate = (): Readable =>
         pipeline(read(), createDeflateRaw({ chunkSize: CHUNK_SIZE }), () => {});
       try {
@@ -178,12 +178,12 @@ export class Sending {
       route.peers.map((peer) => {
         const compresses = mayCompress && peer.canInflate;
         const own = Object.assign(header.clone(), { compression: compresses ? DEFLATE_RAW : NONE });
-        return pour(new LinkOnlyStream({ ...route, peers: [peer] }, own), compresses);
+        return writeAll(new LinkOnlyStream({ ...route, peers: [peer] }, own), compresses);
       }),
     );
-    const poured = turn.then((pours) => Promise.all(pours));
-    route.peers.forEach((peer) => peer.track(poured));
-    await poured;
+    const written = turn.then((pageWrites) => Promise.all(pageWrites));
+    route.peers.forEach((peer) => peer.track(written));
+    await written;
   }
 
   /** Has the SDK send a stream, and the links name it. What `content` lacks cannot be repaired. */

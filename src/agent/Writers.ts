@@ -2,7 +2,7 @@ import type * as rtc from '@livekit/rtc-node';
 import { trim } from '../room/core/bounded';
 import type { Outbox } from './Outbox';
 import { LinkOnlyStream, NamedStream } from './OutgoingStream';
-import type { Peer } from './Peer';
+import type { LinkedPage } from './LinkedPage';
 import { toHeader } from './packets';
 
 /** How many open streams a link that begins can take over. */
@@ -43,14 +43,14 @@ export class Writers {
   }
 
   /** A link has begun. */
-  join(peer: Peer): void {
+  join(peer: LinkedPage): void {
     for (const [stream, to] of this.open) {
       const isAddressed = !to.length || to.includes(peer.identity);
       if (stream instanceof NamedStream && isAddressed) stream.join(peer);
     }
   }
 
-  isWritingTo(peer: Peer): boolean {
+  isWritingTo(peer: LinkedPage): boolean {
     return [...this.open.keys()].some((stream) => stream.has(peer));
   }
 

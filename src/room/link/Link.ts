@@ -17,7 +17,7 @@ const ACK_AFTER_BYTES = 16 * 1024;
 /** A message with a deadline is late if it took this much longer to come than the fastest frame. */
 const LATE = 1000;
 const PROBE_INTERVAL = 1000;
-const POKE_INTERVAL = 250;
+const RESYNC_INTERVAL = 250;
 const KEEP_ALIVE_INTERVAL = 10_000;
 /** Two clocks are taken to drift apart by less than this share. */
 const MAX_DRIFT = 0.001;
@@ -69,8 +69,8 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** While it is not known who holds the peer's identity, nothing is written: a stock app would see it. */
   isSuspended = false;
 
-  /** Whether the peer has yet to answer a poke. */
-  isPoking = false;
+  /** Whether the peer has yet to answer a resync. */
+  isResyncing = false;
 
   /** Whether the SDK is sending plain packets that the link has yet to be given. */
   isExpecting = false;
@@ -154,12 +154,12 @@ export class Link<M extends LinkMessage = LinkMessage> {
   }
 
   get isWaiting(): boolean {
-    return this.isPoking || this.isSuspended || this.entries.length + this.waiting.size > 0;
+    return this.isResyncing || this.isSuspended || this.entries.length + this.waiting.size > 0;
   }
 
   /** Whether the peer may have sent something that we lack. */
   get isBehind(): boolean {
-    return this.isPoking || this.hasGap;
+    return this.isResyncing || this.hasGap;
   }
 
   /** Whether it has. */
@@ -227,10 +227,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
   }
 
   /** After a reconnect: asks until the peer answers, which shows both what was lost. */
-  poke(now: number): void {
+  resync(now: number): void {
     if (!this.isWaiting) this.quietSince = now;
     this.isSuspended = false;
-    this.isPoking = true;
+    this.isResyncing = true;
     this.probeAt = now;
   }
 
@@ -250,7 +250,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
     if (this.end) return undefined;
     const { kind = LinkKind.Data, n = 0, round = 0, flags = 0, clock, expires } = frame;
     if (kind !== LinkKind.Data) this.handleAck(frame, now);
-    if (this.isSuspended) this.poke(now);
+    if (this.isSuspended) this.resync(now);
     this.quietSince = now;
     this.known = Math.max(this.known, n);
     this.isPeerBusy = !!(flags & LinkFlag.Busy);
@@ -294,7 +294,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
     this.ackAt = Infinity;
     this.unackedBytes = this.newHoles = 0;
     if (kind === LinkKind.Probe)
-      this.probeAt = now + (this.isPoking ? POKE_INTERVAL : PROBE_INTERVAL);
+      this.probeAt = now + (this.isResyncing ? RESYNC_INTERVAL : PROBE_INTERVAL);
     if (kind === LinkKind.Close) this.end ??= 'closed';
     const n = kind === LinkKind.Close ? this.lastNumber : this.written;
     const ranges = { waiting: waiting.list, holes: this.holes.list };
@@ -355,8 +355,8 @@ export class Link<M extends LinkMessage = LinkMessage> {
     };
     if (have > this.acked + entries.length) throw new RangeError('an ack for what was never sent');
     if (have < this.acked) return;
-    const isProgress = have > this.acked || this.isPoking;
-    this.isPoking = false;
+    const isProgress = have > this.acked || this.isResyncing;
+    this.isResyncing = false;
     this.peerFlags = flags;
     for (const [n, message] of this.waiting) {
       if (outcomeOf(n) === 'waiting') continue;

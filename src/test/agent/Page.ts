@@ -69,7 +69,7 @@ export class Page {
       if (name && outcome !== 'waiting') this.outcomes[name] = outcome === 'taken';
     };
     if (![offer, current].includes(this.link?.id)) this.link = new Link(offer, 20, now(), settled);
-    this.link.poke(now());
+    this.link.resync(now());
     this.pump();
   }
 

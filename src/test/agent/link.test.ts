@@ -93,7 +93,7 @@ describe('One end of a link', () => {
 describe('Two ends of a link, over a channel that loses, repeats and stalls,', () => {
   const step = fc.record({
     from: fc.integer({ min: 0, max: 1 }),
-    action: fc.constantFrom('send', 'send', 'call', 'carry', 'carry', 'lose', 'repeat', 'poke'),
+    action: fc.constantFrom('send', 'send', 'call', 'carry', 'carry', 'lose', 'repeat', 'resync'),
     size: fc.constantFrom(4, 4, MAX_PIECE, MAX_PIECE + 1, 50 * MAX_PIECE),
     wait: fc.constantFrom(0, 0, 30, 2000),
   });
@@ -133,7 +133,7 @@ describe('Two ends of a link, over a channel that loses, repeats and stalls,', (
         } else if (action === 'carry') carry(from, wire.splice(0, size));
         else if (action === 'lose') wire.splice(wait % 7, size);
         else if (action === 'repeat') carry(from, wire.slice(0, size));
-        else link.poke(now());
+        else link.resync(now());
         wire.push(...drain(link, now()));
       }
       for (let turn = 0; ends.some(({ link }) => link.isWaiting); turn++, time += 500) {

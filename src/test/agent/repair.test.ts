@@ -78,7 +78,7 @@ describe('A stream whose body a page sends plainly', () => {
     feed.write('one ');
     await pass();
     alice.link.flags = LinkFlag.Rejoined;
-    alice.link.poke(performance.now());
+    alice.link.resync(performance.now());
     await pass();
     feed.write('three');
     end(13);
@@ -121,7 +121,7 @@ describe('A stream whose body a page sends plainly', () => {
     const feed = open();
     end(10);
     alice.link.flags = LinkFlag.Leaving;
-    alice.link.poke(performance.now());
+    alice.link.resync(performance.now());
     await pass();
     feed.write('last words');
     feed.close();

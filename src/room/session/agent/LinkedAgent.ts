@@ -217,7 +217,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
     const isInDoubt = !!this.stranger || peer.isAway || (peer.present && !isKnown);
     if (this.openedAt !== context.uplinkChangedAt || (link.isSuspended && !isInDoubt))
-      link.poke(context.now);
+      link.resync(context.now);
     if (isInDoubt && !link.isSuspended) link.suspend(context.now);
     this.openedAt = context.uplinkChangedAt;
   }
@@ -236,7 +236,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     // A page that may not publish goes on reading, since directed messages have no plain copy.
     // But it cannot answer, so after a reconnect the agent could not find it again.
     const isLost =
-      !context.canSendFrames && (context.isHidden || link.isPoking || link.isSuspended);
+      !context.canSendFrames && (context.isHidden || link.isResyncing || link.isSuspended);
     if (link.end || isLost || now >= Math.min(silentAt, replacedAt))
       return driver.handle({ type: 'linkEnded', peer, isSilent: now >= silentAt });
 

@@ -138,7 +138,7 @@ export class Links<P extends Incoming> {
       agent = undefined;
     }
     agent ??= this.start(identity, sid, offer);
-    agent.link.poke(driver.clock.now());
+    agent.link.resync(driver.clock.now());
     agent.heard(sid);
     agent.flush();
     return true;

@@ -1,6 +1,6 @@
 import * as rtc from '@livekit/rtc-node';
 import type { Beat } from '../room/link/beat';
-import type { Peer } from './Peer';
+import type { LinkedPage } from './LinkedPage';
 import { type Change, Presence, TICK } from './Presence';
 import type { SpeechHold } from './SpeechHold';
 import type { ReliableOptions } from './options';
@@ -16,7 +16,7 @@ function isUser({ kind, attributes }: rtc.RemoteParticipant): boolean {
 }
 
 /** Follows the presence of each linked page, tells the app, and holds the speech while no user is there. */
-export class Attendance {
+export class PresenceTracker {
   onPresence: ReliableOptions['onPresence'];
 
   hold?: SpeechHold;
@@ -27,7 +27,7 @@ export class Attendance {
 
   constructor(
     private readonly room: rtc.Room,
-    private readonly peers: () => Peer[],
+    private readonly peers: () => LinkedPage[],
   ) {}
 
   /** Asks each linked page for beats, if the app has a use for them. */

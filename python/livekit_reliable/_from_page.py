@@ -9,12 +9,12 @@ from livekit import rtc
 from livekit.protocol.models import DataPacket
 
 from ._frame import LINK_TOPIC, Form
-from ._handlers import Guest, Handler, Handlers
+from ._handlers import Handler, Handlers, WaitingStream
 from ._held import HeldPackets, Plain, data_key, stream_key
 from ._incoming_stream import IncomingStream
 from ._link import OVERHEAD, Delivered, MiB
+from ._linked_page import LinkedPage
 from ._packets import Header, is_text
-from ._peer import Peer
 from ._readers import ByteReader, Collector, Sink, TextReader
 from ._rpc import RPC_TOPICS, Rpc
 from ._sdk import discard, has_listener, now, remember, run_app
@@ -41,7 +41,7 @@ class Sender:
 
 
 @dataclass
-class InboxPort:
+class FromPagePort:
     room: rtc.Room
     handlers: Handlers
     rpc: Rpc
@@ -60,13 +60,13 @@ def event_key(packet: rtc.DataPacket | rtc.SipDTMF) -> Hashable:
     return data_key(packet.data, packet.topic)
 
 
-class Inbox:
+class FromPage:
     """Gives the app what one page sends over its link, and one copy of what it sends plainly."""
 
-    def __init__(self, peer: Peer, sender: Sender, port: InboxPort) -> None:
+    def __init__(self, peer: LinkedPage, sender: Sender, port: FromPagePort) -> None:
         self._peer, self._sender, self._port = peer, sender, port
         # The streams that are open or wait for a handler, each with its place in the waiting room.
-        self._streams: dict[IncomingStream, Guest | None] = {}
+        self._streams: dict[IncomingStream, WaitingStream | None] = {}
         # Those whose end has yet to come: by the page's number if sent plainly, or else by id.
         self._open: dict[int | str, IncomingStream] = {}
         # By key: those whose plain copy the SDK has yet to hand us.
@@ -207,7 +207,9 @@ class Inbox:
             reader_class = TextReader if is_text(header) else ByteReader
             sink = reader_class(header, is_compressed, port.max_stream_size)
         stream = IncomingStream(peer, message, sink, self._fits, partial(self._ended, key))
-        guest = self._streams[stream] = None if is_call else self._guest(stream, header, sink)
+        waiting_stream = self._streams[stream] = (
+            None if is_call else self._guest(stream, header, sink)
+        )
         if header.HasField("inline_content"):
             stream.write(header.inline_content)
             stream.close(message, {})
@@ -215,13 +217,13 @@ class Inbox:
             self._open[key] = stream
         if stream not in self._streams:
             return None
-        if guest:
-            port.handlers.admit(guest)
+        if waiting_stream:
+            port.handlers.admit(waiting_stream)
         else:
             stream.enter(is_repeat=False)
         return stream
 
-    def _guest(self, stream: IncomingStream, header: Header, reader: Sink) -> Guest:
+    def _guest(self, stream: IncomingStream, header: Header, reader: Sink) -> WaitingStream:
         message, identity = stream.first, self._peer.identity
 
         def enter(handler: Handler) -> None:
@@ -233,7 +235,7 @@ class Inbox:
             if not is_repeat:
                 run_app(handler, reader, identity)
 
-        return Guest(
+        return WaitingStream(
             ("text" if is_text(header) else "byte", header.topic),
             identity,
             enter,
@@ -265,8 +267,8 @@ class Inbox:
     def _ended(self, key: int | str, stream: IncomingStream, last: Delivered | None) -> None:
         if self._open.get(key) is stream:
             del self._open[key]
-        if guest := self._streams.pop(stream):
-            self._port.handlers.dismiss(guest)
+        if waiting_stream := self._streams.pop(stream):
+            self._port.handlers.dismiss(waiting_stream)
         if last:
             self._remember(last)
         # A message of which a part is lost may come again.

@@ -1,4 +1,4 @@
-// python/tests/test_attendance.py has the same cases.
+// python/tests/test_presence_tracker.py has the same cases.
 import { expect } from 'chai';
 import sinon from 'sinon';
 import { writeBeat } from '../../room/link/beat';

@@ -28,7 +28,7 @@ export type Outgoing = LinkMessage & Label;
 
 export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 
-export interface PeerPort {
+export interface LinkedPagePort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
   /** How long the page may be silent while we wait for it, unless a call waits longer. */
   readonly returnWindow: number;
@@ -39,7 +39,7 @@ export interface PeerPort {
 }
 
 /** Runs the link to one page on the room and the clock. */
-export class Peer {
+export class LinkedPage {
   readonly link: Link<Outgoing>;
 
   readonly bodies: Bodies<Label>;
@@ -77,7 +77,7 @@ export class Peer {
   constructor(
     readonly identity: string,
     id: number,
-    private readonly port: PeerPort,
+    private readonly port: LinkedPagePort,
   ) {
     this.link = new Link(id, ACK_DELAY, now(), (message, outcome) => {
       this.bodies.acked(message, outcome);

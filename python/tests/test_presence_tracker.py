@@ -1,4 +1,4 @@
-"""src/test/agent/attendance.test.ts has the same cases."""
+"""src/test/agent/presenceTracker.test.ts has the same cases."""
 
 import struct
 from asyncio import sleep
@@ -139,7 +139,7 @@ async def test_says_back_for_another_page_with_the_identity(call, wait, is_stock
 
 async def test_still_follows_its_first_user_after_many_others_have_gone(call):
     session = await watch(call)
-    others = [Page(call.room, f"guest {i}") for i in range(102)]
+    others = [Page(call.room, f"waiting_stream {i}") for i in range(102)]
     await sleep(1)
     for page in others:
         page.is_online = False

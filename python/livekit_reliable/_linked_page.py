@@ -30,7 +30,7 @@ CATCH_UP_WAIT = 10_000
 UNLISTED_WAIT = 500
 
 
-class Peer:
+class LinkedPage:
     """Runs the link to one page on the room and the clock."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Peer:
         publish: Callable[[str, bytes], Awaitable[None]],
         dropped: Callable[[str], None],
         missed: Callable[[EndReason], None],
-        ended: Callable[[Peer, EndReason], None],
+        ended: Callable[[LinkedPage, EndReason], None],
     ) -> None:
         self.identity = identity
         self.link = Link(link_id, _ACK_DELAY, now(), self._acked)
@@ -77,7 +77,7 @@ class Peer:
     def is_caught_up(self) -> bool:
         """Whether every plain packet that we have from the page is named, if it ever will be."""
         link = self.link
-        return link.is_caught_up and not link.is_poking and not link.is_suspended
+        return link.is_caught_up and not link.is_resyncing and not link.is_suspended
 
     @property
     def holds_until(self) -> float:

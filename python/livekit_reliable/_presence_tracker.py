@@ -6,7 +6,7 @@ from typing import Callable
 
 from livekit import rtc
 
-from ._peer import Peer
+from ._linked_page import LinkedPage
 from ._presence import TICK, Beat, Presence, PresenceChange
 from ._sdk import after, now, run_app
 from ._speech_hold import SpeechHold
@@ -26,10 +26,10 @@ def _is_user(participant: rtc.RemoteParticipant) -> bool:
     return participant.kind not in _MACHINES and not is_avatar
 
 
-class Attendance:
+class PresenceTracker:
     """Follows each linked page's presence, tells the app, and holds the speech for no user."""
 
-    def __init__(self, room: rtc.Room, peers: Callable[[], list[Peer]]) -> None:
+    def __init__(self, room: rtc.Room, peers: Callable[[], list[LinkedPage]]) -> None:
         self.on_presence: Callable[[PresenceChange], object] | None = None
         self.hold: SpeechHold | None = None
         self._room, self._peers = room, peers

@@ -5,10 +5,10 @@ import { Part } from '../room/core/wire/messageId';
 import { type Copy, dataKey, streamKey } from '../room/link/Copies';
 import { type Delivered, OVERHEAD } from '../room/link/Link';
 import { LINK_TOPIC, LinkForm } from '../room/link/frame';
-import { type Guest, type Handlers, discard } from './Handlers';
+import { type WaitingStream, type Handlers, discard } from './Handlers';
 import type { HeldPackets, Plain } from './HeldPackets';
 import { IncomingStream } from './IncomingStream';
-import type { Peer } from './Peer';
+import type { LinkedPage } from './LinkedPage';
 import { RPC_TOPICS, type Rpc } from './Rpc';
 import { collectText, openReader } from './readers';
 import { now, runApp } from './sdk';
@@ -28,7 +28,7 @@ export interface Sender {
   readonly seen: Set<number>;
 }
 
-export interface InboxPort {
+export interface FromPagePort {
   readonly room: rtc.Room;
   readonly handlers: Handlers;
   readonly rpc: Rpc;
@@ -49,9 +49,9 @@ export function eventKey(event: string, args: unknown[]): string {
 }
 
 /** Gives the app what one page sends over its link, and one copy of what it also sends plainly. */
-export class Inbox {
+export class FromPage {
   /** The streams that are open or wait for a handler, each with its place in the waiting room. */
-  private readonly streams = new Map<IncomingStream, Guest | undefined>();
+  private readonly streams = new Map<IncomingStream, WaitingStream | undefined>();
 
   /** Those whose end has yet to come: by the page's number if they are sent plainly, or else by id. */
   private readonly open = new Map<string | number, IncomingStream>();
@@ -66,9 +66,9 @@ export class Inbox {
   private allowance = MAX_UNREAD;
 
   constructor(
-    private readonly peer: Peer,
+    private readonly peer: LinkedPage,
     private readonly sender: Sender,
-    private readonly port: InboxPort,
+    private readonly port: FromPagePort,
   ) {}
 
   get hasOpenStreams(): boolean {
@@ -223,7 +223,7 @@ export class Inbox {
         this.ended(ended, last);
       },
     });
-    const guest: Guest | undefined = reader && {
+    const waitingStream: WaitingStream | undefined = reader && {
       kind: contentHeader.case === 'textHeader' ? 'Text' : 'Byte',
       topic,
       identity,
@@ -239,7 +239,7 @@ export class Inbox {
       },
       turnAway: () => stream.turnAway(SPARE_TOPICS.includes(topic)),
     };
-    this.streams.set(stream, guest);
+    this.streams.set(stream, waitingStream);
     if (inlineContent) {
       stream.write(inlineContent);
       stream.claim(message, true);
@@ -247,7 +247,7 @@ export class Inbox {
       open.set(key, stream);
     }
     if (!this.streams.has(stream)) return undefined;
-    if (guest) port.handlers.admit(guest);
+    if (waitingStream) port.handlers.admit(waitingStream);
     else stream.enter(false);
     return stream;
   }
@@ -262,9 +262,9 @@ export class Inbox {
 
   private ended(stream: IncomingStream, last: Delivered | undefined): void {
     const { first, isWaiting } = stream;
-    const guest = this.streams.get(stream);
+    const waitingStream = this.streams.get(stream);
     this.streams.delete(stream);
-    if (guest) this.port.handlers.dismiss(guest);
+    if (waitingStream) this.port.handlers.dismiss(waitingStream);
     if (last) this.remember(last);
     // A message of which a part is lost may come again.
     else if (!isWaiting || first.part === Part.Further) this.conclude(first.id);
