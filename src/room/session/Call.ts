@@ -45,14 +45,17 @@ export interface CallPort {
   readonly errors: Errors;
   /** The calls that may still write something. */
   readonly live: Set<Call>;
-  /** The streams under way that have a `messageId`, by that id and their content: the last one for each addressee. */
+  /** The latest unfinished send with each `messageId` and content, for each addressee. */
   readonly identified: Map<string, Map<string, Promise<unknown>>>;
   report(error: Error): void;
-  /** Sends a packet of our own until it is through. */
+  /** Sends an internal packet (an abort trailer), and retries with back-off if it fails. */
   retrySend(content: Content): void;
 }
 
-/** One send of the app, of one packet or many, and its one outcome. */
+/**
+ * One send by the app, such as `publishData` or `sendFile`. It may make many packets, and ties them
+ * to one promise, one delivery status and one failure.
+ */
 export class Call implements Origin {
   first = 0;
 
@@ -62,18 +65,21 @@ export class Call implements Origin {
 
   private status?: Status = undefined;
 
-  /** While the app's promise is open, it tells of any failure. */
+  /** Whether the app's promise is pending. If so, a failure rejects it and fires no event. */
   private isAwaited = false;
 
-  /** Its first packet, which stands for it in an error. */
+  /** The call's first packet, which errors describe when no other packet is at fault. */
   private head?: Content = undefined;
 
-  /** Its place in the order of calls, and the message that keeps that until its first packet comes. */
+  /** The call's position in the send queue. A placeholder holds it until the first packet comes. */
   private order = 0;
 
-  private place?: Message = undefined;
+  private placeholder?: Message = undefined;
 
-  /** When it took a place that it gave up to follow an earlier try, or 0. Its age counts from then. */
+  /**
+   * When the call was first queued, if it then had to wait in `followEarlierTry`, or 0. `maxAge`
+   * counts from this time.
+   */
   private waitingSince = 0;
 
   /** Only a call with a `run()` has these, since a plain send must stay cheap. */
@@ -88,15 +94,20 @@ export class Call implements Origin {
   /** Why nothing more may be sent. */
   private stoppedBy?: Failure = undefined;
 
-  /** Its first failure, what its promises reject with, and whether a failure on our side was reported. */
+  /**
+   * The call's first failure. `rejection` is what its promises reject with, and `isReported` is set
+   * once a failure on the way to the server has been reported.
+   */
   private error?: Error = undefined;
 
   private rejection?: Error = undefined;
 
   private isReported = false;
 
-  /** The addressees that were reported to lack it. That excuses no later loss to another. */
-  private named?: Set<string> = undefined;
+  /**
+   * The addressees already reported as lacking the data. A later loss to another is reported too.
+   */
+  private reportedIdentities?: Set<string> = undefined;
 
   constructor(
     private readonly port: CallPort,
@@ -107,7 +118,10 @@ export class Call implements Origin {
     return !!this.status;
   }
 
-  /** Takes a place at once, so that compressing or reading a file does not reorder calls. */
+  /**
+   * Runs `work`, which makes the call's packets. A placeholder is queued first, so that compressing
+   * or reading a file does not let later calls overtake this one.
+   */
   run<T>(work: (call: Call) => Promise<T>): Promise<T> {
     const { driver, flusher, live } = this.port;
     const { signal, onDelivery, streams = 1, purpose = Purpose.Data } = this.options;
@@ -119,7 +133,7 @@ export class Call implements Origin {
         onDelivery(progress, progress.state === 'failed' ? this.firstError() : undefined),
       );
     }
-    const message = (this.place = new Message(this, purpose));
+    const message = (this.placeholder = new Message(this, purpose));
     this.queued = new Set([message]);
     driver.handle({ type: 'send', message });
     this.order = message.order;
@@ -129,12 +143,16 @@ export class Call implements Origin {
     return (this.result = flusher.track(this.perform(work)));
   }
 
-  /** Gives its `messageId` the digest of its content. Call it before the first `send`. */
+  /** Sets the digest of the content, which goes with the `messageId`. Call it before `send`. */
   identify(digest: number): void {
     this.streams!.digest = digest;
   }
 
-  /** A receiver knows a stream for a repeat only once it has all of the first, so the two must not overlap. */
+  /**
+   * Waits for earlier sends with the same `messageId` and content to any of the same addressees. A
+   * receiver recognises a duplicate stream only once it has all of the first, so they must not
+   * overlap.
+   */
   async followEarlierTry(): Promise<void> {
     const { identified } = this.port;
     const { messageId, destinations = [] } = this.options;
@@ -154,7 +172,7 @@ export class Call implements Origin {
     readers.forEach((reader) => tries.set(reader, mine));
     identified.set(key, tries);
     if (!earlier.length) return;
-    this.waitingSince = this.place?.createdAt ?? 0;
+    this.waitingSince = this.placeholder?.createdAt ?? 0;
     this.yieldPlace();
     await Promise.all(earlier);
   }
@@ -170,8 +188,8 @@ export class Call implements Origin {
     const { signal, observer, messageId, purpose = content.purpose } = this.options;
     this.head ??= content;
     if (this.stoppedBy) return Promise.reject(this.stopError(content));
-    const message = this.place ?? new Message(this, purpose);
-    this.place = undefined;
+    const message = this.placeholder ?? new Message(this, purpose);
+    this.placeholder = undefined;
     if (content === this.head) message.createdAt ||= this.waitingSince;
     message.content = content;
     message.isShallow = content.role === Role.Chunk || !!(signal ?? observer?.written);
@@ -186,11 +204,11 @@ export class Call implements Origin {
     });
   }
 
-  /** Gives up its place in the queue, if no packet has taken it. */
+  /** Removes the call's placeholder from the queue, if no packet has filled it. */
   yieldPlace(): void {
-    const { place: message } = this;
+    const { placeholder: message } = this;
     if (!message) return;
-    this.place = undefined;
+    this.placeholder = undefined;
     this.queued!.delete(message);
     this.port.driver.handle({ type: 'withdraw', message });
   }
@@ -204,19 +222,25 @@ export class Call implements Origin {
     this.stop({ reason: Aborted, cause: error });
   }
 
-  /** Tells the callee not to start a request of one packet. A longer one gets this trailer when it stops. */
+  /**
+   * Tells the callee not to start an RPC request that was written as one packet, by sending an
+   * abort trailer. A streamed request gets that trailer from `stop`.
+   */
   recall(requestId: string): void {
     const { head, first } = this;
     if (first && head!.role === Role.Whole)
       this.port.retrySend(abortTrailer({ ...head!, streamId: head!.streamId ?? requestId }));
   }
 
-  /** Stops it, unless it has nothing left to write. */
+  /** Stops the call, unless all its packets have been written. */
   interrupt(failure: Failure): void {
     if (!this.streams!.isAllWritten) this.stop(failure);
   }
 
-  /** Our SID is gone. A stock peer that hears of that ends its readers, though nothing was lost. */
+  /**
+   * Called when a rejoin ends our SID. A stock peer that sees us leave ends its readers of our open
+   * streams, even if no packet was lost, so such peers are reported as unconfirmed.
+   */
   rejoined(): void {
     const { roster } = this.port.driver.rules;
     const { headers, isBeingRead } = this.streams!;
@@ -227,7 +251,7 @@ export class Call implements Origin {
     });
     identities.forEach((identity) => this.status?.judged(identity, false, false));
     if (identities.length)
-      this.doubt({ reason: Unconfirmed, identities }, headers[headers.length - 1]);
+      this.reportUnconfirmed({ reason: Unconfirmed, identities }, headers[headers.length - 1]);
   }
 
   written(message: Message): void {
@@ -239,13 +263,14 @@ export class Call implements Origin {
     this.queued!.delete(message);
     streams.written(message.content!);
     if (streams.isAllWritten) status?.allWritten();
-    this.review();
+    this.releaseIfDone();
   }
 
   judged(message: Message, identity: string, hasIt: boolean, isLacking: boolean): void {
     const content = message.content!;
     this.status?.judged(identity, hasIt, completes(content));
-    // Its reader must end with an error before our own trailer can make it look complete.
+    // This addressee lacks a packet. Abort its reader before our normal trailer makes the stream
+    // look complete.
     if (!isLacking || !this.streams?.cutOff(content, identity)) return;
     const { bytes } = abortTrailer(content);
     this.port.driver.handle({ type: 'sendControl', bytes, destinations: [identity] });
@@ -259,8 +284,8 @@ export class Call implements Origin {
     const { content, isReleased } = message;
     this.queued?.delete(message);
     this.order ||= message.order;
-    if (!this.stoppedBy && this.goesOnWithout(message, failure))
-      return this.doubt(failure, content);
+    if (!this.stoppedBy && this.canContinue(message, failure))
+      return this.reportUnconfirmed(failure, content);
     this.stop(failure, message);
     if (!isReleased) message.settle?.(this.stopError(content));
   }
@@ -270,26 +295,26 @@ export class Call implements Origin {
     try {
       result = await work(this);
     } catch (error) {
-      // It may be a file that cannot be read, whose receivers must not wait for the rest.
+      // For example, a file could not be read. Its receivers must not wait for the rest.
       this.cancel(error as Error);
       throw error;
     } finally {
       this.isAwaited = false;
       this.yieldPlace();
-      this.review();
+      this.releaseIfDone();
     }
     if (this.stoppedBy) throw this.stopError();
     if (this.rejection) throw this.rejection;
     return result;
   }
 
-  /** Lets go once nothing more of it can be written. */
-  private review(): void {
+  /** Releases the abort listener and leaves `live` once the call can write nothing more. */
+  private releaseIfDone(): void {
     const { isBeingRead, isAllWritten } = this.streams!;
     if (this.isAwaited || this.queued!.size || (isBeingRead && !this.stoppedBy)) return;
     this.unwatch?.();
     this.port.live.delete(this);
-    // A wrapper of `sendDataPacket` has kept its packets from us.
+    // The status must end even if an app's wrapper of `sendDataPacket` swallowed our packets.
     if (!isAllWritten) this.status?.fail(true);
   }
 
@@ -299,8 +324,10 @@ export class Call implements Origin {
     return this.port.driver.rules.roster.expected().map(({ identity }) => identity);
   }
 
-  /** Whether the call can go on for anyone, once those who may lack this packet are cut off. */
-  private goesOnWithout({ content }: Message, failure: Failure): boolean {
+  /**
+   * Whether the call continues after this failure, for the addressees that can still get it all.
+   */
+  private canContinue({ content }: Message, failure: Failure): boolean {
     const { reason, identities, isAccepted } = failure;
     if (reason !== Unconfirmed) return false;
     if (isAccepted || content!.role === Role.Whole || identities?.length === 0) return true;
@@ -308,13 +335,14 @@ export class Call implements Origin {
     return !!identities && this.addressees().some(isReading);
   }
 
-  /** It goes on, though some addressees may lack a part of it. */
-  private doubt(failure: Failure, content?: Content): void {
-    if (failure.isAccepted && !this.isNews(failure)) return;
+  /** Reports that some addressees may lack a part of the call, without stopping it. */
+  private reportUnconfirmed(failure: Failure, content?: Content): void {
+    if (failure.isAccepted && !this.isUnreported(failure)) return;
     const error = this.describe(failure, content);
-    // Upstream resolves whatever the addressees do, and an observer decides for itself.
+    // Reject only if the server may lack the data: upstream resolves whatever happens at the
+    // addressees. An observer decides for itself.
     const rejects = this.isAwaited && !failure.isAccepted && !this.options.observer;
-    if (rejects && this.isNews(failure)) this.rejection = error;
+    if (rejects && this.isUnreported(failure)) this.rejection = error;
     this.error ??= error;
     this.report(error, failure, rejects);
     this.status?.fail(false);
@@ -326,7 +354,8 @@ export class Call implements Origin {
     const { driver, retrySend } = this.port;
     const { messageId } = this.options;
     this.stoppedBy = failure;
-    // With an id it is repaired in full, or a receiver could remember a stream that it could not read.
+    // With a `messageId`, what was written stays repairable. Otherwise a receiver could record as
+    // delivered a stream that it could not read, and drop the retry.
     this.isWithdrawn = messageId === undefined;
     const lost = [...(cause ? [cause] : []), ...(this.queued ?? [])];
     const [{ content = undefined } = {}] = lost;
@@ -337,15 +366,16 @@ export class Call implements Origin {
       this.rejection ??= this.port.errors.toRejection(error);
       this.report(error, failure, isAwaited);
     } else if (this.isAwaited && !this.options.observer) {
-      // It was between two packets. Its promise will tell the app, with the next one.
+      // No packet of the call is queued. Its promise rejects at the next one, so only pending
+      // flushes need to be told now.
       this.port.flusher.failed(this.order, this.describe(failure));
     }
     this.status?.fail(true);
     if (!this.streams) return;
-    this.place = undefined;
+    this.placeholder = undefined;
     for (const header of this.streams.headers) driver.later(() => retrySend(abortTrailer(header)));
     this.queued!.forEach((message) => driver.handle({ type: 'withdraw', message, failure }));
-    this.review();
+    this.releaseIfDone();
   }
 
   private stopError(content?: Content): Error {
@@ -363,19 +393,19 @@ export class Call implements Origin {
     return this.port.errors.describe(failure, subject);
   }
 
-  private isNews({ identities = [] }: Failure): boolean {
-    const isNamed = identities.length > 0 && identities.every((each) => this.named?.has(each));
-    return !this.isReported && !isNamed;
+  private isUnreported({ identities = [] }: Failure): boolean {
+    const wasReported = identities.length > 0 && identities.every((each) => this.reportedIdentities?.has(each));
+    return !this.isReported && !wasReported;
   }
 
-  /** `isAwaited`: a promise tells of it. */
+  /** `isAwaited`: a rejected promise tells the app of this failure, so no event is fired. */
   private report(error: Error, failure: Failure, isAwaited: boolean): void {
     const { observer } = this.options;
-    const isNews = this.isNews(failure);
-    if (failure.isAccepted) this.named = new Set([...(this.named ?? []), ...failure.identities!]);
+    const isUnreported = this.isUnreported(failure);
+    if (failure.isAccepted) this.reportedIdentities = new Set([...(this.reportedIdentities ?? []), ...failure.identities!]);
     else this.isReported = true;
     if (observer) return observer.failed?.(error);
-    if (isNews && !isAwaited) this.port.report(error);
+    if (isUnreported && !isAwaited) this.port.report(error);
     // A flush fails only over what the server may lack.
     if (!failure.isAccepted && this.order) this.port.flusher.failed(this.order, error);
   }

@@ -4,7 +4,10 @@ import type { Effect, Event } from '../core/events';
 import { Timer } from './Timer';
 import type { Clock } from './ports';
 
-/** Runs the rules on a clock: gives them each event with the time, and carries out what comes of it. */
+/**
+ * Runs the clock-free state machine (`Delivery`, "the rules"): passes it each event with the
+ * current time, carries out the effects that result, and keeps its timer.
+ */
 export class Driver {
   readonly rules: Delivery;
 
@@ -14,7 +17,10 @@ export class Driver {
 
   private alarmAt = Infinity;
 
-  /** A call's hooks may hand in an event while the rules are handling another. */
+  /**
+   * How deeply `handle` is nested. A `Call` may raise an event from a callback of the rules, and
+   * effects wait for the outermost event.
+   */
   private depth = 0;
 
   private jobs: Array<() => void> = [];
@@ -50,7 +56,7 @@ export class Driver {
       this.alarm.set((this.alarmAt = context.wakeAt) - context.now);
   }
 
-  /** For what runs the app's code: it runs outside the rules, in order. */
+  /** Runs `job` in a microtask, in order, so that the app's code never runs inside the rules. */
   later(job: () => void): void {
     if (this.jobs.push(job) === 1) void Promise.resolve().then(() => this.runJobs());
   }

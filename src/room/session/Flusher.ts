@@ -10,16 +10,16 @@ const { Aborted, Disconnected, FlushTimeout, QueueFull } = DataDeliveryErrorReas
 const FLUSH_TIMEOUT = 15_000;
 
 interface Pending extends Flush {
-  /** Failures of messages up to this one concern it. */
+  /** The queue position of the last message that this flush covers. A failure up to it rejects. */
   lastOrder: number;
-  /** It begins once the work up to this one is done. */
+  /** The flush starts once all tracked work up to this number has finished. */
   readonly lastWork: number;
   fail(error: Error): void;
 }
 
 /** The promises of `flushData()`, and of the drain in `disconnect()`. */
 export class Flusher {
-  /** Work that is still making packets, by its number. */
+  /** The numbers of the tracked sends and stream writes that may still produce packets. */
   private readonly work = new Set<number>();
 
   private lastWork = 0;
@@ -32,7 +32,7 @@ export class Flusher {
 
   private readonly pending = new Set<Pending>();
 
-  private readonly unbegun = new Set<Pending>();
+  private readonly notStarted = new Set<Pending>();
 
   constructor(
     private readonly driver: Driver,
@@ -48,12 +48,12 @@ export class Flusher {
     this.work.add(number);
     return work.finally(() => {
       this.work.delete(number);
-      if (this.unbegun.size) this.begin();
+      if (this.notStarted.size) this.begin();
     });
   }
 
   flush(signal: AbortSignal | undefined, isDrain: boolean): Promise<DataFlushResult> {
-    const { driver, errors, pending, unbegun } = this;
+    const { driver, errors, pending, notStarted } = this;
     if (pending.size >= MAX_FLUSHES && !isDrain)
       return Promise.reject(errors.describe({ reason: QueueFull }));
     return new Promise((resolve, reject) => {
@@ -72,14 +72,14 @@ export class Flusher {
         },
         fail: (error) => {
           end();
-          if (!unbegun.delete(flush)) driver.handle({ type: 'cancelFlush', flush });
+          if (!notStarted.delete(flush)) driver.handle({ type: 'cancelFlush', flush });
           reject(error);
         },
       };
       const fail = (failure: Failure): void => flush.fail(errors.describe(failure));
       this.lastOrder = flush.lastOrder;
       pending.add(flush);
-      unbegun.add(flush);
+      notStarted.add(flush);
       stopWaiting = signal
         ? onAbort(signal, () => fail({ reason: Aborted, cause: signal.reason }))
         : driver.clock.after(FLUSH_TIMEOUT, () => fail({ reason: FlushTimeout }));
@@ -101,12 +101,12 @@ export class Flusher {
   }
 
   private begin(): void {
-    const { driver, unbegun } = this;
+    const { driver, notStarted } = this;
     while (this.oldestWork <= this.lastWork && !this.work.has(this.oldestWork))
       this.oldestWork += 1;
-    for (const flush of unbegun) {
+    for (const flush of notStarted) {
       if (flush.lastWork >= this.oldestWork) break;
-      unbegun.delete(flush);
+      notStarted.delete(flush);
       this.lastOrder = flush.lastOrder = driver.rules.queue.lastOrder;
       driver.handle({ type: 'flush', flush });
     }

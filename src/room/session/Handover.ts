@@ -6,16 +6,16 @@ import type { Repeats } from './Repeats';
 import { Timer } from './Timer';
 import { type App, type Incoming, Readiness } from './ports';
 
-/** A packet whose turn has come. */
+/** A packet that is decrypted, in order and ready for the app. */
 export interface Parcel<P> {
-  /** Its writer, also if it is sent in another's name. */
+  /** The real sender, even if an agent sent the packet on behalf of another participant. */
   readonly identity: string;
   readonly packet: P;
-  /** Whether its sender waits to hear what became of it. */
+  /** Whether a fork numbered the packet, and so expects an Ack that says if the app got it. */
   readonly isNumbered: boolean;
 }
 
-/** A stream or a request in the waiting room. */
+/** A stream or an RPC request that is buffered until the app registers a handler for it. */
 interface Waiter<P> {
   readonly key: string;
   readonly parcels: Parcel<P>[];
@@ -24,8 +24,9 @@ interface Waiter<P> {
 }
 
 /**
- * The last step to the app. It drops repeats, keeps what has no handler yet in the waiting room,
- * and tells the rules what became of each packet, which is all that an Ack rests on.
+ * The last step of the receive path. It drops duplicates by `messageId`, buffers streams and
+ * requests that have no handler yet (the "waiting room"), and tells the rules whether the app got
+ * each packet. Acks are based on that alone.
  */
 export class Handover<P extends Incoming> {
   bytes = 0;
@@ -33,10 +34,12 @@ export class Handover<P extends Incoming> {
   /** In the order of their arrival. */
   private readonly waiters = new Set<Waiter<P>>();
 
-  /** Those whose trailer has yet to come. */
+  /** The buffered streams whose trailer has not arrived. */
   private readonly open = new Map<string, Waiter<P>>();
 
-  /** The largest waiter since the last one went. */
+  /**
+   * The waiter to evict: the largest of those that have grown since the last largest was removed.
+   */
   private largest?: Waiter<P>;
 
   private readonly expiry: Timer;
@@ -59,13 +62,16 @@ export class Handover<P extends Incoming> {
     else if (!this.offer(parcel, !continues)) this.keep(this.admit(parcel), parcel);
   }
 
-  /** The app has a new handler. It is not run at once, which the code that registers it does not expect. */
+  /**
+   * Offers the buffered packets again, because the app has registered a handler. This is deferred:
+   * the code that registers a handler does not expect it to run synchronously.
+   */
   wakeSoon(): void {
     this.isWakeDue = this.waiters.size > 0;
     if (this.isWakeDue) this.driver.later(() => this.isWakeDue && this.wake());
   }
 
-  /** What this sender left unfinished stays so. */
+  /** Drops this sender's unfinished streams, which cannot complete after a gap or a departure. */
   interrupt(identity: string): void {
     this.repeats.interrupt(identity, this.driver.context.now);
     for (const waiter of this.open.values()) {
@@ -73,13 +79,13 @@ export class Handover<P extends Incoming> {
     }
   }
 
-  /** Nothing carries into the next session. */
+  /** Drops all that is buffered, so that nothing reaches the next session. */
   end(): void {
     this.expiry.clear();
     this.waiters.forEach((waiter) => this.drop(waiter));
   }
 
-  /** Returns false if it has to wait, and may. */
+  /** Delivers or drops the packet. Returns false if it has no handler yet and `mayWait` is set. */
   private offer(parcel: Parcel<P>, mayWait: boolean): boolean {
     const { app, driver } = this;
     const { packet, isNumbered } = parcel;
@@ -92,9 +98,9 @@ export class Handover<P extends Incoming> {
     } else {
       const readiness = app.readiness(packet, mayWait);
       if (readiness === Readiness.Later && mayWait) return false;
-      // Settled first, because the app may answer it by leaving.
+      // Record the outcome first, because the app's handler may call `disconnect()`.
       this.settle(parcel, readiness === Readiness.Now || packet.isAbort);
-      // Upstream logs, or throws, for some of what it cannot take.
+      // Delivered even if no handler takes it, to keep upstream's logs and errors for that case.
       app.deliver(packet);
     }
     return true;
@@ -108,7 +114,7 @@ export class Handover<P extends Incoming> {
     if (!isNumbered) return;
     driver.handle({ type: 'settled', packet, fate: isTaken ? Fate.Taken : Fate.Dropped });
     if (isTaken || !packet.streamId || !begins(packet)) return;
-    // A sender that has gone cannot be told.
+    // No Ack can tell a sender that has gone of the dropped stream, so our app gets a gap event.
     if (!context.isEnded && rules.roster.find(identity)?.epoch !== packet.frame!.epoch)
       driver.later(() => this.app.tell({ type: 'gap', identity, isWholeStream: true }));
   }
@@ -122,7 +128,10 @@ export class Handover<P extends Incoming> {
     return waiter;
   }
 
-  /** Past the bound the largest goes, so that a file cannot cost a greeting. */
+  /**
+   * Buffers a packet. Over the limit the largest waiter is dropped, so a file cannot evict a short
+   * text.
+   */
   private keep(waiter: Waiter<P>, parcel: Parcel<P>): void {
     const { size, role } = parcel.packet;
     waiter.parcels.push(parcel);

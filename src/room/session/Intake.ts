@@ -15,11 +15,14 @@ import type { Links } from './agent/Links';
 import { Timer } from './Timer';
 import { SenderStatus, type App, type Cipher, type Incoming } from './ports';
 
-/** The room announces a participant at several moments, not all of which the engine sees. */
+/**
+ * How often held packets are checked again. Polling is needed because the engine does not see every
+ * moment at which the room tells the app of a participant.
+ */
 const RECHECK_INTERVAL = 20;
-const MAX_NAMELESS = 1000;
+const MAX_UNANNOUNCED_SIDS = 1000;
 
-/** A packet on its way to the app, or news that must keep its place among the packets. */
+/** A packet for the app, or a notice (such as a gap) that must stay in order with the packets. */
 interface Item<P> {
   readonly identity: string;
   readonly sid: string;
@@ -30,35 +33,44 @@ interface Item<P> {
   news?: News;
 }
 
-interface Line<P> {
+interface SenderQueue<P> {
   readonly identity: string;
   readonly items: Fifo<Item<P>>;
   sid: string;
   bytes: number;
-  /** Set while it waits for the server's announcement. */
+  /** When to stop waiting for the server to announce the sender. Unset if not waiting. */
   deadline?: number;
 }
 
-/** Keeps each sender's packets in one line until they are decrypted and the app knows the sender. */
+/**
+ * Queues each sender's packets, in order, until they are decrypted and the app has been told of the
+ * sender. Data can arrive before the signalling that announces its sender.
+ */
 export class Intake<P extends Incoming> {
   bytes = 0;
 
-  private readonly lines = new Map<string, Line<P>>();
+  private readonly lines = new Map<string, SenderQueue<P>>();
 
   /** An agent's stream header may carry another identity than its chunks, but the same SID. */
-  private readonly linesBySid = new Map<string, Line<P>>();
+  private readonly linesBySid = new Map<string, SenderQueue<P>>();
 
-  /** What the links have put in order. It is older than all that is in a line. */
+  /**
+   * Packets that agent links have ordered. They have been through `lines` already, so they go
+   * first.
+   */
   private readonly fromLinks = new Fifo<Parcel<P>>();
 
   /** SIDs that the server will not announce any more. */
-  private readonly nameless = new Set<string>();
+  private readonly unannouncedSids = new Set<string>();
 
   private readonly recheck: Timer;
 
   private isReleaseScheduled = false;
 
-  /** The packet being received, and its item if that turns out to wait for nothing. */
+  /**
+   * The fast path: `arriving` is the packet inside `receive`, and `ready` is its item if it can be
+   * delivered without being queued.
+   */
   private arriving?: P;
 
   private ready?: Item<P>;
@@ -74,8 +86,8 @@ export class Intake<P extends Incoming> {
   }
 
   receive(packet: P): void {
-    // One that was hidden for a while is announced again under the same SID.
-    if (packet.frame?.kind === Kind.Hello) this.nameless.delete(packet.sid);
+    // A participant that was hidden for a while is announced again under the same SID.
+    if (packet.frame?.kind === Kind.Hello) this.unannouncedSids.delete(packet.sid);
     this.arriving = packet;
     this.driver.handle({ type: 'packet', packet });
     const { ready } = this;
@@ -83,10 +95,10 @@ export class Intake<P extends Incoming> {
     if (ready) this.dispatch(ready);
   }
 
-  /** The rules have put a packet in its order. */
+  /** Takes a packet that the rules have released in its sender's order. */
   deliver(packet: P, isNumbered: boolean): void {
     const { sid, size, isEncrypted } = packet;
-    // What an agent sends in another's name keeps its place among the agent's own packets.
+    // What an agent sends on behalf of another participant stays in order with its own packets.
     const identity = (packet.identity && this.driver.rules.roster.ownerOf(sid)) || packet.identity;
     const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
     const isBehind = this.fromLinks.length || (this.lines.size && this.lineOf(item));
@@ -97,13 +109,13 @@ export class Intake<P extends Incoming> {
     else this.add(item);
   }
 
-  /** A link has put a packet in its order. */
+  /** Takes a packet that an agent's link has released in order. */
   deliverLinked(identity: string, packet: P): void {
     this.fromLinks.push({ identity, packet, isNumbered: false });
     this.releaseSoon();
   }
 
-  /** Tells the app once all from before has been delivered. */
+  /** Queues a notice for the app behind the packets already held from that sender. */
   tell(news: News): void {
     if (news.type === 'gap')
       this.driver.context.host.log('gap', { from: news.identity, count: news.count });
@@ -111,7 +123,7 @@ export class Intake<P extends Incoming> {
   }
 
   expectNoName(sid: string): void {
-    trim(this.nameless.add(sid), MAX_NAMELESS);
+    trim(this.unannouncedSids.add(sid), MAX_UNANNOUNCED_SIDS);
   }
 
   releaseSoon(): void {
@@ -123,7 +135,9 @@ export class Intake<P extends Incoming> {
     });
   }
 
-  /** Delivers all that is held, without waiting for names or for decryption. */
+  /**
+   * Empties the queues without waiting for announcements. A packet still encrypted becomes a gap.
+   */
   end(): void {
     this.recheck.clear();
     while (this.handOverLinked() || this.dispatchNext(true));
@@ -131,21 +145,24 @@ export class Intake<P extends Incoming> {
     while (this.handOverLinked() || this.dispatchNext(true));
   }
 
-  /** However slow the worker is, it is waited for. */
-  private async decrypt(item: Item<P>, sealed: P): Promise<void> {
+  /**
+   * Decrypts with no timeout, so that a slow E2EE worker loses nothing. Only the backlog is
+   * bounded.
+   */
+  private async decrypt(item: Item<P>, encrypted: P): Promise<void> {
     const { driver } = this;
     const { identity } = item;
-    const opened =
+    const decrypted =
       this.bytes < MAX_ENCRYPTED_BYTES
-        ? this.cipher.decrypt(sealed)
+        ? this.cipher.decrypt(encrypted)
         : Promise.reject(new Error('too much data is waiting for the E2EE worker'));
     try {
-      item.packet = await opened;
+      item.packet = await decrypted;
     } catch (cause) {
       item.news = { type: 'undecryptable', identity, cause };
-      if (item.isNumbered) driver.handle({ type: 'settled', packet: sealed, fate: Fate.Told });
+      if (item.isNumbered) driver.handle({ type: 'settled', packet: encrypted, fate: Fate.Told });
     }
-    driver.handle({ type: 'decrypted', packet: item.packet ?? sealed, isReadable: !item.news });
+    driver.handle({ type: 'decrypted', packet: item.packet ?? encrypted, isReadable: !item.news });
     this.releaseSoon();
   }
 
@@ -199,7 +216,7 @@ export class Intake<P extends Incoming> {
     return undefined;
   }
 
-  private mustWait(line: Line<P>, item: Item<P>): boolean {
+  private mustWait(line: SenderQueue<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
     if (!item.packet && !item.news) return true;
     const senderStatus = this.senderStatus(item);
@@ -218,8 +235,8 @@ export class Intake<P extends Incoming> {
     if (!packet?.needsName && news?.type !== 'undecryptable') return SenderStatus.Known;
     const known = this.app.senderStatus(identity);
     if (known === SenderStatus.Known) return known;
-    const isNameless = this.nameless.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
-    return isNameless ? SenderStatus.Known : known;
+    const isNeverAnnounced = this.unannouncedSids.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
+    return isNeverAnnounced ? SenderStatus.Known : known;
   }
 
   private dispatch(item: Item<P>): void {
@@ -233,11 +250,11 @@ export class Intake<P extends Incoming> {
     }
   }
 
-  private lineOf({ identity, sid }: Item<P>): Line<P> | undefined {
+  private lineOf({ identity, sid }: Item<P>): SenderQueue<P> | undefined {
     return this.lines.get(identity) ?? this.linesBySid.get(sid);
   }
 
-  private count(line: Line<P>, size: number): void {
+  private count(line: SenderQueue<P>, size: number): void {
     line.bytes += size;
     this.bytes += size;
   }

@@ -14,11 +14,17 @@ const MAX_FORWARDED_SIZE = 65_535;
 const ALWAYS_FITS = 1024;
 /** The SID twice, the sequence, the kind, and the lengths that grow with them. */
 const SERVER_FIELDS_SIZE = 48;
-/** An awaited loop of sends gives the page a turn every few sends, once this many milliseconds have passed. */
+/**
+ * A loop of awaited sends yields to the event loop once `SLICE_TIME` ms have passed, which is
+ * checked every `SLICE_SENDS` sends.
+ */
 const SLICE_SENDS = 16;
 const SLICE_TIME = 8;
 
-/** Takes messages to the queue: encrypts them in their place, and measures them. */
+/**
+ * The send path before the queue: encrypts each message while it keeps its position in the queue,
+ * and fails one that is too large.
+ */
 export class Outlet {
   /** What the server adds to a packet for our identity. */
   private identitySize = 0;
@@ -27,7 +33,7 @@ export class Outlet {
 
   private sends = 0;
 
-  private breather?: Promise<void>;
+  private yielding?: Promise<void>;
 
   constructor(
     private readonly driver: Driver,
@@ -45,7 +51,7 @@ export class Outlet {
     const content = message.content!;
     const { secret } = content;
     if (secret) content.secret = undefined;
-    // Until the first connection is up, it is not settled whether we encrypt, or under what name.
+    // Until the channel first opens, we know neither whether E2EE is on nor our own identity.
     if (secret && (this.cipher.isEnabled() || this.uplink.opening)) {
       this.driver.handle({ type: 'send', message });
       void this.encrypt(message, secret);
@@ -55,20 +61,23 @@ export class Outlet {
     if (this.driver.context.uplink === UplinkState.Waiting) this.uplink.sync();
   }
 
-  /** A promise that is already resolved never lets an awaiting loop leave the microtask queue. */
+  /**
+   * The promise for a send that has finished at once. Now and then it waits for a new task, because
+   * a loop that awaits only resolved promises would freeze the page.
+   */
   pace(): Promise<void> {
     const { clock, context } = this.driver;
     const isDue = ++this.sends % SLICE_SENDS === 0 && context.now - this.sliceStart >= SLICE_TIME;
-    if (isDue && !this.breather) {
-      this.breather = new Promise((resolve) =>
+    if (isDue && !this.yielding) {
+      this.yielding = new Promise((resolve) =>
         clock.nextTask(() => {
-          this.breather = undefined;
+          this.yielding = undefined;
           this.sliceStart = clock.now();
           resolve();
         }),
       );
     }
-    return this.breather ?? Promise.resolve();
+    return this.yielding ?? Promise.resolve();
   }
 
   private async encrypt(message: Message, secret: Uint8Array): Promise<void> {

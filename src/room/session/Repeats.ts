@@ -9,21 +9,24 @@ interface Sender {
   readonly seen: Map<number, number>;
   /** The messages that have begun and have lost nothing so far. */
   readonly begun: Set<number>;
-  /** The messages whose last first header was a repeat, and so are the attachments that follow it. */
+  /** The messages whose latest first header was a duplicate, so that their attachments are too. */
   readonly repeated: Set<number>;
   /** The message that each open stream is part of. */
   readonly streams: Map<string, { key: number; isRepeat: boolean }>;
 }
 
-/** An id that comes again with other content names another message. */
+/** The key includes the content's digest: the same id with other content is another message. */
 const keyOf = ({ frame, digest = 0 }: Incoming): number => frame!.id! - digest;
 
 const sizeOf = ({ seen, begun, repeated, streams }: Sender): number =>
   seen.size + begun.size + repeated.size + streams.size;
 
-/** Remembers each identity's messages that have a `messageId`, whatever page sent them. */
+/**
+ * Detects duplicates of messages that have a `messageId`. It keeps them by identity, so a resend is
+ * recognised after the sender has reloaded its page.
+ */
 export class Repeats {
-  /** The one that was last heard comes last. */
+  /** By identity, least recently active first, which is the order of eviction. */
   private readonly senders = new Map<string, Sender>();
 
   private count = 0;
@@ -39,7 +42,8 @@ export class Repeats {
       return isRepeat;
     }
     if (!frame?.id || (sender?.seen.get(keyOf(packet)) ?? 0) <= now) return false;
-    // Out of the waiting room, an attachment can follow the trailer that completed its own message.
+    // An attachment that was buffered for a handler can come after the trailer that completed its
+    // own message. That does not make it a duplicate.
     if (frame.part === Part.Further && !sender!.repeated.has(keyOf(packet))) return false;
     this.change(identity, now, ({ repeated, streams }) => {
       if (frame.part === Part.First) repeated.add(keyOf(packet));
@@ -68,7 +72,10 @@ export class Repeats {
     });
   }
 
-  /** A part of what this sender has begun may be lost, so a second try at it is no repeat. */
+  /**
+   * Forgets this sender's unfinished messages. They may have lost a part, so a retry must get
+   * through.
+   */
   interrupt(identity: string, now: number): void {
     if (!this.senders.has(identity)) return;
     this.change(identity, now, ({ begun, streams }) => [begun, streams].forEach((t) => t.clear()));

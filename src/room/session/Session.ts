@@ -27,7 +27,10 @@ import {
 } from './ports';
 
 const REJOIN_BARRIER_TIMEOUT = 1000;
-/** The share of `drainTimeout` for the queue and for forks. The close barrier gets the rest. */
+/**
+ * The share of `drainTimeout` for emptying the queue and getting Acks. The rest is for closing the
+ * channel, which proves what the server has read.
+ */
 const DRAIN_FLUSH_SHARE = 0.75;
 const FIRST_RETRY_DELAY = 250;
 /** Each try waits twice as long as the one before, and none longer than this. */
@@ -45,7 +48,7 @@ export interface SessionDependencies<P> extends Pick<Host, 'random' | 'log'> {
   readonly linkCodec: LinkCodec<P>;
   readonly errors: Errors;
   readonly app: App<P>;
-  /** Outlives the session, as what a sender has stored to send again does. */
+  /** Outlives the session, because a sender may resend a stored message after we reconnect. */
   readonly repeats: Repeats;
 }
 
@@ -67,7 +70,7 @@ export class Session<P extends Incoming> {
 
   private readonly calls: CallPort;
 
-  /** Ends a drain or a barrier that is no longer of use. */
+  /** Aborted when the session stops, to cut short a drain or the wait in `prepareRejoin`. */
   private readonly left = new AbortController();
 
   /** Whether the app has asked to leave. */
@@ -146,7 +149,7 @@ export class Session<P extends Incoming> {
     return this.calls.flusher.flush(signal, false);
   }
 
-  /** The app may now take something that is in the waiting room. */
+  /** The app has registered a handler, so packets that were buffered for one are offered again. */
   wake(): void {
     this.handover.wakeSoon();
   }
@@ -161,9 +164,9 @@ export class Session<P extends Incoming> {
         this.calls.flusher.flush(flushDeadline, true).catch(() => {}),
       );
       const { owesBye } = this.driver.rules;
-      const sealed = this.links.sayBye();
-      if (sealed) {
-        await Promise.race([sealed, new Promise<void>((resolve) => onAbort(deadline, resolve))]);
+      const encrypting = this.links.sayBye();
+      if (encrypting) {
+        await Promise.race([encrypting, new Promise<void>((resolve) => onAbort(deadline, resolve))]);
       }
       this.driver.handle({ type: 'bye' });
       await this.uplink.close('leave', deadline, owesBye);
@@ -174,15 +177,17 @@ export class Session<P extends Incoming> {
   stop(): void {
     this.isLeft = true;
     void this.links.sayBye();
-    // If the page is unloading, only the receivers can learn that some messages never left.
+    // Say Bye only if nothing is queued. An unloading page cannot report unsent messages, so the
+    // receivers must not take this for a clean end.
     if (!this.context.counters.queued) this.driver.handle({ type: 'bye' });
     this.uplink.handle('leave');
     this.left.abort();
   }
 
   /**
-   * Settles or reports everything. Returns whether any send was still under way.
-   * `isReplaced`: the room lives on, so its streams and calls must not wait for the peers of this one.
+   * Ends the session, and settles or reports every send. Returns whether any was still under way.
+   * `isReplaced`: the `Room` goes on with a new session, so its incoming streams and RPC calls must
+   * stop waiting for the peers of this one.
    */
   end(isReplaced: boolean): boolean {
     if (this.isEnded) return false;
@@ -221,7 +226,7 @@ export class Session<P extends Incoming> {
     this.intake.receive(packet);
   }
 
-  /** Before a rejoin: gets the server's word on what it has read, if the channel still works. */
+  /** Before a rejoin, closes the channel if it still works, to learn what the server has read. */
   prepareRejoin(): Promise<void> {
     return withDeadline(
       this.dependencies.clock,
@@ -249,7 +254,7 @@ export class Session<P extends Incoming> {
     }
   }
 
-  /** For the trailer of a broken stream, which may fail for the same reason that the stream did. */
+  /** Sends with back-off. An abort trailer may fail for the same reason that its stream did. */
   private retrySend(content: Content, delay: number): void {
     if (this.isEnded) return;
     const retry = (): void => this.retrySend(content, 2 * delay);

@@ -7,9 +7,9 @@ export interface Progress {
   state: 'queued' | 'written' | 'accepted' | 'failed';
   /** Addressees whose app was handed all of it. */
   confirmed: readonly string[];
-  /** Addressees that will never say so. */
+  /** Addressees that will never confirm it. They may still have received it. */
   unconfirmed: readonly string[];
-  /** Addressees that still may. */
+  /** Addressees that may still confirm it. */
   pending: readonly string[];
   /** Whether this is the last status of the message. */
   done: boolean;
@@ -17,7 +17,7 @@ export interface Progress {
 
 const UNCONFIRMED = -1;
 
-/** Sums up the watches on a call's packets for its `onDelivery`. */
+/** Combines what is known of each packet of a call into one `Progress` for its `onDelivery`. */
 export class Status {
   private state: Progress['state'] = 'queued';
 
@@ -34,7 +34,7 @@ export class Status {
 
   private isDue = false;
 
-  private told = '';
+  private lastSummary = '';
 
   constructor(
     private readonly driver: Driver,
@@ -44,7 +44,7 @@ export class Status {
   ) {
     this.address(addressees);
     const first = this.progress();
-    driver.later(() => this.tell(first));
+    driver.later(() => this.notify(first));
   }
 
   address(identities: readonly string[]): void {
@@ -72,7 +72,7 @@ export class Status {
     this.update();
   }
 
-  /** Unless `isFinal`, it goes on for the other addressees. */
+  /** Marks the message as failed. Unless `isFinal`, updates continue for the other addressees. */
   fail(isFinal: boolean): void {
     if (this.isDone) return;
     this.state = 'failed';
@@ -80,7 +80,7 @@ export class Status {
     this.isDone = isFinal;
   }
 
-  /** One Ack can settle many packets and addressees, and the app hears of the sum. */
+  /** Schedules one callback for all changes, since one Ack can settle many packets. */
   private update(): void {
     if (this.isDue || this.isDone) return;
     this.isDue = true;
@@ -89,15 +89,15 @@ export class Status {
       if (this.isAllWritten && (this.state === 'queued' || this.state === 'written'))
         this.state = this.unaccepted.size ? 'written' : 'accepted';
       this.isDone ||= this.isAllWritten && !this.watched.size;
-      this.tell(this.progress());
+      this.notify(this.progress());
     });
   }
 
-  private tell(progress: Progress): void {
+  private notify(progress: Progress): void {
     const { state, confirmed, pending, unconfirmed, done } = progress;
     const summary = `${state} ${confirmed.length} ${unconfirmed.length} ${pending.length} ${done}`;
-    if (summary !== this.told) this.onProgress(progress);
-    this.told = summary;
+    if (summary !== this.lastSummary) this.onProgress(progress);
+    this.lastSummary = summary;
   }
 
   private progress(): Progress {

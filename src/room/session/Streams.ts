@@ -3,7 +3,10 @@ import { type IdStamp, Part, hashMessageId, withDigest } from '../core/wire/mess
 import { Writer } from '../core/wire/protobuf';
 import { PacketField, wrap } from '../core/wire/stamp';
 
-/** A trailer that ends the stream of this packet with an error. It says nothing worth encrypting. */
+/**
+ * A trailer that ends this packet's stream with an error. It holds no app data, so is not
+ * encrypted.
+ */
 export function abortTrailer(part: Pick<Content, 'streamId' | 'destinations' | 'sentAt'>): Content {
   const { streamId = '', destinations, sentAt } = part;
   const trailer = new Writer().string(1, streamId).string(2, 'part of it could not be delivered');
@@ -14,10 +17,10 @@ export function abortTrailer(part: Pick<Content, 'streamId' | 'destinations' | '
 
 /** How far the streams of one call have got. A message of one packet counts as one. */
 export class Streams {
-  /** Of the content, if the call has a `messageId`. */
+  /** The digest of the call's content, if the call has a `messageId`. */
   digest = 0;
 
-  /** The headers written that a trailer is to follow. */
+  /** The written headers of the streams that need a trailer, unlike those with inline content. */
   readonly headers: Content[] = [];
 
   /** How many have had their header queued, their trailer queued, and their last packet written. */
@@ -27,7 +30,7 @@ export class Streams {
 
   private finished = 0;
 
-  /** The readers that we have ended with an error. */
+  /** The stream and addressee of each reader that we have sent an abort trailer. */
   private readonly cut = new Set<string>();
 
   constructor(private readonly count: number) {}
@@ -63,7 +66,9 @@ export class Streams {
     return this.cut.has(`${streamId} ${identity}`);
   }
 
-  /** Returns whether this addressee was still reading the packet's stream. */
+  /**
+   * Marks the packet's stream as aborted for this addressee. Returns whether it was still reading.
+   */
   cutOff(content: Content, identity: string): boolean {
     if (content.role === Role.Whole || this.isCutOff(content, identity)) return false;
     this.cut.add(`${content.streamId} ${identity}`);

@@ -1,7 +1,7 @@
 import { onAbort } from './onAbort';
 import type { Clock } from './ports';
 
-/** One timeout, which setting again replaces. */
+/** A single timeout. Setting it again replaces the one that is running. */
 export class Timer {
   private cancel?: () => void;
 

@@ -31,17 +31,23 @@ const TRANSITIONS: Record<Phase, Partial<Record<Cause, Phase>>> = {
   leaving: {},
 };
 
-/** Tells the rules whether the channel can be written, sees to it that it can, and asks it for them. */
+/**
+ * Tracks whether the reliable channel can be written and tells the rules. It opens the channel when
+ * needed, and runs the rules' requests to the transport: statistics, barriers and rejoins.
+ */
 export class Uplink {
-  /** Set until the channel has opened for the first time, or never will. */
+  /** Pending until the channel first opens or the session ends, and unset from then on. */
   opening?: Promise<void>;
 
   private resolveOpening!: () => void;
 
   private phase: Phase = 'joining';
 
-  /** Aborted when the uplink changes: what the transport says after that may be about another SID. */
-  private stretch = new AbortController();
+  /**
+   * Aborted at each change of state, since a later answer from the transport may be about another
+   * SID.
+   */
+  private currentState = new AbortController();
 
   private reopenedAt = -Infinity;
 
@@ -88,7 +94,7 @@ export class Uplink {
 
   async request(effect: Extract<Effect, { type: 'sample' | 'barrier' | 'rejoin' }>): Promise<void> {
     const { driver, transport } = this;
-    const { signal } = this.stretch;
+    const { signal } = this.currentState;
     if (effect.type === 'barrier') {
       const isAnswered = await transport.barrier(signal);
       if (isAnswered && !signal.aborted) driver.handle({ type: 'barrierAnswered', n: effect.n });
@@ -110,7 +116,7 @@ export class Uplink {
     if (isWorthIt && (await transport.close(signal))) driver.handle({ type: 'closeAnswered' });
   }
 
-  /** Lets go of those who wait for the channel. */
+  /** Ends the uplink, and releases the sends that wait for `opening`. */
   end(): void {
     this.handle('leave');
     this.opened();
@@ -125,8 +131,8 @@ export class Uplink {
 
   private setState(state: UplinkState): void {
     if (state === this.driver.context.uplink) return;
-    this.stretch.abort();
-    this.stretch = new AbortController();
+    this.currentState.abort();
+    this.currentState = new AbortController();
     if (state === UplinkState.Open) this.opened();
     this.driver.handle({ type: 'uplink', state });
   }

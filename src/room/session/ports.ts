@@ -18,7 +18,7 @@ export interface Clock {
 export const enum ChannelState {
   /** There is none yet. With two peer connections, the publishing one is negotiated on demand. */
   Absent,
-  /** It, or a connection that it needs, is not up. */
+  /** The channel, or a peer connection that it needs, is not up. */
   Connecting,
   Open,
   /** It closed on a live connection, so a new one can be opened. */
@@ -35,7 +35,7 @@ export interface Transport extends Pick<Host, 'send' | 'bufferedAmount'> {
   barrier(signal: AbortSignal): Promise<boolean>;
   /** Closes the channel. Whether the server answered, and so has read all that was written. */
   close(signal: AbortSignal): Promise<boolean>;
-  /** Nothing if the connection is not alive. */
+  /** Reads the transport's statistics. Resolves with nothing if the connection is not alive. */
   sample(): Promise<TransportSample | undefined>;
   /** Asks for a full reconnect, unless a reconnect is under way. */
   rejoin(): void;
@@ -47,13 +47,15 @@ export interface Transport extends Pick<Host, 'send' | 'bufferedAmount'> {
 export interface Incoming extends Arrival {
   readonly role: Role;
   readonly streamId?: string;
-  /** Of a message with an id, where it begins. */
+  /** The digest of the content, on a packet that begins a message with a `messageId`. */
   readonly digest?: number;
-  /** Whether the app gets it with a participant. */
+  /**
+   * Whether the app's handler is given the sender, so that the packet waits for its announcement.
+   */
   readonly needsName: boolean;
   /** Whether it ends a stream with an error. */
   readonly isAbort: boolean;
-  /** What it is to an agent's link, if anything. */
+  /** Set if it carries a frame of an agent link, or is the RPC request that offers a link. */
   readonly linkFrame?: Uint8Array;
   readonly greeting?: Greeting & { readonly requestId: string };
   /** Set if it is data of the app, the header of one of its streams, or a chunk. */
@@ -68,7 +70,7 @@ export interface Incoming extends Arrival {
 export interface StreamHeader {
   readonly topic: string;
   readonly timestamp: number;
-  /** Of its content, before compression. */
+  /** The size of the stream's content before compression. */
   readonly size?: number;
   readonly isText: boolean;
   readonly isCompressed: boolean;
@@ -82,7 +84,9 @@ export interface Inflater {
   cancel(): void;
 }
 
-/** The packets that carry a link, and those that it carries. */
+/**
+ * Encodes and decodes the packets that carry an agent link's frames, and the packets inside them.
+ */
 export interface LinkCodec<P> {
   wrap(frame: Uint8Array): Content;
   /** Throws if it is malformed. With `mayImpersonate`, a text stream may name another sender. */
@@ -103,7 +107,7 @@ export interface Cipher<P> {
   /** Whether the room has E2EE at all, and whether it encrypts what we send. */
   exists(): boolean;
   isEnabled(): boolean;
-  /** Resolves with the whole packet that carries the secret. */
+  /** Encrypts `secret`, and resolves with the encoded `DataPacket` that carries it. */
   encrypt(secret: Uint8Array): Promise<Uint8Array>;
   decrypt(packet: P): Promise<P>;
 }
@@ -113,7 +117,7 @@ export interface Subject {
   readonly content?: Content;
   readonly topic?: string;
   readonly sentAt?: number;
-  /** Whether any of it ever left. */
+  /** Whether any packet of the message was written to the channel. */
   readonly hasLeft: boolean;
 }
 
@@ -127,7 +131,7 @@ export interface Errors {
 export const enum SenderStatus {
   /** The app knows this sender, or never will. */
   Known,
-  /** The app hears of everyone once we have finished connecting, however long that takes. */
+  /** We are connecting. The app is told of all participants after that, however long it takes. */
   Deferred,
   /** The server has yet to announce it. */
   Unannounced,
@@ -144,15 +148,23 @@ export const enum Readiness {
 export type Notice =
   News | Extract<Effect, { type: 'returned' }> | { type: 'failed'; error: Error };
 
-/** The room, as the session speaks to it. Nothing here is called from inside the rules. */
+/** What the session needs of the room. Nothing here is called from inside the rules. */
 export interface App<P> {
   senderStatus(identity: string): SenderStatus;
-  /** Without `mayWait`, this is the packet's last chance. */
+  /**
+   * Whether the app has a handler for the packet. Without `mayWait`, it cannot be buffered any
+   * longer.
+   */
   readiness(packet: P, mayWait: boolean): Readiness;
-  /** The packet goes to the waiting room. What the SDK itself does with it need not wait. */
+  /**
+   * The packet is being buffered for a handler. The SDK's own work on it, such as an RPC ack, is
+   * due now.
+   */
   preview(packet: P): void;
   deliver(packet: P): void;
   tell(notice: Notice): void;
-  /** A linked agent wants beats. It says so again and again. */
+  /**
+   * A linked agent wants presence heartbeats. Called for each of its frames, not only the first.
+   */
   watched?(): void;
 }

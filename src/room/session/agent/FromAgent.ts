@@ -8,9 +8,9 @@ import type { Clock, Incoming, LinkCodec } from '../ports';
 import { Order, type Slot } from './Order';
 import { PlainStream, type StreamReceiver } from './PlainStream';
 
-/** The open streams of one agent. */
+/** The most open streams that are tracked for one agent. */
 export const MAX_STREAMS = 10_000;
-/** The messages about one stream that wait for its bytes. */
+/** The most `Progress` and `Trailer` messages about one stream that may wait for its bytes. */
 const MAX_OPEN_CLAIMS = 1000;
 const PROBE_AGAIN = 1000;
 
@@ -27,7 +27,7 @@ export interface FromAgentPort<P extends Incoming> {
   flushSoon(): void;
 }
 
-/** A plain stream that the link has named. */
+/** A stream whose body comes outside the link, and whose header the link has named. */
 interface Named<P extends Incoming> {
   readonly stream: PlainStream<P>;
   /** The `Progress` and `Trailer` messages whose bytes the app has yet to get. */
@@ -39,7 +39,11 @@ interface Named<P extends Incoming> {
 const keyOf = ({ data, header, streamId }: Incoming): string =>
   data ? dataKey(data.payload, data.topic) : streamKey(streamId!, header!.timestamp);
 
-/** Gives the app one copy of all that a linked agent sends, plainly or over its link, in the link's order. */
+/**
+ * The receive side of the link to one agent. The agent's data can come over the link, as ordinary
+ * ("plain") packets, or both. A plain packet is held until a link message "names" it, which gives
+ * it its position in the order. The app gets one copy of everything, in the link's order.
+ */
 export class FromAgent<P extends Incoming> {
   /** Whether the link has brought a frame. */
   hasHeard = false;
@@ -50,7 +54,9 @@ export class FromAgent<P extends Incoming> {
 
   private readonly order = new Order<P>((packet) => this.port.deliver(packet));
 
-  /** By the agent's number for each stream. A place stays here until the link names its stream. */
+  /**
+   * The positions reserved for streams that the link has yet to name, by the agent's stream number.
+   */
   private readonly places = new Map<number, Slot<P>>();
 
   private readonly named = new Map<number, Named<P>>();
@@ -61,7 +67,7 @@ export class FromAgent<P extends Incoming> {
   /** The plain streams that the app is reading, by id. */
   private readonly open = new Map<string, PlainStream<P>>();
 
-  /** Those of them that cannot go on unless the link names them, each with the time since when. */
+  /** The open streams that cannot continue unless the link names them, and when each stalled. */
   private readonly stalled = new Map<PlainStream<P>, number>();
 
   private probedAt = -Infinity;
@@ -100,37 +106,44 @@ export class FromAgent<P extends Incoming> {
     if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet, carrier);
     this.fillPlaces();
     if (link.isCaughtUp && !this.places.size) {
-      copies.releaseAll().forEach((item) => this.pass(item));
+      copies.releaseAll().forEach((item) => this.deliverUnnamed(item));
       for (const stream of this.stalled.keys()) stream.cutOff();
     }
     if (!packet || message.form! > LinkForm.Copy || isDelivered) return;
     if (packet.header) this.open.get(packet.streamId!)?.cutOff();
     if (packet.role === Role.Header) trim(this.linkOnly.set(packet.streamId!, packet), MAX_STREAMS);
     if (packet.role === Role.Trailer) this.linkOnly.delete(packet.streamId!);
-    this.awaitApp(message, packet);
+    this.ackWhenSettled(message, packet);
     this.order.put(packet);
   }
 
-  /** Delivers what has waited long enough for its name. Returns when to look again. */
+  /**
+   * Delivers the plain packets that the link has not named in time. Returns when to call it next.
+   */
   tick(now: number): number {
     const { link, copies, hasHeard } = this;
     // Until its first frame, the agent may not have begun the link.
     const wait = hasHeard ? NAME_WAIT : 0;
-    // What the link may owe us comes first, however long that takes.
-    const isOwed = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
-    copies.release(isOwed ? -Infinity : now - wait).forEach((item) => this.pass(item));
+    // While link messages may be missing, plain packets wait for them with no timeout.
+    const isLinkBehind = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
+    copies.release(isLinkBehind ? -Infinity : now - wait).forEach((item) => this.deliverUnnamed(item));
     const { heldSince } = copies;
     const [stalledSince = Infinity] = this.stalled.values();
     const probeAt = this.probe(Math.min(heldSince, stalledSince), now);
-    return Math.min(probeAt, isOwed ? Infinity : heldSince + wait);
+    return Math.min(probeAt, isLinkBehind ? Infinity : heldSince + wait);
   }
 
-  /** Plain packets were lost while we rejoined. */
+  /**
+   * After our rejoin, stops using the plain packets of open streams, since some may have been lost.
+   */
   interrupt(): void {
     this.open.forEach((stream) => stream.break());
   }
 
-  /** Takes over a plain stream that the app is reading. `review` is for one that the link has named. */
+  /**
+   * Tracks a plain stream that the app is reading. `review` is given for a named stream, and runs
+   * at each change of it.
+   */
   follow(stream: PlainStream<P>, review?: () => void): void {
     const { stalled } = this;
     const receiver: StreamReceiver<P> = {
@@ -147,8 +160,8 @@ export class FromAgent<P extends Incoming> {
   }
 
   /**
-   * Delivers what is held, and ends the open streams. Returns instead the held packets that
-   * `isOwn` disowns, which may be those of another agent under the same identity.
+   * Delivers what is held, and ends the open streams. Held packets that fail `isOwn` are returned
+   * instead, since they may come from another agent with the same identity.
    */
   end(isOwn: (packet: P) => boolean): P[] {
     const { codec, plainStreams } = this.port;
@@ -157,13 +170,14 @@ export class FromAgent<P extends Incoming> {
     for (const item of this.copies.releaseAll()) {
       const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
       if (isOwn(packets[0])) {
-        this.pass(item);
+        this.deliverUnnamed(item);
       } else {
         packets.forEach((packet) => others.push(packet));
         if (item instanceof PlainStream) plainStreams.delete(item.id);
       }
     }
-    // The end of a sender ends its own streams, but not those on another's behalf.
+    // A sender's departure ends the streams under its own identity, but not those that it sent on
+    // behalf of another participant. So all are ended here.
     this.linkOnly.forEach((header) => this.follow(new PlainStream(header, codec)));
     for (const stream of this.open.values()) {
       stream.cutOff();
@@ -173,8 +187,9 @@ export class FromAgent<P extends Incoming> {
   }
 
   /**
-   * Asks whether the agent has more to name, and returns when to ask next. One question may not do:
-   * an agent that is busy with a send says no more if that send fails.
+   * Probes the agent for link messages that would name what we hold, and returns when to probe
+   * next. Probes repeat, because an agent that answered "busy" sends nothing more if its send then
+   * fails.
    */
   private probe(waitingSince: number, now: number): number {
     const { probedAt } = this;
@@ -225,7 +240,7 @@ export class FromAgent<P extends Incoming> {
       this.link.settle(message.n, false, this.clock.now());
     } else if (form === LinkForm.Rest) {
       const { stream, isAsked } = named;
-      // The app takes these bytes for as well protected as their header.
+      // The app assumes that a stream's body is encrypted if its header was, so the two must match.
       if (carrier.encryptionType !== stream.first.encryptionType) stream.cutOff();
       else if (isAsked && stream.canResume) stream.append(message.packet);
     } else {
@@ -243,9 +258,10 @@ export class FromAgent<P extends Incoming> {
   }
 
   /**
-   * The link names a large stream only when the SDK has sent it all, and the app should not wait for that.
-   * The agent sends streams of one size one at a time. So unless we have missed something, a plain
-   * stream belongs in the first place of its size.
+   * Starts plain streams in their reserved positions. The link names a large stream only once the
+   * agent's SDK has sent all of it, and the app should not wait for that. The agent sends streams
+   * of equal size one at a time, so unless we have missed something, a plain stream belongs in the
+   * first position reserved for its size.
    */
   private fillPlaces(): void {
     if (!this.order.isBlocked || !this.link.isCaughtUp || this.link.isBehind) return;
@@ -274,9 +290,9 @@ export class FromAgent<P extends Incoming> {
       copies.expect(keyOf(header), this.clock.now());
       this.begin(stream, true, place);
     }
-    // We joined after its header, or it has a name already.
+    // We joined after the stream's header was sent, or the link has named the stream already.
     if (!stream || stream.onSettled) return this.link.settle(message.n, false, this.clock.now());
-    this.awaitApp(message, stream);
+    this.ackWhenSettled(message, stream);
     if (stream.isTaken !== undefined) stream.onSettled!(stream.isTaken);
     stream.isNamed = true;
     trim(this.named.set(number, { stream, claims: [], isAsked: false }), MAX_STREAMS);
@@ -284,7 +300,10 @@ export class FromAgent<P extends Incoming> {
     stream.receiver!.changed();
   }
 
-  /** The SDK has chosen this stream's id and has not told the agent, which says when it sent it. */
+  /**
+   * Finds the plain copy of a stream whose id the agent's SDK chose without telling the companion.
+   * It is matched by topic, size and the time span in which it was sent.
+   */
   private keyWithoutId({ header }: P, until: number): string {
     const copy = this.copies.streams().find(({ item }) => {
       const { topic, size, timestamp } = (item as PlainStream<P>).header;
@@ -310,7 +329,7 @@ export class FromAgent<P extends Incoming> {
       port.flushSoon();
     }
     if (stream.isDone && trailer) this.named.delete(number);
-    // The plain packets that a message speaks of come before it, so they are here or lost.
+    // Plain chunks are sent before the link message that counts them, so any missing now are lost.
     const isShort = claims.length > 0 && !stream.isInflating;
     if (stream.isDone || named.isAsked || !(stream.isBroken || isShort)) return;
     named.isAsked = true;
@@ -320,7 +339,7 @@ export class FromAgent<P extends Incoming> {
     port.flushSoon();
   }
 
-  private awaitApp({ n }: Delivered, item: P | PlainStream<P>): void {
+  private ackWhenSettled({ n }: Delivered, item: P | PlainStream<P>): void {
     const { link, port } = this;
     link.hold(n);
     item.onSettled = (isTaken) => {
@@ -330,7 +349,7 @@ export class FromAgent<P extends Incoming> {
   }
 
   /** Delivers a plain packet or stream that the link has not named. */
-  private pass(item: P | PlainStream<P>): void {
+  private deliverUnnamed(item: P | PlainStream<P>): void {
     if (item instanceof PlainStream) this.begin(item, false);
     else this.order.put(item);
   }

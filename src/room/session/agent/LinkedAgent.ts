@@ -15,13 +15,17 @@ import { type Carried, ToAgent } from './ToAgent';
 
 const ACK_DELAY = 500;
 /** How long an agent may be silent while we wait for it and our own uplink is open. */
-const PATIENCE = 45_000;
-/** With this much unacked, the queue waits for an agent that acked some within `RESPONSIVE`. */
+const SILENCE_TIMEOUT = 45_000;
+/**
+ * Backpressure: with this many bytes unacked, the send queue waits for the agent, as long as its
+ * acks have advanced within the last `RESPONSIVE` ms.
+ */
 const CONGESTED = 4 * MiB;
 const RESPONSIVE = 3000;
 /**
- * The queue pauses after this much until the link has written its frames. So a plain packet is soon
- * followed by its name, and the channel's buffer, which paces streams, shows what links carry too.
+ * The send queue pauses after this many bytes until the link has written its frames. That keeps a
+ * plain packet close to the link message that refers to it, and makes link traffic show in
+ * `bufferedAmount`, which paces streams.
  */
 const MAX_UNFLUSHED_BYTES = 16 * KiB;
 
@@ -29,12 +33,18 @@ export interface LinkedAgentPort<P extends Incoming> extends Omit<
   FromAgentPort<P>,
   'isAgent' | 'flushSoon'
 > {
-  /** Writes them in order, encrypted if `isSecret` or if all is. `written` runs just before. */
+  /**
+   * Writes the frames in order, encrypted if `isSecret` or if E2EE is on. `written` runs just
+   * before.
+   */
   write(peer: Peer, frames: LinkFrame[], isSecret: boolean, written?: () => void): void;
   ended(agent: LinkedAgent<P>): void;
 }
 
-/** Runs our end of the link to one agent, and turns its acks into those of a fork. */
+/**
+ * The page's end of the link to one agent. It reports the link's acks to the rules in the form of a
+ * fork's Ack, so that delivery to an agent is confirmed in the same way.
+ */
 export class LinkedAgent<P extends Incoming> implements AgentLink {
   readonly link: Link<Carried>;
 
@@ -43,7 +53,10 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
   /** The SIDs under which the agent has shown that it has this link. */
   readonly sids = new Set<string>();
 
-  /** Set when packets come from a SID that has yet to show whose it is. */
+  /**
+   * Set when the agent's identity sends from a SID that has not shown this link. It may be the same
+   * agent after a rejoin, or a replacement.
+   */
   stranger?: { sid: string; since: number };
 
   /** Whether the agent has ended the link, and had sent more than we got or does not say. */
@@ -51,19 +64,22 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
 
   private readonly outgoing: ToAgent;
 
-  /** The numbers that did not go over the link, and those that the agent's app did not get. */
+  /**
+   * Our message numbers that did not go over the link, and below, those that the agent's app did
+   * not get.
+   */
   private readonly plain = new Ranges();
 
   private readonly refused = new Ranges();
 
-  /** The number up to which the agent has all that was for it. */
+  /** The agent has every message for it up to this number. */
   private reach: number;
 
   private listedSid = '';
 
   /**
-   * The batches of frames that are not in the channel yet. A plain packet must not overtake one that
-   * says that all are named.
+   * How many batches of frames are not in the channel yet. The queue waits for them, because a
+   * plain packet must not overtake a frame that says that no plain packet is outstanding.
    */
   private unwritten = 0;
 
@@ -73,7 +89,10 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
 
   private isFlushDue = false;
 
-  /** Whether something that is unconfirmed was published while we encrypted. */
+  /**
+   * Whether an unconfirmed message was published with E2EE on, so that its frames must be
+   * encrypted.
+   */
   private isSecret = false;
 
   private openedAt: number;
@@ -154,7 +173,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     return messages.filter((message): message is Message => !!message);
   }
 
-  /** Throws if the frame cannot be right. */
+  /** Takes a frame from the agent. Throws if the frame, or the message in it, is invalid. */
   receive(frame: LinkFrame, carrier: P): void {
     const { link, peer, driver } = this;
     const message = link.handle(frame, driver.clock.now());
@@ -183,7 +202,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
   heard(sid: string): void {
     const { link, peer, plain } = this;
     if (!this.sids.has(sid)) {
-      // Data beats the announcement, so the SID that is listed by now is no newer.
+      // Data arrives before the server's announcement, so the SID listed now is no newer than this
+      // one.
       this.listedSid = peer.announcedSid;
       this.stranger = undefined;
     }
@@ -193,7 +213,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     link.waiting.forEach(
       ({ message }) => message && waiting.add(message.frame.n - 1, message.frame.n),
     );
-    // With nothing unacked, the agent has had its chance of what went plainly too.
+    // With nothing unacked, the ack also covers the messages that went outside the link.
     const reach = Math.max(this.reach, (!link.backlog && plain.list[plain.list.length - 1]) || 0);
     const dropped = [...this.refused.list];
     const epoch = (link.id % 0xffffffff) + 1;
@@ -202,7 +222,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     this.driver.handle({ type: 'linkHeard', identity: peer.identity, sid, link: this, ack });
   }
 
-  /** Our SID is gone, and with it plain packets in both directions. */
+  /** We are rejoining, so plain packets may have been lost in both directions. */
   rejoined(): void {
     this.link.flags |= LinkFlag.Rejoined;
     this.incoming.interrupt();
@@ -212,7 +232,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const { link, peer } = this;
     const { context } = this.driver;
     this.flushSoon();
-    // The queue waits for the first frame, so that is never put off.
+    // Never suspend the link before its first frame: the send queue is blocked until that is
+    // written.
     if (context.uplink !== UplinkState.Open || !this.isStarted) return;
     const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
     const isInDoubt = !!this.stranger || peer.isAway || (peer.present && !isKnown);
@@ -229,8 +250,9 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const now = driver.clock.now();
     if (peer.link !== this || context.isEnded) return;
     const isOpen = context.uplink === UplinkState.Open;
-    const silentAt = this.deadline(link.isWaiting && link.quietSince, PATIENCE);
-    // A listed SID that has had its time to show the link is another agent's.
+    const silentAt = this.deadline(link.isWaiting && link.quietSince, SILENCE_TIMEOUT);
+    // If the server lists a new SID that does not show this link in time, the agent has been
+    // replaced.
     const isListed = peer.present && peer.announcedSid === this.stranger?.sid;
     const replacedAt = this.deadline(isListed && this.stranger!.since, SENDER_WAIT);
     // A page that may not publish goes on reading, since directed messages have no plain copy.
@@ -243,7 +265,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     context.alarm(Math.min(this.incoming.tick(now), silentAt, replacedAt));
     const frames: LinkFrame[] = [];
     if (isOpen) {
-      // The ack for one stream's progress covers all earlier numbers, so all streams tell theirs.
+      // An ack for one stream's progress covers all earlier numbers, so all streams report
+      // together.
       outgoing.bodies.tick(now, now >= outgoing.bodies.wakeAt);
       for (let frame; (frame = link.poll(now));) frames.push(frame);
       context.alarm(Math.min(link.wakeAt, outgoing.bodies.wakeAt));
@@ -251,26 +274,31 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     this.write(frames);
   }
 
-  /** We are leaving: the agent should neither take what we have for lost, nor wait for us. */
+  /**
+   * Sends a last ack, so that the agent neither reports received data as lost nor waits for our
+   * return.
+   */
   sayBye(): void {
     this.flush();
     this.link.flags |= LinkFlag.Leaving;
-    this.say(LinkKind.Ack);
+    this.sendControl(LinkKind.Ack);
   }
 
   end(): void {
     const { link, driver } = this;
-    // A failure ends the link between two events, and this may run inside the rules.
-    driver.later(() => link.end === 'closed by the peer' || this.say(LinkKind.Close));
+    // Deferred, because `end` may be called from inside the rules.
+    driver.later(() => link.end === 'closed by the peer' || this.sendControl(LinkKind.Close));
     this.outgoing.end();
     this.port.ended(this);
   }
 
-  /** Only time in which we could hear the agent, and answer it, counts against it. */
-  private deadline(since: number | false, patience: number): number {
+  /**
+   * When a wait for the agent times out. Time counts only while our uplink is open and we may send.
+   */
+  private deadline(since: number | false, timeout: number): number {
     const { uplink, uplinkChangedAt, canSendFrames } = this.driver.context;
     const isCounting = since !== false && uplink === UplinkState.Open && canSendFrames;
-    return isCounting ? Math.max(since, uplinkChangedAt) + patience : Infinity;
+    return isCounting ? Math.max(since, uplinkChangedAt) + timeout : Infinity;
   }
 
   private acked(carried: Carried, outcome: Outcome): void {
@@ -289,7 +317,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     this.port.write(this.peer, frames, this.isSecret, () => (this.unwritten -= batches));
   }
 
-  private say(kind: LinkKind): void {
+  private sendControl(kind: LinkKind): void {
     const { link, peer, driver } = this;
     if (link.isSuspended || driver.context.uplink !== UplinkState.Open) return;
     this.port.write(peer, [link.control(kind, driver.clock.now())], false);

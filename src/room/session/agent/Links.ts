@@ -9,17 +9,17 @@ import { MAX_STREAMS } from './FromAgent';
 import { LinkedAgent } from './LinkedAgent';
 import { PlainStream } from './PlainStream';
 
-/** Anyone may offer a link, and each can keep a backlog. */
+/** Bounds memory: any participant may offer a link, and each link can keep a backlog. */
 const MAX_LINKS = 16;
 
 export interface LinksPort<P> {
   /** Gives the app a packet that a link has put in its order. */
   deliver(identity: string, packet: P): void;
-  /** Puts a packet at the end of its sender's line, as if it had just come. */
+  /** Queues a packet behind its sender's others, as if it had just arrived. */
   receiveAgain(packet: P): void;
   /** Whether the app would refuse a stream with this header, whatever handlers it registers. */
   isRefused(header: P): boolean;
-  /** An agent wants beats. */
+  /** An agent wants presence heartbeats. */
   watched(): void;
 }
 
@@ -27,14 +27,16 @@ export interface LinksPort<P> {
 export class Links<P extends Incoming> {
   private readonly agents = new Map<string, LinkedAgent<P>>();
 
-  /** By id: the open streams of senders without frames. A link may take one over. */
+  /** The open streams of stock senders, by id. A link that starts mid-stream takes them over. */
   private readonly plainStreams = new Map<string, PlainStream<P>>();
 
-  /** By identity: the last greeting that came while we had no permission to answer. */
+  /**
+   * By identity, the last link offer (greeting) that came while we had no permission to publish.
+   */
   private readonly unanswered = new Map<string, P>();
 
   /** Set while frames are being encrypted. */
-  private sealing?: Promise<void>;
+  private encrypting?: Promise<void>;
 
   constructor(
     private readonly driver: Driver,
@@ -47,9 +49,9 @@ export class Links<P extends Incoming> {
   take(identity: string, packet: P): boolean {
     const { sid, greeting, linkFrame, isOnBehalf, ping } = packet;
     if (linkFrame && identity) this.receive(identity, packet);
-    if (linkFrame || (greeting && identity && !isOnBehalf && this.greet(identity, packet)))
+    if (linkFrame || (greeting && identity && !isOnBehalf && this.handleGreeting(identity, packet)))
       return true;
-    const agent = this.agents.size && !ping ? this.writerOf(identity, packet) : undefined;
+    const agent = this.agents.size && !ping ? this.senderOf(identity, packet) : undefined;
     if (!agent) return this.count(packet);
     if (!agent.sids.has(sid) && identity === agent.peer.identity && agent.stranger?.sid !== sid) {
       agent.stranger = { sid, since: this.driver.clock.now() };
@@ -58,49 +60,52 @@ export class Links<P extends Incoming> {
     return agent.incoming.takePlain(packet);
   }
 
-  /** We may have been given the permission to publish. */
+  /** Answers the link offers that had to wait, if we now have permission to publish. */
   answerGreetings(): void {
     if (!this.driver.context.canPublish) return;
     const greetings = [...this.unanswered];
     this.unanswered.clear();
     for (const [identity, packet] of greetings) {
       if (this.driver.rules.roster.find(identity)?.announcedSid === packet.sid)
-        this.greet(identity, packet);
+        this.handleGreeting(identity, packet);
     }
   }
 
   rejoined(): void {
     for (const agent of this.agents.values()) {
-      // What it sent before it began the link is lost for good.
+      // No frame has come yet, and a link cannot repair what the agent sent before starting it.
       if (!agent.incoming.hasHeard) this.giveUp(agent);
       else agent.rejoined();
     }
   }
 
-  /** The session is over, and what the links hold is delivered. */
+  /** Ends every link with the session, and delivers what the links hold. */
   end(): void {
     this.agents.forEach((agent) => agent.end());
   }
 
-  /** Returns a promise if the last frames are still being encrypted. */
+  /**
+   * Tells each agent that we are leaving. Returns a promise if frames are still being encrypted.
+   */
   sayBye(): Promise<void> | undefined {
     this.agents.forEach((agent) => agent.sayBye());
-    return this.sealing;
+    return this.encrypting;
   }
 
   private giveUp({ peer }: LinkedAgent<P>): void {
     this.driver.handle({ type: 'linkEnded', peer, isSilent: false });
   }
 
-  private writerOf(identity: string, { sid, isOnBehalf }: P): LinkedAgent<P> | undefined {
+  private senderOf(identity: string, { sid, isOnBehalf }: P): LinkedAgent<P> | undefined {
     const agents = [...this.agents.values()];
     const known = agents.find(({ sids }) => sids.has(sid)) ?? this.agents.get(identity);
     if (known || !isOnBehalf || this.driver.rules.roster.ownerOf(sid)) return known;
-    // A stream on another's behalf names no agent until its SID is known. One may be rejoining.
+    // A stream sent on behalf of another participant does not carry the agent's identity, and this
+    // SID is unknown. Assume that it comes from an agent that may be rejoining.
     return agents.find(({ link }) => link.isSuspended || link.isBehind);
   }
 
-  /** Counts the bytes of a stream that goes to the app as it comes. */
+  /** Counts the bytes of an unlinked sender's stream, so that a later link can continue it. */
   private count(packet: P): false {
     const { plainStreams } = this;
     const { role, header, streamId = '' } = packet;
@@ -117,8 +122,11 @@ export class Links<P extends Incoming> {
     return false;
   }
 
-  /** Returns whether we take it up. If not, it is refused as any unknown method is. */
-  private greet(identity: string, packet: P): boolean {
+  /**
+   * Handles an agent's offer of a link, which is an RPC request. Returns false to decline, and the
+   * request is then refused like any unknown method.
+   */
+  private handleGreeting(identity: string, packet: P): boolean {
     const { driver, agents } = this;
     const { canSendFrames, canPublish } = driver.context;
     const { sid, greeting } = packet;
@@ -132,7 +140,8 @@ export class Links<P extends Incoming> {
       driver.handle({ type: 'sendControl', bytes, destinations: [identity] });
 
     if (agent && agent.link.id !== offer && agent.link.id !== current) {
-      // Under a new SID it is another agent. Under the same, this one has given the link up.
+      // The offer is for another link. From a new SID, that is another agent. From a known SID,
+      // this agent has abandoned the old link, and data may be lost.
       agent.isCutShort = agent.sids.has(sid);
       this.giveUp(agent);
       agent = undefined;
@@ -174,7 +183,10 @@ export class Links<P extends Incoming> {
     }
   }
 
-  /** This may run inside the rules. */
+  /**
+   * Cleans up after a link. It may be called from inside the rules, so it must not run the app's
+   * code.
+   */
   private ended(agent: LinkedAgent<P>): void {
     const { driver, port } = this;
     const { context } = driver;
@@ -184,7 +196,8 @@ export class Links<P extends Incoming> {
     const others = incoming.end(({ sid }) => context.isEnded || sids.has(sid));
     if (context.isEnded) return;
     if (link.isBehind || isCutShort) context.emit({ type: 'gap', identity });
-    // The news that this agent has ended breaks the open streams of its identity, so it goes first.
+    // Deferred, so that the notice of this agent's end comes first. That notice aborts all open
+    // streams of the identity, and would abort those of its replacement.
     driver.later(() => context.isEnded || others.forEach((packet) => port.receiveAgain(packet)));
   }
 
@@ -195,17 +208,17 @@ export class Links<P extends Incoming> {
       written?.();
       driver.handle({ type: 'linkFrames', peer, packets });
     };
-    const mustSeal = isSecret || cipher.isEnabled();
-    if (!frames.length || !(mustSeal || this.sealing))
+    const mustEncrypt = isSecret || cipher.isEnabled();
+    if (!frames.length || !(mustEncrypt || this.encrypting))
       return send(contents.map(({ bytes }) => bytes));
-    // Frames that cannot be encrypted are lost, as any may be.
-    const sealed = Promise.all(
-      contents.map(({ bytes, secret }) => (mustSeal ? cipher.encrypt(secret!) : bytes)),
+    // Frames that cannot be encrypted are dropped. The link treats that like any other loss.
+    const encrypted = Promise.all(
+      contents.map(({ bytes, secret }) => (mustEncrypt ? cipher.encrypt(secret!) : bytes)),
     ).catch(() => []);
-    const turn: Promise<void> = Promise.all([sealed, this.sealing]).then(([packets]) => {
-      if (this.sealing === turn) this.sealing = undefined;
+    const turn: Promise<void> = Promise.all([encrypted, this.encrypting]).then(([packets]) => {
+      if (this.encrypting === turn) this.encrypting = undefined;
       send(packets);
     });
-    this.sealing = turn;
+    this.encrypting = turn;
   }
 }

@@ -5,11 +5,11 @@ import type { Incoming } from '../ports';
 /** A position in the order of delivery. */
 export interface Slot<P> {
   packet?: P;
-  /** While it is kept for a stream's header: the size of that stream. */
+  /** While the slot is reserved for a stream's header: the size of that stream. */
   keptFor?: number;
 }
 
-/** Delivers packets in order. Nothing passes a slot that is kept, unless too much waits behind it. */
+/** Delivers packets in order. A reserved slot blocks those behind it, until too many bytes wait. */
 export class Order<P extends Pick<Incoming, 'size'>> {
   private readonly slots = new Fifo<Slot<P>>();
 
@@ -30,7 +30,10 @@ export class Order<P extends Pick<Incoming, 'size'>> {
     return this.add({ keptFor: size });
   }
 
-  /** Without a packet, the slot is given up. If it is no longer kept, the packet goes last. */
+  /**
+   * Fills a reserved slot, or frees it if there is no packet. If the reservation has lapsed, the
+   * packet goes to the end.
+   */
   fill(slot: Slot<P> | undefined, packet?: P): void {
     if (slot?.keptFor === undefined) return packet && this.put(packet);
     Object.assign(slot, { packet, keptFor: undefined });

@@ -7,13 +7,14 @@ import type { Incoming, Inflater, LinkCodec, StreamHeader } from '../ports';
 export interface StreamReceiver<P> {
   /** The next packet for the app. */
   emit(packet: P): void;
-  /** It has grown, broken or ended. */
+  /** The stream has grown, broken or ended. */
   changed(): void;
 }
 
 /**
- * One stream of a sender without frames, on its way to the app. It counts the bytes that the app is
- * given, so that an agent's link can go on from there if the plain packets break off.
+ * One incoming stream that comes as ordinary ("plain") packets from a stock SDK. It counts the
+ * bytes that the app is given, so that an agent's link can continue from there if plain packets are
+ * lost.
  */
 export class PlainStream<P extends Incoming> {
   readonly id: string;
@@ -23,23 +24,25 @@ export class PlainStream<P extends Incoming> {
   /** The bytes that the app has been given, after decompression. */
   size = 0;
 
-  /** Whether a link vouches for it. It then ends at the link's word, not at its plain trailer. */
+  /** Whether a link tracks this stream. If so, a plain trailer alone does not prove it complete. */
   isNamed = false;
 
-  /** Whether its plain packets are of no more use, and whether it has ended for the app. */
+  /**
+   * Whether further plain packets are ignored, as after a loss. `isDone`: it has ended for the app.
+   */
   isBroken = false;
 
   isDone = false;
 
-  /** Whether it has ended for want of bytes that its writer did send. */
+  /** Whether the stream ended without the app getting all the bytes that were sent. */
   isCutOff = false;
 
-  /** Whether the app has taken its header. Unset while that is open. */
+  /** Whether the app has taken the header. Unset until that is decided. */
   isTaken?: boolean;
 
   onSettled?: (isTaken: boolean) => void;
 
-  /** Unset while nobody takes its packets, so that they go to the app as they come. */
+  /** Unset while no link tracks the stream. Its packets are then only counted here. */
   receiver?: StreamReceiver<P>;
 
   /** Its packets so far, until `open` is called. */
@@ -80,12 +83,15 @@ export class PlainStream<P extends Incoming> {
     return !this.isDone && (this.isBroken || (!!this.trailer && !this.inflater));
   }
 
-  /** Whether more will come of the plain packets that have arrived. */
+  /** Whether the trailer has arrived but the inflater has more bytes to give. */
   get isInflating(): boolean {
     return !!this.inflater && !!this.trailer;
   }
 
-  /** Has it decompressed here, where its bytes can be counted. Call it before its header is handed on. */
+  /**
+   * Decompresses the stream here, so that its bytes can be counted. Call it before the header is
+   * delivered.
+   */
   inflateHere(): void {
     if (!this.isOpaque || this.first.role === Role.Whole) return;
     this.isOpaque = false;
@@ -96,7 +102,7 @@ export class PlainStream<P extends Incoming> {
     );
   }
 
-  /** Its header has been handed on. */
+  /** Call it once the header has been delivered. Processes the packets that were held. */
   open(): void {
     const { held = [] } = this;
     this.held = undefined;
@@ -134,7 +140,7 @@ export class PlainStream<P extends Incoming> {
     if (bytes.length) this.emitChunk(this.codec.chunk(this.id, this.index, bytes, this.first));
   }
 
-  /** No more plain packets are taken. */
+  /** Ignores all further plain packets. Only the link can continue the stream. */
   break(): void {
     this.inflater?.cancel();
     this.inflater = undefined;
@@ -142,7 +148,7 @@ export class PlainStream<P extends Incoming> {
     this.receiver?.changed();
   }
 
-  /** The app never gets it, since the link has brought all of it. */
+  /** Drops this plain copy, because the link has brought the whole stream. */
   discard(): void {
     this.held = undefined;
     this.isDone = true;
@@ -155,7 +161,10 @@ export class PlainStream<P extends Incoming> {
     this.break();
   }
 
-  /** Nothing more will come. Unless its plain trailer has, its reader gets an error. */
+  /**
+   * Ends the stream now. Its reader gets an error, unless all of it has come up to the plain
+   * trailer.
+   */
   cutOff(): void {
     const { bytes: packet } = abortTrailer({ streamId: this.id, destinations: [], sentAt: 0 });
     if (this.isDone) return;
@@ -167,7 +176,7 @@ export class PlainStream<P extends Incoming> {
     this.isTaken = isTaken;
     this.onSettled?.(isTaken);
     if (isTaken) return;
-    // It has no reader to tell, and its writer repairs nothing that was refused.
+    // The app refused the stream: there is no reader to abort, and the sender will not repair it.
     this.isCutOff = this.isDone = true;
     this.break();
   }
@@ -177,7 +186,7 @@ export class PlainStream<P extends Incoming> {
     const length = this.header.isText ? wholeLength(all) : all.length;
     this.partial = all.slice(length);
     this.append(all.subarray(0, length));
-    // A few bytes can inflate to any size.
+    // A few bytes can inflate to any size, so stop at the size that the header declared.
     if (this.size > this.header.size!) this.cutOff();
   }
 

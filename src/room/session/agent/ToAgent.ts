@@ -10,33 +10,38 @@ import { MAX_STREAMS } from './FromAgent';
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 
-/** On a link's message: the last of our packets that it stands for. */
+/** Attached to a link message: the last of our packets that an ack for it confirms. */
 export interface Label {
   readonly message?: Message;
 }
 
 export type Carried = LinkMessage & Label;
 
-/** A stream of ours whose chunks are written plainly. */
+/** A stream of ours whose chunks go as ordinary ("plain") packets, outside the link. */
 interface PlainlySent {
   readonly id: string;
   readonly body: Body<Label>;
   readonly isText: boolean;
-  /** Set if it is compressed: the agent counts what its SDK gives it, so that is what we keep. */
+  /**
+   * Set for a compressed stream. The agent counts decompressed bytes, so we keep those for repair.
+   */
   inflater?: Inflater;
   last: Message;
 }
 
-/** Puts our messages on the link to one agent. A stream that others need too is only named there. */
+/**
+ * The send side of the link to one agent. If others need a stream too, its chunks go as ordinary
+ * packets, and the link carries only its header, progress and trailer, and any repair.
+ */
 export class ToAgent {
   readonly bodies: Bodies<Label>;
 
-  /** The open streams by id: those that only the link brings, and those that it names. */
+  /** The ids of the open streams that go only over the link. `plainlySent` has the others. */
   private readonly linkOnly = new Set<string>();
 
   private readonly plainlySent = new Map<string, PlainlySent>();
 
-  /** Those whose trailer waits for their last bytes to be inflated. */
+  /** The streams whose trailer waits for their last bytes to be inflated. */
   private readonly closing = new Set<PlainlySent>();
 
   private readonly digests = new WeakMap<Origin, number>();
@@ -60,7 +65,10 @@ export class ToAgent {
     return [...this.plainlySent.values()].map(({ last }) => last);
   }
 
-  /** A stream goes the way of its header, and an answer the way of its request. */
+  /**
+   * Whether the message goes over the link. Chunks and trailers do if their header did, and an RPC
+   * ack or response does if its request came that way.
+   */
   takes({ content }: Message): boolean {
     const { role, streamId = '', answers } = content!;
     if (role === Role.Chunk || role === Role.Trailer)
@@ -68,7 +76,10 @@ export class ToAgent {
     return answers?.startsWith(LINK_CALL_PREFIX) ?? true;
   }
 
-  /** While another agent may hold the identity it gets both copies, but a request must have only one. */
+  /**
+   * Whether the link's copy makes a plain copy needless. While the link is suspended another agent
+   * may hold the identity, so both are sent, except for RPC, which must not run twice.
+   */
   replaces(message: Message): boolean {
     const { role, streamId = '' } = message.content!;
     if (role === Role.Chunk || role === Role.Trailer) return this.linkOnly.has(streamId);
@@ -92,7 +103,7 @@ export class ToAgent {
     if (role === Role.Header && !message.isLinkOnly) return this.open(message);
     if (role === Role.Header) trim(this.linkOnly.add(streamId), MAX_STREAMS);
     else if (role === Role.Trailer) this.linkOnly.delete(streamId);
-    // The trailer that aborts a stream is a message of its own.
+    // An abort trailer comes as a message with no `streamId`, so the id is read from its bytes.
     const aborted = isUser || streamId ? undefined : this.forget(this.codec.read(bytes).streamId!);
     this.send(message, message.isLinkOnly ? LinkForm.Packet : LinkForm.Copy, aborted?.stream);
   }
@@ -179,7 +190,7 @@ export class ToAgent {
   private idOf({ origin, idStamp, content }: Message): Pick<LinkMessage, 'id' | 'part'> {
     if (!idStamp) return {};
     if (content!.role !== Role.Trailer) this.digests.set(origin, readDigest(content!.bytes));
-    // An id that comes again with other content names another message.
+    // Mix in the content's digest: the same id with other content is another message.
     return { id: Math.abs(idStamp.id - (this.digests.get(origin) ?? 0)), part: idStamp.part };
   }
 }
