@@ -2,7 +2,9 @@ import { Fifo } from './core/Fifo';
 import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from './core/limits';
 
 export interface BufferedPacket {
-  /** Our own copy. It is never handed to a channel, which might keep or empty it. */
+  /**
+   * A private copy of the packet. It is never passed to a channel, which might keep or detach it.
+   */
   readonly bytes?: Uint8Array;
 }
 

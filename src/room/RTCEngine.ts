@@ -35,7 +35,9 @@ export default class RTCEngine extends StockRTCEngine {
    */
   rejoinsWithoutLeave?: () => boolean;
 
-  /** Unset during a rejoin. A function, as above. */
+  /**
+   * The current resume, unset during a rejoin. A function for the same reason as `reliableData`.
+   */
   private resume?: () => Resume;
 
   constructor(options: InternalRoomOptions, room?: RoomPort) {
@@ -69,7 +71,7 @@ export default class RTCEngine extends StockRTCEngine {
   }
 
   /**
-   * Ends with the transport, which upstream would go on polling after a rejoin has closed it.
+   * Also resolves when a rejoin begins. Upstream would go on polling the closed transport.
    * @internal
    */
   override ensureDataTransportConnected(
@@ -96,7 +98,10 @@ export default class RTCEngine extends StockRTCEngine {
     super.updateMuteStatus(trackSid, muted);
   }
 
-  /** Upstream publishes again after a rejoin if told of a failed negotiation, and otherwise loses the track. */
+  /**
+   * Turns a failure that a rejoin caused into a `NegotiationError`. After that error upstream
+   * publishes the track again, and after any other it loses the track.
+   */
   override addTrack(request: AddTrackRequest): Promise<TrackInfo> {
     const { pcManager } = this;
     return super.addTrack(request).catch((error) => {
@@ -120,10 +125,10 @@ export default class RTCEngine extends StockRTCEngine {
     const data = this.reliableData();
     const isDraining = data.room?.isDraining;
     const wasBusy = data.end();
-    // The app asked first, so its disconnect() decides the reason and what becomes of its tracks.
+    // The app's `disconnect()` is under way, and decides the reason and what becomes of its tracks.
     if (isDraining) return true;
     if (!wasBusy || !data.room) return super.emit(event, ...args);
-    // Taken now, because `close()` is about to remove them.
+    // Copy the listeners now, because `close()` is about to remove them.
     const listeners = this.listeners(event) as Array<(...values: typeof args) => void>;
     data.room.disconnectSoon(() => listeners.forEach((listener) => listener(...args)));
     return true;
@@ -134,9 +139,13 @@ export default class RTCEngine extends StockRTCEngine {
     return this.reliableData().downlink.handle(data);
   };
 
-  /** Upstream remembers a failure here for good, and every later lossy send rejects with it. */
+  /**
+   * Clears upstream's cached promise after a failure, or every later lossy send would reject with
+   * it.
+   */
   protected override async ensurePublisherConnected(kind: DataChannelKind): Promise<void> {
-    // It would negotiate without signalling, and that failure forces a rejoin.
+    // During a reconnect upstream would negotiate without signalling, and that failure forces a
+    // rejoin.
     if (this.reconnector().isAway) return;
     try {
       await super.ensurePublisherConnected(kind);
@@ -166,7 +175,7 @@ export default class RTCEngine extends StockRTCEngine {
     return this.isClosed || this['attemptingReconnect'] ? run() : this.reconnector().attempt(run);
   }
 
-  /** A server that refuses a resume is there, so the same attempt goes on to rejoin. */
+  /** If the server refuses the resume it is reachable, so the same attempt goes on to rejoin. */
   protected override async resumeConnection(reason?: ReconnectReason): Promise<void> {
     const signal = this['reconnectAbortController']?.signal;
     const regionUrl = this.reconnector().takeRegionUrl();
@@ -193,7 +202,7 @@ export default class RTCEngine extends StockRTCEngine {
   ): Promise<void> {
     this.resume = undefined;
     await this.reliableData().live?.prepareRejoin();
-    // Upstream sends a Leave on an open socket.
+    // Close the socket first, or upstream would send a Leave on it.
     if (this.rejoinsWithoutLeave?.() && !abortSignal.aborted && !this.client.isDisconnected)
       await this.client.close();
     return super.restartConnection(abortSignal, regionUrl);
@@ -221,7 +230,7 @@ export default class RTCEngine extends StockRTCEngine {
     });
   }
 
-  /** What is lossy does not wait for a channel to come back. */
+  /** During a reconnect, lossy data is dropped rather than kept until its channel is open again. */
   private dropsLossy(kind: DataChannelKind): boolean {
     return this.reconnector().isAway && this.dataChannelForKind(kind)?.readyState !== 'open';
   }

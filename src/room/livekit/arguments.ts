@@ -1,4 +1,5 @@
-// Whatever upstream would deliver is taken, and converted as upstream's encoder converts it.
+// Checks of the app's arguments. Any value that upstream would deliver is accepted, and converted
+// as upstream's encoder converts it.
 import { MAX_MESSAGE_ID_LENGTH } from '../core/limits';
 import type { Bytes } from '../core/wire/protobuf';
 import type { MessageOptions } from './options';
@@ -26,7 +27,7 @@ export function copyBytes(data: unknown): Bytes {
   return new Uint8Array(toBytes(data));
 }
 
-/** A list of our own. */
+/** Copies a list of identities, so that the caller may change its own afterwards. */
 export function toIdentities(list: unknown): string[] {
   if (!list) return [];
   // Upstream would address each letter of a string, and everyone for anything else.

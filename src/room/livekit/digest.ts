@@ -1,4 +1,5 @@
-// What makes two sends under one `messageId` the same message: all that the receiving app is given.
+// Two sends with one `messageId` are the same message only if their digests match. A digest covers
+// all that the receiving app is given.
 import { digestOf } from '../core/wire/messageId';
 
 const encoder = /* @__PURE__ */ new TextEncoder();

@@ -11,7 +11,7 @@ export interface DataDeliveryOptions {
   waitForSender?: boolean;
 
   /**
-   * How many unsent bytes may have resolved promises during a reconnect. Past it, sends wait.
+   * During a reconnect, sends resolve at once until this many bytes are queued. Past it, they wait.
    * @default 16 MiB
    */
   maxQueuedBytes?: number;

@@ -43,7 +43,8 @@ export function startCall(
 export function sendInCall(engine: RTCEngine, call: Call, packet: DataPacket): Promise<void> {
   callOf.set(packet, call);
   const sent = engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
-  // A wrapper may have put off or replaced the packet, which must not queue behind its own place.
+  // An app's wrapper of `sendDataPacket` may have delayed or replaced the packet. Remove the call's
+  // placeholder from the queue, or that packet would wait behind it.
   call.yieldPlace();
   return sent;
 }

@@ -1,17 +1,20 @@
 /** The server moves a client to TCP when its own ICE fails on a connection younger than this. */
-const YOUNG = 90_000;
-/** That failure comes this long after we have noticed, at most. */
-const SERVER_NOTICES = 10_000;
-/** For the difference between its clock and ours. */
+const TCP_FALLBACK_AGE = 90_000;
+/** The server's ICE fails at most this long after we have noticed the loss. */
+const SERVER_DETECTION_DELAY = 10_000;
+/** Allows for the server measuring these times differently from us. */
 const MARGIN = 5000;
 
-/** `restart`: ICE at once. `blame`: the same, and tell the server that the transport has failed. */
+/**
+ * `restart`: restart ICE at once. `blame`: restart it, and tell the server that the transport has
+ * failed. `wait`: do nothing, so that the server notices the failure and falls back to TCP.
+ */
 export type Remedy = 'restart' | 'blame' | 'wait';
 
 /**
- * Decides what to do when the peer connection alone has died. An ICE restart mends one change of
- * path. But behind a router that forgets each UDP flow it only keeps the server from falling back
- * to TCP, so the second death is left to the server, once.
+ * Decides what to do when the peer connection has died but signalling works. An ICE restart mends a
+ * change of path. But behind a router that drops each UDP flow after a while, restarts only keep
+ * the server from falling back to TCP. So at the second failure we wait for the server, once.
  */
 export class Fallback {
   private hasDied = false;
@@ -26,12 +29,12 @@ export class Fallback {
 
   died(now: number): Remedy {
     const age = now - this.connectedAt;
-    if (this.hasDied && age + SERVER_NOTICES < YOUNG)
-      this.waitsUntil ??= now + SERVER_NOTICES + MARGIN;
+    if (this.hasDied && age + SERVER_DETECTION_DELAY < TCP_FALLBACK_AGE)
+      this.waitsUntil ??= now + SERVER_DETECTION_DELAY + MARGIN;
     if (this.isWaiting(now)) return 'wait';
     this.hasDied = true;
-    if (age < YOUNG + MARGIN) return 'restart';
-    // The server takes a blamed old connection for a young one from then on, and leaves it on UDP.
+    if (age < TCP_FALLBACK_AGE + MARGIN) return 'restart';
+    // Told of the failure, the server leaves an old connection on UDP and counts its age from now.
     this.connectedAt = now;
     return 'blame';
   }

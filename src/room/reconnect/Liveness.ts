@@ -1,20 +1,31 @@
-/** After this much silence we ping, so at most once in this time. */
+/** We ping after this much silence, and so at most once in this time. */
 const QUIET = 1000;
-/** A ping may take this long: room for TCP to lose it twice, at a round trip and 200 ms a time. */
+/**
+ * A pong is late after `LATE_BASE` plus `LATE_ROUND_TRIPS` round trips. That lets TCP retransmit
+ * twice, at a round trip and 200 ms each.
+ */
 const LATE_BASE = 800;
 const LATE_ROUND_TRIPS = 5;
-/** A pong that is this much later than usual was lost once. */
+/** A pong that is this much later than usual is taken to have been retransmitted. */
 const MIN_RETRANSMIT = 200;
-/** A link that has lost two of about its last so many pongs is lossy, and its pings get twice as long. */
+/**
+ * Two retransmitted pongs among about this many mark the path as lossy, which doubles the timeout.
+ */
 const LOSS_MEMORY = 100;
-/** Unless a newer request gets through, the network may have only stalled, and gets this long. */
+/**
+ * The least timeout for a pong while no HTTP probe is answered, since the network may only be
+ * stalled.
+ */
 const STALL = 2500;
-/** Signalling gets this many times as long while the peer connection is heard. */
+/** The timeout for a pong stretches up to this factor while the peer connection still receives. */
 const SIGNAL_ALONE_FACTOR = 3;
-/** More than one, since a look may be given a pooled connection that died with the path. */
-const MAX_LOOKS = 3;
+/**
+ * HTTP probes ("looks") per ping. Several, since one may reuse a pooled connection that is dead
+ * too.
+ */
+const MAX_HTTP_PROBES = 3;
 /** Safari reports a peer connection as disconnected for a moment while it negotiates. */
-const CUT_GRACE = 1000;
+const DISCONNECTED_GRACE = 1000;
 /** A hidden tab's timers are up to a second late. Later than that, the page did not run. */
 const MAX_LATENESS = 1200;
 const MAX_ROUND_TRIP = 3000;
@@ -31,18 +42,22 @@ export interface InboundStats {
 
 export type Finding = 'ping' | 'look' | 'signalDead' | 'transportDead';
 
-/** Decides when a connection has died without a word. Call `check` at `dueAt`. */
+/**
+ * Detects a connection that has died without a close or an error. After a silence it asks for a
+ * ping, and if the pong is late, for an HTTP probe of the server (a "look"). An answered probe
+ * shows that the network works and our socket does not. Call `check` at `dueAt`.
+ */
 export class Liveness {
   dueAt = 0;
 
-  /** The oldest ping since signalling was last heard. It is overtaken if a later look is answered. */
-  private ping?: { at: number; looks: number; isOvertaken: boolean };
+  /** The oldest unanswered ping. `isOvertaken`: an HTTP probe that began after it was answered. */
+  private ping?: { at: number; httpProbes: number; isOvertaken: boolean };
 
   private signalAt = 0;
 
   private transportAt = -Infinity;
 
-  private cutAt?: number;
+  private disconnectedAt?: number;
 
   private last?: InboundStats & { at: number };
 
@@ -62,7 +77,7 @@ export class Liveness {
   /** Signalling has connected. */
   start(now: number): void {
     this.heardSignal(now);
-    this.cutAt = undefined;
+    this.disconnectedAt = undefined;
     this.dueAt = now + QUIET;
   }
 
@@ -77,7 +92,7 @@ export class Liveness {
 
   /** Any ping counts, upstream's regular ones too. */
   pinged(now: number): void {
-    this.ping ??= { at: now, looks: 0, isOvertaken: false };
+    this.ping ??= { at: now, httpProbes: 0, isOvertaken: false };
   }
 
   measured(roundTrip: number): void {
@@ -92,7 +107,10 @@ export class Liveness {
     if (this.ping && startedAt >= this.ping.at) this.ping.isOvertaken = true;
   }
 
-  /** Media shows only in the statistics, which cost too much to read while messages come. */
+  /**
+   * Whether to call `getStats()`. Only that shows incoming media, but it is costly, so it waits
+   * until signalling and data are silent.
+   */
   needsInboundStats(now: number): boolean {
     return now >= Math.max(this.signalAt, this.transportAt) + QUIET;
   }
@@ -106,22 +124,22 @@ export class Liveness {
     this.transportAt = Math.max(this.transportAt, last.at, latest);
   }
 
-  /** `isCut`: whether ICE has given up on the path of a peer connection. */
-  check(now: number, isCut: boolean): Finding | undefined {
-    // The answer may be waiting behind this very check.
+  /** `isDisconnected`: whether ICE has given up on the path of a peer connection. */
+  check(now: number, isDisconnected: boolean): Finding | undefined {
+    // The page was frozen, so the pong may be queued behind this timer. Restart the ping's timeout.
     if (this.ping && now > this.dueAt + MAX_LATENESS) this.ping.at = now;
-    this.cutAt = isCut ? (this.cutAt ?? now) : undefined;
+    this.disconnectedAt = isDisconnected ? (this.disconnectedAt ?? now) : undefined;
     this.dueAt = now + QUIET;
     const finding = this.checkSignal(now);
     if (finding === 'signalDead') return finding;
-    return this.cutAt !== undefined && now >= this.cutAt + CUT_GRACE ? 'transportDead' : finding;
+    return this.disconnectedAt !== undefined && now >= this.disconnectedAt + DISCONNECTED_GRACE ? 'transportDead' : finding;
   }
 
   private checkSignal(now: number): Finding | undefined {
     const { ping } = this;
     const late = (LATE_BASE + LATE_ROUND_TRIPS * this.roundTrip) * (this.recentLosses > 1 ? 2 : 1);
     if (!ping) {
-      if (!this.hasCome(Math.max(this.signalAt, this.transportAt) + QUIET, now)) return undefined;
+      if (!this.hasReached(Math.max(this.signalAt, this.transportAt) + QUIET, now)) return undefined;
       this.pinged(now);
       this.dueBy(now + late / 2);
       return 'ping';
@@ -131,17 +149,17 @@ export class Liveness {
         Math.max(ping.at, this.transportAt + QUIET) + wait,
         ping.at + SIGNAL_ALONE_FACTOR * wait,
       );
-    if (this.hasCome(after(ping.isOvertaken ? late : Math.max(late, STALL)), now))
+    if (this.hasReached(after(ping.isOvertaken ? late : Math.max(late, STALL)), now))
       return 'signalDead';
-    if (ping.isOvertaken || ping.looks === MAX_LOOKS) return undefined;
-    if (!this.hasCome(after(((ping.looks + 1) * late) / 2), now)) return undefined;
-    ping.looks += 1;
+    if (ping.isOvertaken || ping.httpProbes === MAX_HTTP_PROBES) return undefined;
+    if (!this.hasReached(after(((ping.httpProbes + 1) * late) / 2), now)) return undefined;
+    ping.httpProbes += 1;
     this.dueBy(now + late / 2);
     return 'look';
   }
 
-  /** If not, the next check is due by then. */
-  private hasCome(time: number, now: number): boolean {
+  /** Whether `time` has been reached. If not, schedules the next check no later than that. */
+  private hasReached(time: number, now: number): boolean {
     if (now < time) this.dueBy(time);
     return now >= time;
   }

@@ -14,11 +14,11 @@ export interface RetryBudgetOptions {
 }
 
 /**
- * Decides when one outage ends the call: when upstream would give up, or when the room stops
- * waiting, whichever is later. A later join could throw the user's other device out.
+ * Decides when to stop reconnecting: when upstream would give up, or when the room's departure
+ * timeout ends, whichever is later. A later join could evict the user's other device.
  *
- * We try more often than upstream, so its time is counted and not its tries: its back-off, and
- * before that as long as its tries would have hung.
+ * We try more often than upstream, so the budget is its time and not its number of tries: the sum
+ * of its back-off, plus as long as its tries would have hung.
  */
 export class RetryBudget {
   private waited = 0;
@@ -46,7 +46,7 @@ export class RetryBudget {
     this.isTrying = false;
   }
 
-  /** The wait after so many failures, in place of the back-off's `wait`. Null to give up. */
+  /** The delay before the next attempt, given the back-off's `wait`. Null to give up. */
   limit(now: number, failures: number, wait: number): number | null {
     if (failures < TRIES) return wait;
     this.count(now);

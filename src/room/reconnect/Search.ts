@@ -1,21 +1,26 @@
 /** For about this long the server keeps our session, or at least a room that only an agent is in. */
 const SAVABLE_FOR = 45_000;
 /**
- * `look`: the mean time between two looks. `dial`: how long a socket may take to open, beyond its
- * round trips. From about the 13th failed socket on, Chromium holds each new one back, up to 5 s.
+ * The pace during `SAVABLE_FOR`, and after it. `look`: the mean time between HTTP probes. `dial`:
+ * how long a WebSocket may take to open, beyond its round trips. From about the 13th failed socket
+ * on, Chromium delays each new one by up to 5 s.
  */
-const BRISK = { look: 1000, dial: 2500 };
+const FAST = { look: 1000, dial: 2500 };
 const SLOW = { look: 3000, dial: 8000 };
 const DIAL_ROUND_TRIPS = 3;
-/** What a socket gets, beyond its round trips, to open by itself once the server has been found. */
+/**
+ * Once a probe is answered, a socket that is still opening gets this long, beyond its round trips.
+ */
 const DIAL_GRACE = 200;
 
 export type Move = 'look' | 'abandon' | 'attempt';
 
 export interface SearchOptions {
-  /** False under an app's own policy, whose waits only `online` cuts short. */
+  /**
+   * False under an app's own `reconnectPolicy`, whose delays only the `online` event cuts short.
+   */
   isEager: boolean;
-  /** Whether the server has just answered a look. */
+  /** Whether the server has just answered an HTTP probe. */
   isFound: boolean;
   roundTrip: number;
   /** From 0 to 1. */
@@ -23,13 +28,13 @@ export interface SearchOptions {
 }
 
 /**
- * Decides, during one outage, when to try sooner than the back-off would. Call `poll` after each
- * event and at `dueAt`.
+ * Decides, during one outage, when to reconnect sooner than the back-off would. Call `poll` after
+ * each event and at `dueAt`.
  *
- * Where connections are refused, HTTP requests (looks) find the server, since browsers punish
- * failed sockets. Where they hang, one socket after another does, since a new request would only
- * queue behind the first one's connection. A server that is found and still fails us is left to
- * the back-off.
+ * While connections are refused, HTTP probes ("looks") detect the server's return, because browsers
+ * throttle WebSockets after failures. While connections hang, we abandon each socket and open
+ * another, because a new HTTP request would only queue behind the first one's connection. If the
+ * server is reachable ("found") and attempts still fail, the normal back-off applies.
  */
 export class Search {
   private isFound: boolean;
@@ -38,15 +43,18 @@ export class Search {
 
   private isWaiting = true;
 
-  /** The wait after this attempt, or the one under way, is to be skipped. */
+  /** Whether to skip the back-off delay that is running, or the one after the current attempt. */
   private isUrgent = false;
 
-  private lookAt = Infinity;
+  private probeAt = Infinity;
 
   /** When to give up on the socket that is opening. Unset if none is. */
   private dialEndsAt?: number;
 
-  /** Sockets dialled since the server was found. Each gets twice as long, as it may be only slow. */
+  /**
+   * Sockets opened since the server was found. The timeout doubles with each, as it may just be
+   * slow.
+   */
   private dialsSinceFound = 0;
 
   constructor(
@@ -58,7 +66,7 @@ export class Search {
   }
 
   get dueAt(): number {
-    return Math.min(this.lookAt, this.dialEndsAt ?? Infinity);
+    return Math.min(this.probeAt, this.dialEndsAt ?? Infinity);
   }
 
   attempted(): void {
@@ -68,16 +76,16 @@ export class Search {
   dialled(now: number): void {
     const { isEager, roundTrip } = this.options;
     this.dialsSinceFound = this.isFound ? this.dialsSinceFound + 1 : 0;
-    const patience =
+    const timeout =
       (this.pace(now).dial + DIAL_ROUND_TRIPS * roundTrip) * 2 ** this.dialsSinceFound;
-    this.dialEndsAt = isEager ? now + patience : Infinity;
-    if (!this.isFound) this.planLook(now);
+    this.dialEndsAt = isEager ? now + timeout : Infinity;
+    if (!this.isFound) this.scheduleProbe(now);
   }
 
   dialEnded(now: number, isOpen: boolean): void {
     this.dialEndsAt = undefined;
     if (!isOpen) return;
-    this.find(now);
+    this.markFound(now);
     this.dialsSinceFound = 0;
     this.isUrgent = false;
   }
@@ -85,19 +93,19 @@ export class Search {
   /** The attempt has failed, and the back-off has begun. */
   failed(now: number): void {
     this.isWaiting = true;
-    // One look tells a server that says no from a network that has gone again.
-    if (this.isFound && this.options.isEager) this.lookAt = now;
-    else this.planLook(now);
+    // One probe tells a server that refuses us from a network that has gone down again.
+    if (this.isFound && this.options.isEager) this.probeAt = now;
+    else this.scheduleProbe(now);
   }
 
-  /** Any answer counts, an error too. */
+  /** Takes the result of an HTTP probe. Any response counts as an answer, an error status too. */
   looked(now: number, startedAt: number, isAnswered: boolean): void {
     if (isAnswered && !this.isFound) {
-      this.find(now);
+      this.markFound(now);
       this.hurry(now + DIAL_GRACE + DIAL_ROUND_TRIPS * this.options.roundTrip);
     } else if (!isAnswered && startedAt >= this.foundAt) {
       this.isFound = false;
-      this.planLook(now);
+      this.scheduleProbe(now);
     }
   }
 
@@ -117,24 +125,24 @@ export class Search {
       this.isUrgent ||= !this.isFound;
       return 'abandon';
     }
-    if (now < this.lookAt) return undefined;
-    this.lookAt = Infinity;
-    if (!this.isFound) this.planLook(now);
+    if (now < this.probeAt) return undefined;
+    this.probeAt = Infinity;
+    if (!this.isFound) this.scheduleProbe(now);
     return 'look';
   }
 
-  private find(now: number): void {
+  private markFound(now: number): void {
     this.isFound = true;
     this.foundAt = now;
-    this.lookAt = Infinity;
+    this.probeAt = Infinity;
   }
 
-  private planLook(now: number): void {
-    if (!this.options.isEager || this.lookAt < Infinity) return;
-    this.lookAt = now + this.pace(now).look * (0.75 + this.options.random() / 2);
+  private scheduleProbe(now: number): void {
+    if (!this.options.isEager || this.probeAt < Infinity) return;
+    this.probeAt = now + this.pace(now).look * (0.75 + this.options.random() / 2);
   }
 
-  private pace(now: number): typeof BRISK {
-    return now < this.startedAt + SAVABLE_FOR ? BRISK : SLOW;
+  private pace(now: number): typeof FAST {
+    return now < this.startedAt + SAVABLE_FOR ? FAST : SLOW;
   }
 }

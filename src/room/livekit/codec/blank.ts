@@ -1,4 +1,5 @@
-// What the constructors make, without their reflection: see "Small messages" in docs/performance.md.
+// Builds the same objects as the protobuf constructors, without their slow reflection. See "Small
+// messages" in docs/performance.md.
 import { DataPacket, UserPacket } from '@livekit/protocol';
 
 const NO_BYTES = /* @__PURE__ */ new Uint8Array();

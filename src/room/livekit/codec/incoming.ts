@@ -11,8 +11,11 @@ import { blankDataPacket, blankUserPacket } from './blank';
 import { requestIn, roleOf } from './kinds';
 import { RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC } from './topics';
 
-/** Their handlers get only an identity, and somebody is waiting for them. */
-const PROMPT_TOPICS = [RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC];
+/**
+ * Streams on these topics do not wait for their sender to be announced: their handlers get only an
+ * identity, and delay matters.
+ */
+const UNHELD_TOPICS = [RPC_REQUEST_TOPIC, RPC_RESPONSE_TOPIC, TRANSCRIPTION_TOPIC];
 
 type Value = DataPacket['value'];
 
@@ -22,20 +25,20 @@ export interface Received extends Incoming {
 }
 
 function needsName(content: Value): boolean {
-  if (content.case === 'streamHeader') return !PROMPT_TOPICS.includes(content.value.topic);
+  if (content.case === 'streamHeader') return !UNHELD_TOPICS.includes(content.value.topic);
   return content.case === 'user' || content.case === 'chatMessage' || content.case === 'sipDtmf';
 }
 
-/** A link's frame waits for its sender's name if what it carries would. */
-function carriesNamed(linkFrame: Uint8Array): boolean {
+/** Whether the packet inside an agent link's frame must wait for its sender to be announced. */
+function contentNeedsName(linkFrame: Uint8Array): boolean {
   try {
     const { piece, form } = readLinkFrame(linkFrame);
     if (!piece || form === LinkForm.Rest) return false;
     const { participantIdentity, value } = DataPacket.fromBinary(piece);
-    // Only an agent may speak for another, and only the server's announcement says that it is one.
+    // Only an agent may send on another's behalf, and only its announcement shows that it is one.
     return !!participantIdentity || needsName(value);
   } catch {
-    // It is one piece of a longer message.
+    // The frame holds one piece of a longer message, which cannot be decoded alone.
     return true;
   }
 }
@@ -72,7 +75,10 @@ function headerIn(content: Value): StreamHeader | undefined {
   };
 }
 
-/** `plain`: the bytes that its content was read from. */
+/**
+ * Describes a packet for the session. `plain`: the unencrypted bytes that its content was read
+ * from.
+ */
 export function toReceived(
   packet: DataPacket,
   plain: Uint8Array,
@@ -97,7 +103,7 @@ export function toReceived(
     isEncrypted: content.case === 'encryptedPacket',
     isOnBehalf: isOnBehalf(content),
     isAbort: content.case === 'streamTrailer' && !!content.value.reason,
-    needsName: linkFrame ? carriesNamed(linkFrame) : needsName(content),
+    needsName: linkFrame ? contentNeedsName(linkFrame) : needsName(content),
     ping: pingOf(content),
     linkFrame,
     greeting: greetingIn(content),
@@ -107,7 +113,7 @@ export function toReceived(
   };
 }
 
-/** Returns nothing if it has a field that only the full codec knows. */
+/** Reads a `UserPacket`. Returns nothing if it has a field that only the full codec knows. */
 function readUser(reader: Reader): UserPacket | undefined {
   const user = blankUserPacket();
   while (reader.more) {
@@ -119,7 +125,7 @@ function readUser(reader: Reader): UserPacket | undefined {
     else if (field === UserField.Destination) user.destinationIdentities.push(reader.string());
     else return undefined;
   }
-  // An app may transfer the payload's buffer, so even an empty one is its own.
+  // An app may transfer the payload's buffer, so even an empty payload must not be shared.
   if (!user.payload.length) user.payload = new Uint8Array();
   return user;
 }

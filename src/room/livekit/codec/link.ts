@@ -7,7 +7,9 @@ import { type Received, readPacket, toReceived } from './incoming';
 import { canInflate, inflate } from './inflate';
 import { toContent } from './outgoing';
 
-/** What an agent could have sent plainly. The rest is the server's to send or to vouch for. */
+/**
+ * The packet types that a link may carry. Others must come from the server, or be checked by it.
+ */
 const CARRIED = /^(user|stream(Header|Chunk|Trailer)|rpc(Request|Ack|Response))$/;
 
 export const linkCodec: LinkCodec<Received> = {
@@ -18,7 +20,10 @@ export const linkCodec: LinkCodec<Received> = {
     return toContent(packet, true);
   },
 
-  /** Does for the packet what the server would have done. */
+  /**
+   * Decodes a packet from the link and stamps its sender on it, as the server does for other
+   * packets.
+   */
   unwrap({ packet: bytes, deadline }, { identity, sid, encryptionType }, mayImpersonate) {
     const packet = DataPacket.fromBinary(bytes);
     const { value, participantIdentity: claimed } = packet;

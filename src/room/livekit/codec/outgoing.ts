@@ -7,7 +7,7 @@ import { answeredBy, purposeOf, roleOf } from './kinds';
 const EVERYONE: readonly string[] = [];
 
 /** Whether it has only the fields that `publishData` sets. */
-function isPlain(user: UserPacket): boolean {
+function hasOnlyBasicFields(user: UserPacket): boolean {
   const { topic, participantSid, destinationSids, nonce, id, startTime, endTime } = user;
   const hasMore = participantSid || destinationSids.length || nonce.length;
   return (
@@ -15,7 +15,10 @@ function isPlain(user: UserPacket): boolean {
   );
 }
 
-/** What is encrypted is the packet's one field under another number, if it has a number there. */
+/**
+ * The plaintext to encrypt: the same bytes with the field number that `EncryptedPacketPayload`
+ * uses. Nothing if that message has no field for this type of packet.
+ */
 function toSecret(name: string | undefined, bytes: Uint8Array): Uint8Array | undefined {
   const field = name && EncryptedPacketPayload.fields.findJsonName(name);
   if (!field) return undefined;
@@ -31,9 +34,10 @@ export function toContent(packet: DataPacket, mayEncrypt: boolean): Content {
   const selfAddressed = !!user && !outer.length;
   const list = selfAddressed ? user.destinationIdentities : outer;
   const destinations = list.length ? Array.from(list, String) : EVERYONE;
-  // The outer list is added at write time, because a repair goes to the asker alone.
+  // The outer destination list is added at write time, because a repair goes only to the peer that
+  // asked.
   const bytes =
-    selfAddressed && isPlain(user)
+    selfAddressed && hasOnlyBasicFields(user)
       ? writeUserPacket(user, destinations)
       : new DataPacket({ value }).toBinary();
   const { streamId, topic } = (value.value ?? {}) as { streamId?: string; topic?: string };

@@ -16,7 +16,8 @@ export interface DownlinkPort {
 }
 
 /**
- * Takes what the data channels bring. Reliable packets go through the session, lossy ones straight on.
+ * Decodes incoming data channel messages. Reliable packets go through the session, and lossy ones
+ * straight to the room.
  * @mirrors room/RTCEngine.ts applyUserDataCompat
  */
 export class Downlink {
@@ -74,7 +75,10 @@ export class Downlink {
     else this.emit(received);
   }
 
-  /** Upstream's filter on the wire sequence. A resume tells the server of its state. */
+  /**
+   * Upstream's duplicate filter on the wire sequence. Its table is used since a resume sends it to
+   * the server.
+   */
   private isRepeat({ sequence, participantSid }: DataPacket): boolean {
     if (!sequence || !participantSid) return false;
     const sequences = this.engine['reliableReceivedState'];

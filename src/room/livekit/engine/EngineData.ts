@@ -53,7 +53,10 @@ export interface RoomPort extends Omit<App<Received>, 'deliver'> {
   disconnectSoon(disconnect: () => void): void;
 }
 
-/** The call that a packet is part of. It travels beside the packet, so `sendDataPacket` keeps its signature. */
+/**
+ * The `Call` that each packet belongs to. A side table, so that `sendDataPacket` keeps its
+ * signature.
+ */
 export const callOf = /* @__PURE__ */ new WeakMap<DataPacket, Call>();
 
 type Signal = 'signalConnected' | 'signalLost' | 'pathChanged' | 'sidLost';
@@ -76,14 +79,14 @@ export class EngineData {
 
   private sid = '';
 
-  /** At least how far the server's clock is ahead of ours. */
-  private serverLead = 0;
+  /** A lower bound on how far the server's clock is ahead of ours. */
+  private serverClockOffset = 0;
 
   /**
-   * What a restart changes: the room's SID, its creation time and its node. With Redis the first two
-   * outlive the node, and the SID may come only after the join.
+   * The room's SID, creation time and node, compared at each join to detect a server restart. With
+   * Redis the first two outlive the node, and the SID may come only after the join.
    */
-  private roomMarks: unknown[] = [];
+  private roomFingerprint: unknown[] = [];
 
   constructor(
     private readonly engine: StockRTCEngine,
@@ -142,7 +145,10 @@ export class EngineData {
     }
   }
 
-  /** Past upstream's lossy send, which drops all while signalling reconnects beside a working path. */
+  /**
+   * Sends a presence heartbeat directly on the lossy channel. Upstream's lossy send drops
+   * everything while signalling reconnects, even if the peer connection works.
+   */
   async sendBeat(identity: string, beat: Uint8Array): Promise<void> {
     const { cipher, engine } = this;
     const { bytes, secret } = linkCodec.wrap(beat);
@@ -196,19 +202,19 @@ export class EngineData {
     const others = otherParticipants.filter(
       ({ state }) => state !== ParticipantInfo_State.DISCONNECTED,
     );
-    const marks = [
+    const fingerprint = [
       info?.sid,
       Number(info?.creationTimeMs) || Number(info?.creationTime),
       serverInfo?.nodeId,
     ];
     const hasSurvivor = others.some(({ sid }) => this.session.roster.ownerOf(sid));
-    const isNewRoom = !hasSurvivor && marks.some((mark, i) => differ(mark, this.roomMarks[i]));
-    const wasClosed = isNewRoom && !!serverInfo?.nodeId && serverInfo.nodeId === this.roomMarks[2];
+    const isNewRoom = !hasSurvivor && fingerprint.some((mark, i) => differ(mark, this.roomFingerprint[i]));
+    const wasClosed = isNewRoom && !!serverInfo?.nodeId && serverInfo.nodeId === this.roomFingerprint[2];
     const version = serverInfo?.version;
-    this.roomMarks = marks;
+    this.roomFingerprint = fingerprint;
     this.identity = self.identity;
     // A move keeps our SID, and with it the time of an earlier join.
-    if (self.sid !== this.sid) this.serverLead = Number(self.joinedAtMs) - clock.now();
+    if (self.sid !== this.sid) this.serverClockOffset = Number(self.joinedAtMs) - clock.now();
     this.sid = self.sid;
     this.room?.joined(info?.name ?? '', isNewRoom);
     this.session.handle({
@@ -230,7 +236,7 @@ export class EngineData {
     const identity = info.identity || session.roster.ownerOf(sid);
     if (session.isEnded || !identity) return;
     const isGone = state === ParticipantInfo_State.DISCONNECTED;
-    // Late news of an older SID matters only if it ends one that we knew.
+    // A late update about an older SID matters only if it ends a SID that we knew.
     const endsKnown = isGone && session.roster.find(identity)?.floors.has(sid);
     if (!endsKnown && this.room?.isOlderSession(identity, info)) return;
     if (identity !== this.identity) {
@@ -239,7 +245,7 @@ export class EngineData {
       else session.handle({ type: 'announced', peer: this.toPeerInfo(info) });
       this.room?.announced(identity);
     } else if (!isGone) {
-      // The server tells us of ourselves in the same batch as it tells the room.
+      // The server sends our own update in the same batch as it announces us to the others.
       if (state === ParticipantInfo_State.ACTIVE) session.handle({ type: 'listed', sid });
       this.updateSelf(info);
     }
@@ -259,11 +265,13 @@ export class EngineData {
       active: state === ParticipantInfo_State.ACTIVE,
       cannotPublish: permission?.canPublishData === false,
       agent: kind === ParticipantInfo_Kind.AGENT,
-      joinedAt: Number(joinedAtMs) ? Number(joinedAtMs) - this.serverLead : undefined,
+      joinedAt: Number(joinedAtMs) ? Number(joinedAtMs) - this.serverClockOffset : undefined,
     };
   }
 
-  /** The answer to the ICE restart that follows a resume may name another node. */
+  /**
+   * Tells the session of each SDP answer after a resume, which may move the path to another node.
+   */
   private watchForAnswer(): void {
     const { client } = this.engine;
     const { onAnswer } = client;

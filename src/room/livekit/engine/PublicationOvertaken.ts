@@ -1,8 +1,14 @@
 import { NegotiationError } from '../../errors';
 
-/** Unlike other failed negotiations it causes no rejoin itself, so trying again cannot loop. */
+/**
+ * A rejoin interrupted a track's publication. Unlike other negotiation errors this one causes no
+ * rejoin itself, so publishing again cannot loop.
+ */
 export class PublicationOvertaken extends NegotiationError {
-  /** How long a track that was published before waits for the rejoin. Giving up ends it sooner. */
+  /**
+   * How long a republished track waits for the rejoin, in ms. The wait ends sooner if the engine
+   * gives up.
+   */
   readonly patience = 3_600_000;
 
   constructor() {

@@ -70,7 +70,8 @@ export class RtcTransport implements Transport {
   }
 
   open(): void {
-    // In-band even where the first was negotiated: the server makes its end of that one only once.
+    // Reopen in-band even if the first channel was pre-negotiated: the server creates its end of a
+    // pre-negotiated channel only once.
     if (this.channel) return this.engine['createDataChannels'](false);
     this.engine
       .ensureDataTransportConnected(DataChannelKind.RELIABLE, false)
@@ -131,7 +132,7 @@ export class RtcTransport implements Transport {
   private watchBuffer(): void {
     const { reliable } = this.engine['dataChannels'];
     this.isBufferHigh = this.channel!.bufferedAmount > reliable.lowWaterMark;
-    // Later, because the app's listener must not run inside the rules.
+    // Deferred, because the app's listener must not run in the middle of the session's write.
     if (this.isBufferHigh) void Promise.resolve().then(() => reliable.refreshBufferStatus());
   }
 

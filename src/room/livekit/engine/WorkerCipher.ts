@@ -7,12 +7,15 @@ import { type Received, toReceived } from '../codec/incoming';
 import { clock } from '../platform/clock';
 
 const CHECK_INTERVAL = 1500;
-/** More than one, so that a page that was blocked gets to read the worker's answers first. */
+/**
+ * How many checks a request may stay unanswered before the worker is tested. More than one, so that
+ * a page that was blocked first reads the answers that are waiting.
+ */
 const CHECKS_BEFORE_TEST = 2;
 
 /** E2EE for data packets, through the room's manager. */
 export class WorkerCipher implements Cipher<Received> {
-  /** A way to fail each request to encrypt that has no answer yet, oldest first. */
+  /** The `reject` of each encryption request that has no answer yet, oldest first. */
   private readonly requests = new Set<(error: Error) => void>();
 
   private oldest?: unknown;
@@ -70,14 +73,15 @@ export class WorkerCipher implements Cipher<Received> {
   }
 
   /**
-   * A stock worker never answers a request that it cannot encrypt, and a busy one answers late.
-   * Either works in order and answers any request to decrypt, which tells the two apart.
+   * Fails the requests that the worker has dropped. A stock worker never answers a request that it
+   * cannot encrypt, and a busy one answers late. Both work in order and answer every request to
+   * decrypt, so whatever is still unanswered after a dummy decryption was dropped.
    */
   private async failDropped(requests: Array<(error: Error) => void>): Promise<void> {
     try {
       await this.manager()?.handleEncryptedData(new Uint8Array(), new Uint8Array(), '', -1);
     } catch {
-      // It has answered, which is all that we asked.
+      // The dummy request is expected to fail. Only the fact that it was answered matters.
     }
     for (const reject of requests) {
       if (this.requests.delete(reject))

@@ -2,13 +2,17 @@ import { sleep } from '../../session/Timer';
 import { onAbort } from '../../session/onAbort';
 import { clock } from '../platform/clock';
 
-/** React Native tells of each channel's state in an event of its own. */
+/**
+ * How long to wait for the sibling channel's close, which React Native reports in a separate event.
+ */
 const SIBLING_WAIT = 30;
 
 /**
- * Closes `channel` and tells whether the server answered the close. SCTP orders that answer after
- * all data transmitted before, so it is a receipt. `close` also fires when the session dies, which
- * shows as an error, in the state of `connection`, or where there is neither, in that `sibling` closes too.
+ * Closes `channel` and resolves with whether the server answered the close. SCTP orders that answer
+ * after all data transmitted before, so it is a receipt.
+ *
+ * `close` also fires when the connection dies. That shows as an error event or in the state of
+ * `connection`. On a platform without `connection.sctp`, it shows in `sibling` closing too.
  */
 export async function closeBarrier(
   channel: RTCDataChannel,

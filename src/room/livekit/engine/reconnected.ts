@@ -1,4 +1,4 @@
-// In place of the two seconds that upstream sleeps before it looks at the transports.
+// Waits for the peer connections after a reconnect, in place of upstream's fixed sleep of 2 s.
 import { SignalConnectionState } from '../../../api/SignalClient';
 import type PCTransport from '../../PCTransport';
 import { PCTransportState } from '../../PCTransportManager';
@@ -8,7 +8,7 @@ import { clock } from '../platform/clock';
 import { answersByPath, requiredTransports } from './transportStats';
 
 const POLL_INTERVAL = 25;
-/** Upstream's sleep, which is all there is to go by where the platform counts no ICE answers. */
+/** Upstream's fixed sleep, used where the platform's statistics do not count ICE responses. */
 const BLIND_WAIT = 2000;
 
 export const isSevered = ({ client }: StockRTCEngine): boolean =>
@@ -38,8 +38,9 @@ export const afterNegotiation = (engine: StockRTCEngine, waited: number): Promis
   until(engine, () => engine.pcManager!.publisher.getSignallingState() === 'stable', waited);
 
 /**
- * Old transports say "connected" for seconds after their path has died, so the server must be heard
- * on each. What earlier resumes have `waited` for that counts against the timeout.
+ * Waits for a new ICE response on each transport, because `connectionState` stays "connected" for
+ * seconds after a path has died. `waited`: the time that earlier resumes of this outage spent here,
+ * which counts against the timeout.
  */
 export async function afterResume(engine: StockRTCEngine, waited: number): Promise<void> {
   const transports = requiredTransports(engine);

@@ -6,7 +6,7 @@ import type { InboundStats } from '../../reconnect/Liveness';
 export const requiredTransports = ({ pcManager }: StockRTCEngine): PCTransport[] =>
   pcManager?.['requiredTransports'] ?? [];
 
-/** Empty if the transport is closed or will not say. */
+/** Empty if the transport is closed or `getStats()` fails. */
 async function statsOf(transport: PCTransport): Promise<RTCStats[]> {
   const all: RTCStats[] = [];
   (await transport.getStats()?.catch(() => undefined))?.forEach((stats) => all.push(stats));

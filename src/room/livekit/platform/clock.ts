@@ -3,7 +3,7 @@ import type { Clock } from '../../session/ports';
 import CriticalTimers from '../../timers';
 
 const MAX_TIMER_DELAY = 2 ** 31 - 1;
-/** The calendar gains this much on `performance.now()` only if the machine has slept. */
+/** `Date.now()` gains this much on `performance.now()` only if the machine has slept. */
 const MIN_SLEEP = 1000;
 
 let elapsed = 0;
@@ -39,7 +39,9 @@ function after(delay: number, run: () => void): () => void {
 const tasks = /* @__PURE__ */ new Fifo<() => void>();
 let channel: MessageChannel | undefined;
 
-/** Timers would be clamped, and throttled in a hidden tab. */
+/**
+ * Runs `task` through a `MessageChannel`, since timers are clamped, and throttled in a hidden tab.
+ */
 function nextTask(task: () => void): void {
   if (typeof MessageChannel === 'undefined') {
     CriticalTimers.setTimeout(task, 0);

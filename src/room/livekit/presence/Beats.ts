@@ -6,13 +6,16 @@ import { clock } from '../platform/clock';
 import type { RoomData } from '../room/RoomData';
 import { MicrophoneMonitor } from './MicrophoneMonitor';
 
-/** A beat goes every second tick, or at the first after an outage. */
+/** A heartbeat is sent on every second tick, or on the first tick after an outage. */
 const TICK = 200;
 const BEAT_INTERVAL = 400;
 /** How long the room's audio may take to be subscribed again after a rejoin. */
 const SUBSCRIBE_WAIT = 3000;
 
-/** Shows the agents that watch presence that the user is there, for as long as there are any. */
+/**
+ * Sends lossy heartbeats to the linked agents that watch the user's presence. Each says how long
+ * ago the user last spoke. It stops when no agent is watching.
+ */
 export class Beats {
   private readonly monitor = new MicrophoneMonitor();
 
@@ -49,14 +52,15 @@ export class Beats {
     if (room.state === 'reconnecting') this.rejoinedAt = now;
 
     const isDue = now >= this.sentAt + BEAT_INTERVAL - TICK / 2;
-    // Beats into a dead path would fill SCTP's window, and keep out the first one that could arrive.
+    // Heartbeats sent into a dead path would fill SCTP's window, and delay the first that could
+    // arrive.
     if (
       isDue &&
       context.canSendFrames &&
       context.uplink === UplinkState.Open &&
       this.canHear(now)
     ) {
-      // A hidden tab's timers are slow.
+      // `pace` tells the agent when to expect the next heartbeat. A hidden tab's timers are slow.
       const pace = Math.max(BEAT_INTERVAL, elapsed) + context.roundTrip;
       const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - monitor.spokeAt };
       for (const [{ identity }, { beatId: link }] of watchers)
@@ -68,7 +72,7 @@ export class Beats {
   private listen(now: number, elapsed: number): void {
     const { localParticipant, state } = this.data.room;
     const published = localParticipant.getTrackPublication(Track.Source.Microphone)?.track;
-    // A rejoin unpublishes it for a moment.
+    // A rejoin unpublishes the microphone for a moment, so keep listening to the last one.
     const microphone = published ?? (state === 'reconnecting' ? this.microphone : undefined);
     this.microphone = microphone;
     this.monitor.listen(

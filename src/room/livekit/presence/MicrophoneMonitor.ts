@@ -4,7 +4,10 @@ import { FRAME, SpeechDetector } from './SpeechDetector';
 /** The most samples that an analyser keeps. */
 const HISTORY = 32_768;
 
-/** Notes when a microphone last carried speech. Its sender's statistics would stop during a rejoin. */
+/**
+ * Notes when a microphone last carried speech. It uses Web Audio, because the RTP sender's
+ * statistics stop during a rejoin.
+ */
 export class MicrophoneMonitor {
   spokeAt = -Infinity;
 
@@ -21,7 +24,7 @@ export class MicrophoneMonitor {
     const { samples } = this;
     if (track !== this.tap?.track) this.attach(track);
     if (!track) return;
-    // What cannot be heard may be speech.
+    // Without a running `AudioContext` we cannot tell, so assume that the user is speaking.
     if (!this.tap || this.context!.state !== 'running') return void (this.spokeAt = now);
     const size = Math.round((this.context!.sampleRate * FRAME) / 1000);
     const frames = Math.min(Math.round(elapsed / FRAME), Math.floor(HISTORY / size));

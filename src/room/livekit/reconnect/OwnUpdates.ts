@@ -14,13 +14,18 @@ interface Update {
 
 /** Carries `setName`, `setMetadata` and `setAttributes` across a reconnect. */
 export class OwnUpdates {
-  /** In call order. A settled one stays behind an open one, whose repeat would otherwise undo it. */
+  /**
+   * In call order. A settled update is kept while an earlier one is pending, because resending only
+   * the earlier one would undo it.
+   */
   private readonly updates: Update[] = [];
 
-  /** Counts the losses, so that what was sent before one is not judged by its timeout. */
+  /**
+   * Counts lost connections. An update that times out across one is sent again instead of rejected.
+   */
   private losses = 0;
 
-  /** From a loss until all that waited has been sent again. */
+  /** True from a lost connection until every waiting update has been sent again. */
   private isHolding = false;
 
   constructor(private readonly engine: StockRTCEngine) {
@@ -67,7 +72,10 @@ export class OwnUpdates {
     while (updates[0]?.isSettled) updates.shift();
   }
 
-  /** One at a time, since each also carries the name and the metadata that it does not change. */
+  /**
+   * Resends the updates one at a time, since each also carries the name and metadata that it does
+   * not change.
+   */
   private async repeat(): Promise<void> {
     const { losses, updates } = this;
     const sent = new Set<Update>();

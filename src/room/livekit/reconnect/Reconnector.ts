@@ -28,9 +28,12 @@ interface Outage {
   regionUrl?: string;
 }
 
-/** Keeps an engine's call up: has a `Watchdog` notice a loss, and runs a `Search` beside upstream's retries. */
+/**
+ * Drives an engine's reconnects. A `Watchdog` detects a dead connection, and a `Search` starts
+ * attempts sooner than upstream's back-off would.
+ */
 export class Reconnector {
-  /** From the news of a loss until the engine is back. */
+  /** True from `Resuming` or `Restarting` until the engine has reconnected. */
   isAway = false;
 
   /** How long the resumes of this outage have waited for the transports. */
@@ -54,7 +57,7 @@ export class Reconnector {
 
   private outage?: Outage;
 
-  /** Set while a reconnect's socket is opening. */
+  /** Aborts the WebSocket that a reconnect is opening. Unset if there is none. */
   private abandon?: () => void;
 
   constructor(private readonly engine: StockRTCEngine) {
@@ -63,7 +66,8 @@ export class Reconnector {
     this.isEager = policy instanceof UnsetPolicy;
     if (this.isEager)
       engine['reconnectPolicy'] = { nextRetryDelayInMs: (at) => this.nextWait(policy, at) };
-    // Silence has taken its time, and has spread the clients out as the first wait would.
+    // Skip the first back-off delay: detecting the silence took time, and has already spread the
+    // clients out.
     this.watchdog = new Watchdog(
       engine,
       this.closing.signal,
@@ -78,7 +82,8 @@ export class Reconnector {
         if (kind === 'pongResp') liveness.measured(engine.client.rtt);
       },
     };
-    // Upstream would resume a working connection after these two. Here only silence counts.
+    // Upstream would resume a working connection on the browser's `offline` and `online` events.
+    // Here only silence starts a reconnect, and `online` just speeds up one that is under way.
     engine['handleBrowserOffline'] = async () => {};
     engine['handleBrowserOnLine'] = async () => this.hurry();
     const leave = (): void => void (this.isAway = true);
@@ -94,7 +99,10 @@ export class Reconnector {
     this.watchdog.liveness.heardData(clock.now());
   }
 
-  /** Wraps each of upstream's attempts, which has set the back-off by the time that it has failed. */
+  /**
+   * Wraps each of upstream's attempts. When `run` returns from a failed one, upstream has already
+   * scheduled the next.
+   */
   async attempt(run: () => Promise<void>): Promise<void> {
     const outage = this.ensureOutage();
     const { search, budget } = outage;
@@ -132,7 +140,9 @@ export class Reconnector {
     this.abandon?.();
   }
 
-  /** The last step of upstream's back-off repeats until our patience ends. */
+  /**
+   * The delay before the next attempt. Upstream's last back-off step repeats until the budget ends.
+   */
   private nextWait(backOff: ReconnectPolicy, context: ReconnectContext): number | null {
     const { retryCount } = context;
     const step = Math.min(retryCount, TRIES - 1);
@@ -206,10 +216,10 @@ export class Reconnector {
     const move = search.poll(clock.now());
     if (search.dueAt < Infinity) this.timer.set(search.dueAt - clock.now());
     else this.timer.clear();
-    if (move) void this.make(move, outage);
+    if (move) void this.perform(move, outage);
   }
 
-  private async make(move: Move, { search, reason }: Outage): Promise<void> {
+  private async perform(move: Move, { search, reason }: Outage): Promise<void> {
     const { engine } = this;
     if (move === 'attempt') {
       engine['clearReconnectTimeout']();

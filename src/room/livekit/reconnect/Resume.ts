@@ -7,13 +7,17 @@ const nodeOf = ({ latestJoinResponse }: StockRTCEngine): string | undefined =>
   latestJoinResponse?.serverInfo?.nodeId;
 
 /**
- * The transports' part in one resume. An ICE restart drops all packets for about two round trips,
- * and after an outage each such loss doubles SCTP's long wait. So a path that has come back is kept.
+ * Renegotiates the peer connections in one resume, without an ICE restart if the old path works
+ * again. An ICE restart drops all packets for about two round trips, and after an outage each such
+ * loss doubles SCTP's retransmission timeout, which is long already.
  */
 export class Resume {
   private readonly node?: string;
 
-  /** Unset on a first attempt, which may be the server's wish to move us. */
+  /**
+   * The statistics when this attempt began. Unset on a first attempt, which always restarts ICE
+   * because the server may be migrating us.
+   */
   private readonly before?: Promise<InboundStats>;
 
   private keepsPath = false;
@@ -26,7 +30,10 @@ export class Resume {
     }
   }
 
-  /** Call it once the server has answered. A plain offer still brings the tracks that came meanwhile. */
+  /**
+   * Call it once the server has answered the resume. Without an ICE restart an offer is still sent,
+   * to get the tracks that were published meanwhile.
+   */
   async negotiate(): Promise<void> {
     const pcManager = this.engine.pcManager!;
     this.keepsPath = await this.isPathBack();

@@ -9,7 +9,9 @@ import type { WebSocketStream } from '../../../api/WebSocketStream';
 export class StalledSocket {
   private readonly socket: WebSocket;
 
-  /** From now on the signal client neither hears `stream` nor closes it. */
+  /**
+   * Takes the socket from the signal client, which no longer reads `stream` and cannot close it.
+   */
   constructor(stream: WebSocketStream) {
     this.socket = stream['ws'];
     this.socket.onmessage = null;

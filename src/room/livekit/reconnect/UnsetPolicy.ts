@@ -1,4 +1,7 @@
 import DefaultReconnectPolicy from '../../DefaultReconnectPolicy';
 
-/** Upstream's back-off, as the policy of an app that has set none. Only then do we pick the waits and the end. */
+/**
+ * Upstream's back-off, under a class that shows that the app set no `reconnectPolicy`. Only then
+ * does the fork choose the delays and when to give up.
+ */
 export class UnsetPolicy extends DefaultReconnectPolicy {}

@@ -66,12 +66,12 @@ export class Watchdog {
     }
     if (!this.isWatching) return;
     // A reconnect under way has its own deadline for the transports.
-    const isCut =
+    const isDisconnected =
       !engine['attemptingReconnect'] &&
       !engine.pendingReconnect &&
       !this.fallback.isWaiting(clock.now()) &&
       transports.some((transport) => transport.getConnectionState() === 'disconnected');
-    const finding = liveness.check(clock.now(), isCut);
+    const finding = liveness.check(clock.now(), isDisconnected);
     this.schedule();
     if (finding) await this.act(finding);
   }
@@ -81,7 +81,7 @@ export class Watchdog {
     const { client } = engine;
     if (finding === 'ping') {
       const [timestamp, rtt] = [Date.now(), client.rtt].map((each) => protoInt64.parse(each));
-      // Past the queue, which holds requests until a resume is complete.
+      // Bypass the signal client's queue, which holds requests until a resume is complete.
       return client['sendRequest']({ case: 'pingReq', value: new Ping({ timestamp, rtt }) }, true);
     }
     if (finding === 'look') {
@@ -93,9 +93,11 @@ export class Watchdog {
     }
     const isSignal = finding === 'signalDead';
     const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.reasonToRestart();
-    // This finding may have taken the place of a ping that is now counted on.
+    // We leave the failure to the server. `Liveness` may have recorded a ping in this same check,
+    // so send one, or it would time out.
     if (reason === undefined) return this.act('ping');
-    // Shown, and sends queued, before the policy's first wait.
+    // Emit now, so that the app sees the reconnect and sends are queued during the policy's first
+    // delay.
     if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
       engine.emit(EngineEvent.Resuming);
     if (isSignal) {
@@ -108,7 +110,7 @@ export class Watchdog {
     this.onDead(reason);
   }
 
-  /** Nothing if the dead peer connection is left to the server. */
+  /** The reason to give for an ICE restart, or nothing to wait for the server's fallback to TCP. */
   private reasonToRestart(): ReconnectReason | undefined {
     const remedy = this.fallback.died(clock.now());
     if (remedy === 'wait') return undefined;

@@ -3,10 +3,13 @@ import type StockRTCEngine from '../../StockRTCEngine';
 import type IncomingDataTrackManager from '../../data-track/incoming/IncomingDataTrackManager';
 import { EngineEvent } from '../../events';
 
-/** No packet carries it. */
+/** A subscription handle that no packet carries. */
 const NO_HANDLE = 0;
 
-/** Upstream ends the subscriptions at our rejoin, but keeps the tracks, and so never announces them again. */
+/**
+ * Resets remote data tracks at our rejoin. Upstream ends their subscriptions but keeps the tracks,
+ * and so would never announce them again.
+ */
 export function renewDataTracks(
   room: CoreRoom,
   engine: StockRTCEngine,
@@ -19,7 +22,7 @@ export function renewDataTracks(
   }
   engine.on(EngineEvent.Restarted, unpublishOrphans).on(EngineEvent.Restarting, () => {
     unpublishOrphans();
-    // The new session hands out the same numbers, and one track's old number may be another's new one.
+    // The server reuses handles after a rejoin, so one track's old handle may be another's new one.
     incoming['subscriptionHandles'].clear();
     for (const { subscription } of incoming['descriptors'].values()) {
       if (subscription.type === 'active') subscription.subcriptionHandle = NO_HANDLE;

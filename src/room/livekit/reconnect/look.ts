@@ -6,7 +6,8 @@ const LOOK_TIMEOUT = 5000;
 
 /** Whether anything answers HTTP at the server's address. */
 export function look(url: string, signal: AbortSignal): Promise<boolean> {
-  // A proxy's error page has no CORS header, but an isolated page may not ask without.
+  // `no-cors`, because a proxy's error page has no CORS header. A cross-origin isolated page has to
+  // use `cors`.
   const mode =
     typeof crossOriginIsolated !== 'undefined' && crossOriginIsolated ? 'cors' : 'no-cors';
   return withDeadline(clock, LOOK_TIMEOUT, signal, (deadline) =>

@@ -12,8 +12,8 @@ import { runApp } from '../runApp';
 const RETRY_DELAYS = [250, 500, 1000, 1500];
 
 /**
- * Opens a track's device again for a rejoin. One that stays shut is reported and left muted, so that
- * it is still published, and unmuting it tries again.
+ * Opens a track's device again for a rejoin. If that keeps failing, the error is reported and the
+ * track is muted, so that it is still published and unmuting it tries again.
  */
 export async function reopenDevice(
   participant: LocalParticipant,
@@ -36,7 +36,7 @@ export async function reopenDevice(
     }
   }
   if (!engine.isClosed) return;
-  // The track is between two publications, where disconnect() has not found it.
+  // The track is unpublished during the rejoin, so `disconnect()` has not stopped it.
   track.stop();
   throw new UnexpectedConnectionState('disconnected while a device was being reopened');
 }

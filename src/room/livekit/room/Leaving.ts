@@ -15,7 +15,7 @@ function displaces(token: string, room: CoreRoom): boolean {
     const { sub, video } = decodeJwt<{ sub?: string; video?: { room?: string } }>(token);
     return sub === room.localParticipant.identity && video?.room === room.name;
   } catch {
-    // The server will say what is wrong with it.
+    // The token is malformed. The server will reject it with a better error.
     return false;
   }
 }
@@ -71,7 +71,7 @@ export class Leaving {
     return this.drain(stopTracks);
   }
 
-  /** The page is going away, or there is nothing to wait for. */
+  /** Stops sending without a drain: the page is unloading, or there is nothing to wait for. */
   readonly stop = (): void => {
     // The engine of a room that never connected is kept for its first connect().
     if (this.room.state === 'disconnected') return;
@@ -85,13 +85,15 @@ export class Leaving {
     const events = isWeb() ? UNLOAD_EVENTS : [];
     draining.add(room);
     events.forEach((event) => window.addEventListener(event, this.stop));
-    // A track that is published from now on is for the next connection, as upstream has none left.
+    // A track published during the drain waits until it is over, and so belongs to the next
+    // connection, as it would after upstream's immediate disconnect.
     localParticipant['republishPromise'] = room['disconnectLock'].lock().then((unlock) => {
       localParticipant['republishPromise'] = undefined;
       unlock();
     });
     try {
-      // Only data outlives the call. The app may stop its tracks or publish them elsewhere at once.
+      // Unpublish media now, since only data is drained. The app may stop or reuse its tracks at
+      // once.
       for (const { track } of [...localParticipant.trackPublications.values()]) {
         if (track) localParticipant.unpublishTrack(track, stopTracks).catch(() => {});
         if (stopTracks) track?.detach();
@@ -107,7 +109,10 @@ export class Leaving {
     }
   }
 
-  /** Also runs when the app answers a rejection with `connect()` or `disconnect()`. */
+  /**
+   * Runs the deferred disconnect, early if the app reacts to a rejected send with `connect()` or
+   * `disconnect()`.
+   */
   private finishDisconnect(): void {
     const disconnect = this.pendingDisconnect;
     this.pendingDisconnect = undefined;

@@ -11,14 +11,19 @@ import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 import { SenderStatus } from '../../session/ports';
 
-/** Beyond those that may still come back. */
+/**
+ * How many departed participants are remembered. Those that may still come back are never evicted.
+ */
 const MAX_DEPARTED = 32;
-/** What the server says of a rejoin, with a Leave and without. */
+/** The disconnect reasons that the server gives for a peer's rejoin, with a Leave and without. */
 const REJOIN_REASONS = [DisconnectReason.CLIENT_INITIATED, DisconnectReason.DUPLICATE_IDENTITY];
 
 /** The room's participants as reliable data needs them: also those who are on their way back. */
 export class Participants {
-  /** A rejoin empties the room's own roster, and data can trail the news of a departure. */
+  /**
+   * Participants that have left the room's list. Our rejoin empties that list, and a peer's data
+   * can arrive after its departure.
+   */
   private readonly departed = new Map<string, RemoteParticipant>();
 
   /** Those that the room lists although the server does not, each with the server's reason if it gave one. */
@@ -79,11 +84,14 @@ export class Participants {
     }
   }
 
-  /** Its packet proves that it is back, and the server may take 3 s to say so. Its data need not wait. */
+  /**
+   * Puts a departed participant back in the room because a packet came from its new SID. The server
+   * may take 3 s to announce it, and its data need not wait for that.
+   */
   readmit(identity: string, sid: string): void {
     const info = this.departed.get(identity)?.['participantInfo']?.clone();
     if (!info || info.sid === sid || this.room.remoteParticipants.has(identity)) return;
-    // Later than its last SID, so that late news of that one is ignored.
+    // A later join time than the old SID's, so that late updates about that SID are ignored.
     const joinedAtMs = protoInt64.parse(Number(info.joinedAtMs) + 1);
     const state = ParticipantInfo_State.ACTIVE;
     Object.assign(info, { sid, state, joinedAtMs, version: 0, tracks: [], dataTracks: [] });
@@ -91,15 +99,17 @@ export class Participants {
     this.room['handleParticipantUpdates']([info]);
   }
 
-  /** Leaves it in the room for as long as the session expects it. */
+  /**
+   * Keeps a participant that the server does not list, for as long as the session expects it back.
+   */
   keep(identity: string): void {
     this.provisional.set(identity, this.provisional.get(identity));
     this.giveUp(identity);
   }
 
   /**
-   * Returns whether one that the server calls disconnected stays. A linked agent says goodbye
-   * before it hangs up, so without that this may be its rejoin.
+   * Returns whether a participant that the server reports as disconnected stays in the room. A
+   * linked agent says goodbye before it leaves, so without a goodbye this may be its rejoin.
    */
   keepsDeparted({ identity, disconnectReason }: ParticipantInfo): boolean {
     const { remoteParticipants, options } = this.room;
@@ -117,19 +127,20 @@ export class Participants {
     return this.provisional.has(identity);
   }
 
-  /** The server lists it again. */
+  /** Call it when the server lists the participant again. */
   confirm(identity: string): void {
     this.provisional.delete(identity);
   }
 
-  /** The session has stopped waiting for it. */
+  /** Removes a participant that was kept, if the session no longer expects it back. */
   giveUp(identity: string): void {
     if (this.provisional.has(identity) && !this.isExpected(identity)) this.remove(identity);
   }
 
   remove(identity: string): void {
     const { room } = this;
-    // Held back during a reconnect, they would follow its departure.
+    // Drop its events that were buffered during a reconnect, or they would fire after its
+    // departure.
     room['bufferedEvents'] = room['bufferedEvents'].filter(
       ([, args]) => !args.some((arg?: { identity?: string }) => arg?.identity === identity),
     );

@@ -4,7 +4,7 @@ import type { CoreRoom } from '../../CoreRoom';
 import { EngineEvent, RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
 
-/** Held back for the old connection or an earlier attempt, these would be stale or come twice. */
+/** Buffered events that a rejoin drops, because they would be stale or fire twice. */
 const STALE_EVENTS = [
   RoomEvent.TrackSubscribed,
   RoomEvent.TrackSubscriptionStatusChanged,
@@ -20,7 +20,7 @@ const keptIn = ({ options, remoteParticipants }: CoreRoom): RemoteParticipant[] 
 export const rejoinsWithoutLeave = (room: CoreRoom): boolean =>
   room.options.seamlessReconnect || keptIn(room).length > 0;
 
-/** Of the events that were held back, only news of those who stay is still good. */
+/** Drops the buffered events, except those about participants who stay through the rejoin. */
 function dropEventsOfOthers(room: CoreRoom): void {
   if (room.options.seamlessReconnect) return;
   const kept: unknown[] = keptIn(room);
@@ -64,7 +64,7 @@ export function reconcile(room: CoreRoom, { otherParticipants }: JoinResponse): 
       if (lastJoin.isNewRoom || participants.isKept(identity)) participants.keep(identity);
       else participants.remove(identity);
     }
-    // The server knows nothing of what the app chose for each track.
+    // After a rejoin the server has forgotten the app's subscriptions and track settings.
     for (const { sid } of tracks ?? []) {
       const publication = participant.trackPublications.get(sid);
       if (publication && publication.isDesired !== autoSubscribe)

@@ -17,15 +17,15 @@ import type { PacketConsumer, RoomData } from '../room/RoomData';
 
 /** How long a request that is still arriving may hold up its caller's later ones. */
 const MAX_TURN = 30_000;
-/** The bound for what is noted of requests that have not started. */
-const MAX_NOTES = 10_000;
+/** The most entries in `deadlines` and in `acked`. */
+const MAX_TRACKED_REQUESTS = 10_000;
 const GIVEN_UP = -Infinity;
 
 type Handler = (data: RpcInvocationData) => Promise<string>;
 
 /**
- * Starts each caller's handlers in the order of its calls, and none that it has given up on.
- * Upstream's server does the rest, per request.
+ * Starts each caller's handlers in the order of its calls, and skips a call that the caller has
+ * given up on. An instance of upstream's RPC server does the rest for each request.
  */
 export class RpcCallee extends RpcServerManager implements PacketConsumer {
   /** By caller: resolves once its last request so far has started or failed. */
@@ -34,7 +34,7 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
   /** When each caller gives up, by the id of the stream or packet that carries its request. */
   private readonly deadlines = new Map<string, number>();
 
-  /** The requests that were acked on their way to the waiting room. */
+  /** The requests that were acked early, when they were buffered to wait for a handler. */
   private readonly acked = new Set<string>();
 
   private connectedAt = -Infinity;
@@ -75,7 +75,7 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     );
   }
 
-  /** Right after connecting, a request waits for its method. */
+  /** Shortly after connecting, a request is buffered until the app registers its method. */
   readiness(received: Received): Readiness {
     const request = requestIn(received.packet.value);
     this.noteDeadline(received);
@@ -83,7 +83,7 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     return isEarly && !this.handlerOf(request.method) ? Readiness.Later : Readiness.Now;
   }
 
-  /** Some SDKs wait only 2 s for the ack. */
+  /** Acks a request as soon as it is buffered, because some SDKs wait only 2 s for the ack. */
   preview(received: Received): void {
     const { packet, identity } = received;
     this.noteDeadline(received);
@@ -91,10 +91,13 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     if (!requestId) return;
     const value = { case: 'rpcAck', value: { requestId } } as const;
     void this.reply(this.send(new DataPacket({ destinationIdentities: [identity], value })));
-    trim(this.acked.add(requestId), MAX_NOTES);
+    trim(this.acked.add(requestId), MAX_TRACKED_REQUESTS);
   }
 
-  /** A fork that is gone has been told that its calls have failed. */
+  /**
+   * Cancels the unstarted requests of a fork whose session has ended. Its app was told that they
+   * failed.
+   */
   interrupt(identity: string): void {
     for (const key of this.deadlines.keys())
       if (key.slice(key.indexOf(' ') + 1) === identity) this.deadlines.set(key, GIVEN_UP);
@@ -105,7 +108,7 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     const { deadlines } = this;
     const key = `${streamId ?? requestIn(packet.value)?.id} ${identity}`;
     if (isAbort && deadlines.has(key)) deadlines.set(key, GIVEN_UP);
-    else if (!isAbort && !deadlines.has(key)) trim(deadlines.set(key, frame!.deadline!), MAX_NOTES);
+    else if (!isAbort && !deadlines.has(key)) trim(deadlines.set(key, frame!.deadline!), MAX_TRACKED_REQUESTS);
   }
 
   private async serve(
@@ -154,7 +157,8 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     if (value.case !== 'rpcAck' && !isGivenUp)
       return engine.sendDataPacket(packet, DataChannelKind.RELIABLE);
     if (value.case === 'rpcAck' && this.acked.delete(value.value.requestId)) return;
-    // A lost ack is not the app's concern, nor is the answer to a call that it never saw.
+    // The empty observer hides failures: a lost ack is not the app's concern, nor is the response
+    // to a call that it never saw.
     await sendInCall(engine, this.data.engine.session.call({ observer: {} }), packet);
   }
 

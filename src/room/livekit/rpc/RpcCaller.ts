@@ -18,7 +18,7 @@ import type { OutgoingStreams } from '../streams/OutgoingStreams';
 const ACK_TIMEOUT = 7000;
 const DEFAULT_RESPONSE_TIMEOUT = 15_000;
 const ACK_TICK = 250;
-/** No timer runs longer. */
+/** The longest delay that `setTimeout` supports. */
 const MAX_TIMEOUT = 2 ** 31;
 
 type Timeout = 'CONNECTION_TIMEOUT' | 'RESPONSE_TIMEOUT';
@@ -90,7 +90,8 @@ export class RpcCaller extends RpcClientManager {
     let ackTimeLeft = ACK_TIMEOUT;
     let tickedAt = 0;
     const ackTimer = new Timer(clock, () => {
-      // By the clock, because a hidden tab's timers fire late.
+      // Measure the elapsed time instead of counting ticks, because a hidden tab's timers fire
+      // late.
       if (session.context.uplink === UplinkState.Open) ackTimeLeft -= clock.now() - tickedAt;
       tickedAt = clock.now();
       if (isFork() || ackTimeLeft > 0) ackTimer.set(ACK_TICK);
@@ -107,7 +108,7 @@ export class RpcCaller extends RpcClientManager {
         // As upstream, a long upload is not counted against the callee while it makes progress.
         else if (deadline.isSet && !isPublished) setDeadline();
       },
-      // Whether a request in doubt arrived, the ack will tell.
+      // An unconfirmed request may have arrived, so leave the outcome to the ack or the timeout.
       failed: (error: DataDeliveryError) =>
         error.reason === DataDeliveryErrorReason.Unconfirmed || fail(toRpcError(error)),
     };
@@ -131,7 +132,8 @@ export class RpcCaller extends RpcClientManager {
 
     try {
       await call.run(() => this.publishThrough(call, request));
-      // Upstream's own timer starts now, also if all is still queued, and our deadline must not pass it.
+      // Upstream's response timer starts now, even if the request is still queued. Stop extending
+      // our deadline, so that it does not pass upstream's.
       isPublished = true;
     } catch (error) {
       stop();
@@ -152,7 +154,10 @@ export class RpcCaller extends RpcClientManager {
     return error;
   }
 
-  /** Upstream hands the request to its stream manager or to a listener before its first await. */
+  /**
+   * Runs upstream's publish with its packets belonging to `call`. The swap below is safe because
+   * upstream hands the request to its stream manager or to a listener before its first await.
+   */
   private async publishThrough(
     call: Call,
     request: [string, string, string, string, number, number],

@@ -36,12 +36,15 @@ function fail(manager: IncomingDataStreamManager, identity: string, cause: Cause
   }
 }
 
-/** Says which stream packets the app would get, and ends a stream when it cannot complete, no sooner. */
+/**
+ * Upstream's manager of incoming streams, which also tells the session whether a packet has a
+ * handler. It fails a stream only when that cannot complete, and not at every reconnect.
+ */
 export class IncomingStreams extends IncomingDataStreamManager implements PacketConsumer {
   /** Serves the SDK's own reader of transcriptions, which does not wait for the app's handler. */
   readonly tap: IncomingDataStreamManager;
 
-  /** The packets that it saw on their way to the waiting room, and whether it took them. */
+  /** The packets that `tap` saw while they waited for a handler, and whether it took each. */
   private readonly tapped = new WeakMap<DataPacket, boolean>();
 
   constructor(
@@ -106,7 +109,10 @@ export class IncomingStreams extends IncomingDataStreamManager implements Packet
     this.showTap(packet, encryptionType);
   }
 
-  /** In place of `ParticipantDisconnected`, which also fires for a rejoin and overtakes held packets. */
+  /**
+   * Fails this sender's open streams. Upstream does that on `ParticipantDisconnected`, which also
+   * fires for a rejoin and can overtake packets that are still held.
+   */
   interrupt(identity: string, cause: Cause): void {
     for (const manager of [this, this.tap]) fail(manager, identity, cause);
   }

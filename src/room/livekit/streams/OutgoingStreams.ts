@@ -29,7 +29,10 @@ type Work<O, T> = (
   writes: (id: string) => Writes,
 ) => Promise<T>;
 
-/** A writer's stream has no one end to follow or to repeat. */
+/**
+ * Removes `messageId` and `onDelivery`, which need a message whose whole content is known at the
+ * call.
+ */
 const forWriter = <O>(options: O): O => ({
   ...options,
   messageId: undefined,
@@ -82,7 +85,8 @@ export class OutgoingStreams extends OutgoingDataStreamManager {
   /** Upstream's manager, with every packet that it makes belonging to `call`. */
   through(call: Call): OutgoingDataStreamManager {
     const { engine } = this;
-    // A writer listens for the engine's end only to send a trailer that could not leave any more.
+    // Upstream's writer listens for the engine's close only to send a trailer, which could not be
+    // sent by then.
     const ignore = (): void => {};
     const standIn = {
       e2eeManager: engine.e2eeManager,

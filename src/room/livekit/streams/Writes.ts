@@ -14,7 +14,8 @@ const ENDS_IN_HALF_A_CHARACTER = /[\ud800-\udbff]$/;
 type Value = DataPacket['value'];
 
 /**
- * Queues what a writer is given at the call, where upstream's would wait for the write before.
+ * Queues a stream writer's chunks as soon as `write()` is called, which keeps them in order with
+ * other sends. Upstream's writer would wait for the previous write.
  * @mirrors room/data-stream/outgoing/OutgoingDataStreamManager.ts OutgoingDataStreamManager.streamText
  * @mirrors room/data-stream/outgoing/OutgoingDataStreamManager.ts OutgoingDataStreamManager.streamBytes
  */
@@ -57,7 +58,7 @@ export class Writes {
     return this.call.track(queued.then(({ sent }) => sent));
   }
 
-  /** Resolves once they are all in the queue, which is at once unless that is long. */
+  /** Resolves once all the packets are queued. That is at once, unless the send queue is long. */
   private async queue(
     values: Value[],
     before?: Promise<unknown>,
@@ -70,7 +71,7 @@ export class Writes {
     for (const value of values) {
       if (this.unsent && counters.queuedBytes > MAX_QUEUED_AHEAD) await this.unsent;
       sent = sendInCall(engine, call, new DataPacket({ destinationIdentities, value }));
-      // One that fails stops the call, so the last one speaks for them all.
+      // A failed packet stops the whole call, so the last packet's promise covers them all.
       const clear = (): unknown => this.unsent === unsent && (this.unsent = undefined);
       const unsent: Promise<unknown> = (this.unsent = sent.then(clear, clear));
     }
