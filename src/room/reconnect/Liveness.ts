@@ -132,14 +132,17 @@ export class Liveness {
     this.dueAt = now + QUIET;
     const finding = this.checkSignal(now);
     if (finding === 'signalDead') return finding;
-    return this.disconnectedAt !== undefined && now >= this.disconnectedAt + DISCONNECTED_GRACE ? 'transportDead' : finding;
+    return this.disconnectedAt !== undefined && now >= this.disconnectedAt + DISCONNECTED_GRACE
+      ? 'transportDead'
+      : finding;
   }
 
   private checkSignal(now: number): Finding | undefined {
     const { ping } = this;
     const late = (LATE_BASE + LATE_ROUND_TRIPS * this.roundTrip) * (this.recentLosses > 1 ? 2 : 1);
     if (!ping) {
-      if (!this.hasReached(Math.max(this.signalAt, this.transportAt) + QUIET, now)) return undefined;
+      if (!this.hasReached(Math.max(this.signalAt, this.transportAt) + QUIET, now))
+        return undefined;
       this.pinged(now);
       this.dueBy(now + late / 2);
       return 'ping';

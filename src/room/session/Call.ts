@@ -394,7 +394,8 @@ export class Call implements Origin {
   }
 
   private isUnreported({ identities = [] }: Failure): boolean {
-    const wasReported = identities.length > 0 && identities.every((each) => this.reportedIdentities?.has(each));
+    const wasReported =
+      identities.length > 0 && identities.every((each) => this.reportedIdentities?.has(each));
     return !this.isReported && !wasReported;
   }
 
@@ -402,7 +403,11 @@ export class Call implements Origin {
   private report(error: Error, failure: Failure, isAwaited: boolean): void {
     const { observer } = this.options;
     const isUnreported = this.isUnreported(failure);
-    if (failure.isAccepted) this.reportedIdentities = new Set([...(this.reportedIdentities ?? []), ...failure.identities!]);
+    if (failure.isAccepted)
+      this.reportedIdentities = new Set([
+        ...(this.reportedIdentities ?? []),
+        ...failure.identities!,
+      ]);
     else this.isReported = true;
     if (observer) return observer.failed?.(error);
     if (isUnreported && !isAwaited) this.port.report(error);

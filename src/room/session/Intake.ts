@@ -235,7 +235,8 @@ export class Intake<P extends Incoming> {
     if (!packet?.needsName && news?.type !== 'undecryptable') return SenderStatus.Known;
     const known = this.app.senderStatus(identity);
     if (known === SenderStatus.Known) return known;
-    const isNeverAnnounced = this.unannouncedSids.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
+    const isNeverAnnounced =
+      this.unannouncedSids.has(sid) || !this.driver.rules.roster.isOwnSid(identity, sid);
     return isNeverAnnounced ? SenderStatus.Known : known;
   }
 

@@ -166,7 +166,10 @@ export class Session<P extends Incoming> {
       const { owesBye } = this.driver.rules;
       const encrypting = this.links.sayBye();
       if (encrypting) {
-        await Promise.race([encrypting, new Promise<void>((resolve) => onAbort(deadline, resolve))]);
+        await Promise.race([
+          encrypting,
+          new Promise<void>((resolve) => onAbort(deadline, resolve)),
+        ]);
       }
       this.driver.handle({ type: 'bye' });
       await this.uplink.close('leave', deadline, owesBye);

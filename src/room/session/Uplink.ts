@@ -47,7 +47,7 @@ export class Uplink {
    * Aborted at each change of state, since a later answer from the transport may be about another
    * SID.
    */
-  private currentState = new AbortController();
+  private stateChange = new AbortController();
 
   private reopenedAt = -Infinity;
 
@@ -94,7 +94,7 @@ export class Uplink {
 
   async request(effect: Extract<Effect, { type: 'sample' | 'barrier' | 'rejoin' }>): Promise<void> {
     const { driver, transport } = this;
-    const { signal } = this.currentState;
+    const { signal } = this.stateChange;
     if (effect.type === 'barrier') {
       const isAnswered = await transport.barrier(signal);
       if (isAnswered && !signal.aborted) driver.handle({ type: 'barrierAnswered', n: effect.n });
@@ -131,8 +131,8 @@ export class Uplink {
 
   private setState(state: UplinkState): void {
     if (state === this.driver.context.uplink) return;
-    this.currentState.abort();
-    this.currentState = new AbortController();
+    this.stateChange.abort();
+    this.stateChange = new AbortController();
     if (state === UplinkState.Open) this.opened();
     this.driver.handle({ type: 'uplink', state });
   }

@@ -208,8 +208,10 @@ export class EngineData {
       serverInfo?.nodeId,
     ];
     const hasSurvivor = others.some(({ sid }) => this.session.roster.ownerOf(sid));
-    const isNewRoom = !hasSurvivor && fingerprint.some((mark, i) => differ(mark, this.roomFingerprint[i]));
-    const wasClosed = isNewRoom && !!serverInfo?.nodeId && serverInfo.nodeId === this.roomFingerprint[2];
+    const isNewRoom =
+      !hasSurvivor && fingerprint.some((mark, i) => differ(mark, this.roomFingerprint[i]));
+    const wasClosed =
+      isNewRoom && !!serverInfo?.nodeId && serverInfo.nodeId === this.roomFingerprint[2];
     const version = serverInfo?.version;
     this.roomFingerprint = fingerprint;
     this.identity = self.identity;

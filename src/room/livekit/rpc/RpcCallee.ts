@@ -108,7 +108,8 @@ export class RpcCallee extends RpcServerManager implements PacketConsumer {
     const { deadlines } = this;
     const key = `${streamId ?? requestIn(packet.value)?.id} ${identity}`;
     if (isAbort && deadlines.has(key)) deadlines.set(key, GIVEN_UP);
-    else if (!isAbort && !deadlines.has(key)) trim(deadlines.set(key, frame!.deadline!), MAX_TRACKED_REQUESTS);
+    else if (!isAbort && !deadlines.has(key))
+      trim(deadlines.set(key, frame!.deadline!), MAX_TRACKED_REQUESTS);
   }
 
   private async serve(

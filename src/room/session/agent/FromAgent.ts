@@ -126,7 +126,9 @@ export class FromAgent<P extends Incoming> {
     const wait = hasHeard ? NAME_WAIT : 0;
     // While link messages may be missing, plain packets wait for them with no timeout.
     const isLinkBehind = hasHeard && (link.isBehind || link.isSuspended || !link.isCaughtUp);
-    copies.release(isLinkBehind ? -Infinity : now - wait).forEach((item) => this.deliverUnnamed(item));
+    copies
+      .release(isLinkBehind ? -Infinity : now - wait)
+      .forEach((item) => this.deliverUnnamed(item));
     const { heldSince } = copies;
     const [stalledSince = Infinity] = this.stalled.values();
     const probeAt = this.probe(Math.min(heldSince, stalledSince), now);
