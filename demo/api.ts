@@ -26,3 +26,13 @@ export type Tickets = Record<Build, Ticket>;
 
 /** One open page: for each build, a room with a sender and a receiver, and a call with an agent. */
 export type Visit = { id: string } & Record<Target, Tickets>;
+
+/** What an agent tells the page by HTTP, since the call itself may be cut. */
+export type Report = { build: Build } & (
+  | { kind: 'line'; n: number; text: string }
+  | { kind: 'presence'; isAway: boolean }
+  | { kind: 'output'; isPaused: boolean }
+);
+
+export const SPEECH_ACTIONS = ['play', 'pause'] as const;
+export type SpeechAction = (typeof SPEECH_ACTIONS)[number];

@@ -1,20 +1,7 @@
-import type { Build, Visit } from '../api';
+import type { Build, Report, Visit } from '../api';
 import type { Caller } from './frame';
 import type { Tick } from './frame/Client';
 import { openFrame } from './openFrame';
-
-export const SCRIPT = [
-  'Let us make pancakes.',
-  'Weigh 200 g of flour.',
-  'Add a pinch of salt.',
-  'Crack in two eggs.',
-  'Whisk in the milk.',
-  'Let the batter rest.',
-  'Melt butter in a pan.',
-  'Pour in one ladle.',
-  'Flip it when it bubbles.',
-  'Serve it warm.',
-];
 
 export type CallLine =
   | { text: string; fate: 'coming' | 'heard' | 'missing' }
@@ -23,8 +10,12 @@ export type CallLine =
 /** One build's call with a scripted agent, which the demo's server runs. */
 export class Call {
   caller?: Caller;
-  /** In order. A line's number is its place here, and only typed ones have a tick. */
-  private readonly lines: Array<{ text: string; tick?: Tick }> = [];
+  /** Whether the agent counts the user as away. */
+  isAway = false;
+  /** The latest time for which the agent's speech was held. */
+  wait?: { from: number; to?: number };
+  /** In order. The agent numbers its lines, and we number the typed ones, which have a tick. */
+  private readonly lines: Array<{ n: number; text: string; tick?: Tick }> = [];
 
   constructor(private readonly build: Build) {}
 
@@ -35,25 +26,27 @@ export class Call {
   }
 
   get hasBegun() {
-    return !!this.caller && (this.caller.knows('agent') || this.lines.some(({ tick }) => !tick));
+    return !!this.caller && (this.caller.hasVoice || this.lines.some(({ tick }) => !tick));
   }
 
-  /** Returns the number of the line that the agent is about to say. */
-  expect(text: string) {
-    return this.lines.push({ text }) - 1;
+  note(report: Report) {
+    if (report.kind === 'line') this.lines.push({ n: report.n, text: report.text });
+    else if (report.kind === 'presence') this.isAway = report.isAway;
+    else if (report.isPaused) this.wait = { from: performance.now() };
+    else if (this.wait) this.wait.to = performance.now();
   }
 
   type(text: string) {
-    const line = { text, tick: 'queued' as Tick };
-    const n = this.lines.push(line) - 1;
-    this.caller?.chat('agent', n, text, (tick) => (line.tick = tick));
+    const line = { n: this.lines.length, text, tick: 'queued' as Tick };
+    this.lines.push(line);
+    this.caller?.chat('agent', line.n, text, (tick) => (line.tick = tick));
   }
 
   /** A line of the agent's is missing once a later one has come. */
   get transcript(): CallLine[] {
     const { heard = new Set<number>(), answered } = this.caller ?? {};
     const newest = Math.max(-1, ...heard);
-    return this.lines.map(({ text, tick }, n) =>
+    return this.lines.map(({ n, text, tick }) =>
       tick
         ? { text, tick, isAnswered: !!answered?.has(n) }
         : { text, fate: heard.has(n) ? 'heard' : n < newest ? 'missing' : 'coming' },

@@ -1,4 +1,4 @@
-import type { CallLine } from './Call';
+import type { Call, CallLine } from './Call';
 import type { ChatLine, Trial } from './Trial';
 import { find, setText } from './dom';
 import type { Tick } from './frame/Client';
@@ -36,6 +36,12 @@ function callRow(line: CallLine): Row {
   return { text: `You: ${text}`, note, style: `typed ${tick}` };
 }
 
+function describeWait({ wait }: Call) {
+  if (!wait) return '';
+  const seconds = Math.round(((wait.to ?? performance.now()) - wait.from) / 1000);
+  return `${wait.to === undefined ? 'waiting' : 'waited'} ${seconds} s`;
+}
+
 /** Lists only grow, and follow their newest row unless the reader has scrolled up. */
 function showRows(list: HTMLElement, rows: Row[]) {
   const following = list.scrollHeight - list.scrollTop - list.clientHeight < 2;
@@ -70,5 +76,15 @@ export class Conversations {
     status.classList.toggle('left', !!caller?.sawAgentLeave);
     const missing = transcript.filter((line) => 'fate' in line && line.fate === 'missing');
     setText(find('[data-count=missing]', this.element), missing.length);
+
+    // Only the companion tells an agent of its user's presence.
+    if (this.trial.build !== 'fork') return;
+    const user = find('.presence [role=status]', this.element);
+    setText(
+      user,
+      call.isAway ? 'User away' : call.wait ? 'User back' : 'Waits if the user is away',
+    );
+    user.classList.toggle('away', call.isAway);
+    setText(find('.presence .wait', this.element), describeWait(call));
   }
 }

@@ -1,5 +1,4 @@
-import { BUILDS, type End } from '../api';
-import { SCRIPT } from './Call';
+import { BUILDS, type End, type Report } from '../api';
 import { Conversations } from './Conversations';
 import { FaultLog } from './FaultLog';
 import { type FaultName, Faults, OFFLINE_MS } from './Faults';
@@ -10,7 +9,6 @@ import { control, openVisit } from './controls';
 import { find, setText } from './dom';
 
 const MESSAGES_PER_SECOND = 5;
-const SPEECH_MS = 1000;
 /** How long after a button is pressed its fault is under way. */
 const ONSET_MS = 200;
 /** The timeline moves slowly, and drawing shares a thread with the participants. */
@@ -22,7 +20,7 @@ const panels = trials.map((trial) => new Panel(trial));
 const conversations = trials.map((trial) => new Conversations(trial));
 const log = new FaultLog(trials);
 let pausedAt: number | undefined;
-let spoken = 0;
+let isSpeaking = false;
 
 function showProblem({ message }: { message: string }) {
   setText(find('#problem'), message);
@@ -49,13 +47,21 @@ function updateText({ outage }: Faults) {
   button.classList.toggle('active', !!outage);
 }
 
-/** Both calls have had the same lines, so the next has one number in both. */
-function speakInUnison(visit: string) {
-  const calls = trials.map(({ call }) => call);
-  if (!calls.every(({ hasBegun }) => hasBegun)) return;
-  const text = SCRIPT[spoken++ % SCRIPT.length];
-  const [n] = calls.map((call) => call.expect(text));
-  control('say', { visit, n: String(n), text }).catch(showProblem);
+/** The agents begin together, once both can be heard, and follow the Pause button. */
+function steerSpeech(visit: string) {
+  const shouldSpeak = pausedAt === undefined && trials.every(({ call }) => call.hasBegun);
+  if (shouldSpeak === isSpeaking) return;
+  isSpeaking = shouldSpeak;
+  control('speech', { visit, action: shouldSpeak ? 'play' : 'pause' }).catch(showProblem);
+}
+
+function noteReport(report: Report) {
+  trials.find(({ build }) => build === report.build)?.call.note(report);
+}
+
+function listen() {
+  const { value } = find<HTMLInputElement>('[name=listen]:checked');
+  trials.forEach(({ build, call }) => call.caller?.listen(build === value));
 }
 
 function sendChat(text: string) {
@@ -83,7 +89,7 @@ async function press(button: HTMLElement, faults: Faults) {
 }
 
 async function start() {
-  const { visit, ended } = await openVisit();
+  const { visit, ended } = await openVisit(noteReport);
   const faults = new Faults(visit, trials);
   const buttons = document.querySelectorAll<HTMLButtonElement>('button:disabled');
   await Promise.all(trials.map((trial) => trial.start(visit))).catch(({ message }) => {
@@ -92,12 +98,11 @@ async function start() {
     );
   });
 
+  listen();
   const traffic = setInterval(() => {
     if (pausedAt === undefined) trials.forEach((trial) => trial.send());
   }, 1000 / MESSAGES_PER_SECOND);
-  const speech = setInterval(() => {
-    if (pausedAt === undefined) speakInUnison(visit.id);
-  }, SPEECH_MS);
+  const speech = setInterval(() => steerSpeech(visit.id), TEXT_UPDATE_MS);
   const updates = setInterval(() => updateText(faults), TEXT_UPDATE_MS);
   for (const button of buttons) {
     button.disabled = false;
@@ -115,6 +120,7 @@ setText(find('#rate'), MESSAGES_PER_SECOND);
 setText(find('#late-after'), LATE_MS);
 setText(find('#lost-after'), LOST_MS / 1000);
 find('#pause').onclick = () => setPaused(pausedAt === undefined);
+find('#listen').onchange = listen;
 find('#compose').onsubmit = submitChat;
 find('#reset').onclick = () => location.reload();
 draw();

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { Server } from '../../src/test/bed/Server';
-import { LINK_ACTIONS, TARGETS } from '../api';
+import { LINK_ACTIONS, SPEECH_ACTIONS, TARGETS } from '../api';
 import { Refusal } from './Refusal';
 import { Rooms } from './Rooms';
 
@@ -23,11 +23,8 @@ export class Controls {
           oneOf(LINK_ACTIONS, searchParams, 'action'),
         );
         return response.end();
-      case '/say':
-        this.roomsOf(searchParams).agents?.say(
-          searchParams.get('n') ?? '',
-          searchParams.get('text') ?? '',
-        );
+      case '/speech':
+        this.roomsOf(searchParams).agents?.order(oneOf(SPEECH_ACTIONS, searchParams, 'action'));
         return response.end();
       case '/restart':
         this.restarting ??= this.livekit.restart().finally(() => (this.restarting = undefined));
@@ -38,12 +35,14 @@ export class Controls {
     }
   }
 
-  /** Answers with one line and leaves the response open: the visit lasts as long as it does. */
+  /** Answers with a line for the visit, then one for each report. The visit ends with the response. */
   private async openVisit(response: ServerResponse) {
     const left = new Promise((resolve) => response.once('close', resolve));
     const rooms = await Rooms.open(this.livekit);
     this.visits.set(rooms.id, rooms);
-    response.write(`${JSON.stringify(await rooms.describe())}\n`);
+    const writeLine = (value: object) => response.write(`${JSON.stringify(value)}\n`);
+    writeLine(await rooms.describe());
+    rooms.agents?.onReport(writeLine);
     await left;
     this.visits.delete(rooms.id);
     rooms.close();

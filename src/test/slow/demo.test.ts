@@ -39,6 +39,36 @@ describe('the demo', () => {
       page.locator(`#${build} .chat li:last-child small`, { hasText: note }).waitFor();
     const agentStatus = (build: string) => page.textContent(`#${build} .call h3 b`);
 
+    const lines = (build: string) =>
+      page.locator(`#${build} .call li:not(.typed) span`).allTextContents();
+    const presenceIs = (text: RegExp) =>
+      page.locator('#fork .presence', { hasText: text }).waitFor();
+    const listenTo = (name: string) =>
+      page.getByRole('radiogroup', { name: "Agent's voice" }).getByRole('radio', { name }).check();
+
+    /** The builds whose frames play any sound in the next second. */
+    async function audible() {
+      const peaks = page.frames().map(async (frame) => {
+        const peak = await frame.evaluate(async () => {
+          const audio = document.querySelector('audio');
+          if (!audio?.srcObject || audio.paused || audio.muted || !audio.volume) return 0;
+          const context = new AudioContext();
+          const analyser = new AnalyserNode(context, { fftSize: 32768 });
+          context.createMediaStreamSource(audio.srcObject as MediaStream).connect(analyser);
+          await new Promise((resolve) => setTimeout(resolve, 1000));
+          const samples = new Float32Array(analyser.fftSize);
+          analyser.getFloatTimeDomainData(samples);
+          await context.close();
+          return Math.max(...samples);
+        });
+        return peak > 0.05 ? [/(\w+)\.html/.exec(frame.url())![1]] : [];
+      });
+      return (await Promise.all(peaks)).flat();
+    }
+
+    const hearOnly = (build: string) =>
+      until(`only ${build} is heard`, async () => (await audible()).join() === build);
+
     async function flowing(...builds: string[]) {
       for (const build of builds) {
         const before = await count(build, 'delivered');
@@ -81,6 +111,39 @@ describe('the demo', () => {
       await latestVerdict('fork', /^All \d+ arrived/);
     });
 
+    it('is silent until an agent is chosen, and then plays that one', async () => {
+      await until('both agents speak', async () => (await lines('stock')).length > 1);
+      expect(await audible()).to.eql([]);
+      await listenTo('upstream');
+      await hearOnly('stock');
+      await listenTo('off');
+      expect(await audible()).to.eql([]);
+      await listenTo('fork');
+      await hearOnly('fork');
+    });
+
+    it("holds the fork's agent while the user is away, and upstream's talks on", async () => {
+      await button('Go offline').click();
+      await presenceIs(/User away waiting/);
+      const [held, before] = [await lines('fork'), await lines('stock')];
+      await presenceIs(/User away waiting 1\d s/);
+      expect(await lines('fork')).to.eql(held);
+      expect((await lines('stock')).length).to.be.above(before.length + 2);
+      expect(await audible()).to.eql([]);
+
+      await button('Come back online').click();
+      await presenceIs(/User back waited \d\d s/);
+      await hearOnly('fork');
+      const next = page.locator('#fork .call li:not(.typed)').nth(held.length);
+      await next.and(page.locator('.heard')).waitFor();
+      const talkedOn = await lines('stock');
+      expect(await next.locator('span').textContent()).to.equal(talkedOn[held.length]);
+      expect(talkedOn.length).to.be.above((await lines('fork')).length + 2);
+      expect(await count('fork', 'missing')).to.equal(0);
+      for (const end of ['sender', 'caller']) await stateIs('stock', end, /^connected/);
+      await flowing('stock', 'fork');
+    });
+
     it('takes the receiver offline until it is brought back', async () => {
       await page.getByRole('radio', { name: 'receiver' }).check();
       await button('Go offline').click();
@@ -98,7 +161,8 @@ describe('the demo', () => {
 
     it('switches the network, and the fork is back before upstream has noticed', async () => {
       await button('Switch network').click();
-      await stateIs('fork', 'sender', /resuming/);
+      // Its resume can be over between two updates of the page, but the backlog lasts.
+      await until('messages wait', async () => (await count('fork', 'waiting')) > 4);
       await flowing('fork');
       expect(await page.textContent('#stock [data-end=sender]')).to.equal('connected');
       await latestVerdict('fork', /^All \d+ arrived/);
@@ -123,10 +187,12 @@ describe('the demo', () => {
       await button('Rejoin').click();
       for (const build of ['stock', 'fork']) await stateIs(build, 'caller', /rejoining/);
       await stateIs('stock', 'sender', /rejoining/);
-      await page.locator('#fork .call li.coming').nth(1).waitFor();
+      const missing = await count('stock', 'missing');
+      const said = (await lines('stock')).length;
+      await until('upstream talks on', async () => (await lines('stock')).length > said + 1);
       await button('Come back online').click();
 
-      await until('upstream lacks a line', () => count('stock', 'missing'));
+      await until('upstream lacks a line', async () => (await count('stock', 'missing')) > missing);
       await page
         .locator('#fork .call li.typed small', { hasText: 'no answer' })
         .first()
@@ -151,6 +217,7 @@ describe('the demo', () => {
         await latestChat('fork', /delivered/);
         await stateIs('stock', 'sender', /^connected/);
         await stateIs('stock', 'receiver', /^connected/);
+        await hearOnly('fork');
       });
     }
 
@@ -184,6 +251,7 @@ describe('the demo', () => {
           );
         });
       expect([await showsRed('stock'), await showsRed('fork')]).to.eql([true, false]);
+      await until('the agent is silent too', async () => (await audible()).length === 0);
       expect(pageErrors).to.eql([]);
       expect(await page.textContent('#problem')).to.equal('');
     });
@@ -205,7 +273,7 @@ describe('the demo', () => {
     }
 
     it('refuses controls from another origin, or from none', async () => {
-      for (const path of ['/visit', '/restart', '/link', '/newcomer', '/say']) {
+      for (const path of ['/visit', '/restart', '/link', '/newcomer', '/speech']) {
         expect(await statusOf('POST', path, { origin: 'http://other.invalid' })).to.equal(403);
         expect(await statusOf('POST', path, { origin: 'http://127.0.0.1:1' })).to.equal(403);
         expect(await statusOf('POST', path, {})).to.equal(403);

@@ -1,0 +1,23 @@
+/** Numbered, so that a listener can tell what was skipped, and longer than an outage. */
+export const SCRIPT = [
+  'Find a large bowl.',
+  'Weigh the flour.',
+  'Add a pinch of salt.',
+  'Add some sugar.',
+  'Crack in two eggs.',
+  'Pour in the milk.',
+  'Whisk it well.',
+  'Let the batter rest.',
+  'Heat a pan.',
+  'Melt some butter.',
+  'Pour in one ladle.',
+  'Tilt the pan.',
+  'Wait for bubbles.',
+  'Flip the pancake.',
+  'Wait one minute.',
+  'Put it on a plate.',
+  'Slice a banana.',
+  'Add some honey.',
+  'Roll it up.',
+  'Serve it warm.',
+].map((text, index) => `Step ${index + 1}. ${text}`);
