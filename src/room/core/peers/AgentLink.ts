@@ -1,16 +1,22 @@
 import type { Message } from '../Message';
 
-/** The link to an agent's companion, which stands in for the frames that the agent cannot speak. */
+/**
+ * The link to an agent's companion. It replaces frames, which an agent's SDK can neither read nor
+ * write.
+ */
 export interface AgentLink {
-  /** Whether the queue has to wait for it. */
+  /** Whether the send queue must pause, because the link is not ready or is congested. */
   readonly isBlocking: boolean;
   /** Whether the agent has acked since our channel opened. */
   readonly hasAnswered: boolean;
-  /** Whether it has yet to hear of something that we got. */
+  /** Whether we have received something that we have not acked to the agent yet. */
   readonly owesAck: boolean;
-  /** Whether the agent wants beats. */
+  /** Whether the agent has asked for heartbeats, to watch our presence. */
   readonly isWatching: boolean;
-  /** The link's id, for a beat. 0 while another agent may hold the identity. */
+  /**
+   * The link's id, for a heartbeat. 0 while the link is suspended, since another agent may hold the
+   * identity.
+   */
   readonly beatId: number;
   /** Whether the agent needs no plain copy of this message. */
   replaces(message: Message): boolean;
@@ -18,7 +24,10 @@ export interface AgentLink {
   carry(message: Message): void;
   /** Whether any number above `after` and up to `last` did not go over the link. */
   misses(after: number, last: number): boolean;
-  /** Someone waits for an ack that covers the chunks of open streams, which the link does not carry. */
+  /**
+   * Sends the progress of open streams now. Their chunks go outside the link, so only an ack of
+   * that progress confirms them.
+   */
   askAboutStreams(): void;
   /** The messages that the agent is not known to have. */
   unconfirmed(): Message[];

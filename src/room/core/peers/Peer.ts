@@ -2,7 +2,7 @@ import { GRACE_AFTER_LOSS } from '../limits';
 import type { Frame } from '../wire/frame';
 
 export const MAX_ROUND_TRIP = 4000;
-/** Two clocks run apart by less than this share of the time. */
+/** The most that two machines' clocks are assumed to drift apart, as a fraction of elapsed time. */
 const MAX_DRIFT = 0.0001;
 
 /** What the server says of a participant. */
@@ -27,12 +27,12 @@ export const enum Departure {
   Removed,
 }
 
-/** What a fork has said of our packets. The lists hold ranges. */
+/** A fork's report on our packets. The lists hold ranges, as in `Ranges`. */
 export interface Ack {
   readonly epoch: number;
-  /** It has given its last word on everything up to here. */
+  /** Up to this number, each packet has either reached the fork's app or is listed in `holes`. */
   readonly taken: number;
-  /** All that was for it has arrived up to here, but for the holes. */
+  /** Up to this number, each packet for the fork has arrived or is listed in `holes`. */
   readonly reach: number;
   readonly holes: readonly number[];
   readonly dropped: readonly number[];
@@ -43,7 +43,7 @@ export const NO_ACK: Ack = { epoch: 0, taken: 0, reach: 0, holes: [], dropped: [
 
 /** All that we know of one identity, across its SIDs. Numbers are those of our own packets. */
 export class Peer {
-  // Who it is: written by `Roster`.
+  // Who it is: mostly written by `Roster`.
 
   /** Whether the server lists it. */
   present = false;
@@ -64,13 +64,15 @@ export class Peer {
 
   wasFork = false;
 
-  /** Its `AgentLink`, with which an agent has an epoch and counts as a fork. */
+  /** Set for an agent with a link. Such an agent has an epoch and counts as a fork. */
   link?: { misses(after: number, last: number): boolean } = undefined;
 
-  /** When the server last told us of a new SID or state of its. */
+  /** When the server last announced a new SID for this peer, or that it had become active. */
   announcedAt = -Infinity;
 
-  /** A fork would have said Hello by this time, less the way here. */
+  /**
+   * If this peer is a fork, it will have sent its Hello by this time. Transit time is not included.
+   */
   introducedBy = 0;
 
   announcedSid = '';
@@ -78,16 +80,22 @@ export class Peer {
   /** The SID on its latest packet. Data and announcements race, so the two can differ. */
   heardSid = '';
 
-  /** How long it may stay unsettled before it counts as gone. */
+  /** How long the peer may be unlisted, or silent under a new SID, before it counts as gone. */
   grace = GRACE_AFTER_LOSS;
 
-  /** By SID, oldest first: the last message for this identity from before that SID's time. */
+  /**
+   * The floor of each of its SIDs, oldest first: our last message to this identity from before that
+   * SID joined.
+   */
   readonly floors = new Map<string, number>();
 
-  /** Repair gives it nothing up to here. Unset until it has named its earlier SIDs. */
+  /**
+   * Messages up to this number are never repaired for the peer. Unset until it has listed its
+   * earlier SIDs.
+   */
   floor: number | undefined = undefined;
 
-  // What it has said: written by `Receiver`, and forgotten with its page.
+  // What it has told us: mostly written by `Receiver`.
 
   /** The number of its latest Hello. */
   hello = 0;
@@ -97,16 +105,19 @@ export class Peer {
 
   ack = NO_ACK;
 
-  /** It was alive after we had written up to here: it has answered a ping, or had a link. */
+  /**
+   * If this agent is lost, messages up to this number are not reported: it answered a later ping,
+   * or its link has already accounted for them.
+   */
   outlived = 0;
 
-  /** It needs no repair up to here. */
+  /** The highest number that the peer has reported having. Repairs start above it. */
   received = 0;
 
-  /** When it last reported a higher number than before. */
+  /** When the peer last reported progress in an Ack or an Ask. */
   advancedAt = -Infinity;
 
-  /** The last reading of its clock that it sent, and ours when that came. */
+  /** The last clock value that the peer sent, and our own time when it arrived. */
   clock?: { theirs: number; ours: number } = undefined;
 
   // What we have sent it.
@@ -128,15 +139,15 @@ export class Peer {
   /** The numbers that the last flush gave its verdict on. */
   flushed = { after: 0, last: 0 };
 
-  /** The way to it and back, once measured. */
+  /** The round-trip time to the peer, once measured. */
   roundTrip?: number = undefined;
 
-  /** The question by which that is being measured. */
+  /** The unanswered probe, Ask or ping that is being timed to measure `roundTrip`. */
   question?: { at: number; n: number } = undefined;
 
   constructor(
     readonly identity: string,
-    /** Masks its tags. */
+    /** The random key that masks this peer's tags in our frames. See `maskTag`. */
     readonly key: number,
     /** Messages up to here were not meant for the page that now holds this identity. */
     public since: number,
@@ -146,18 +157,24 @@ export class Peer {
     return !!this.epoch && !this.cannotPublish;
   }
 
-  /** Whether we knew it, and know that what is written now does not reach it. */
+  /** Whether the peer was here and has gone, so that a packet written now does not reach it. */
   get isAway(): boolean {
     const isKnown = !!(this.announcedSid || this.heardSid);
     return this.hasSaidBye || (isKnown && !this.present && !this.active);
   }
 
-  /** A repeat keeps the first time: too long a round trip is safer than too short a one. */
+  /**
+   * Starts timing a round trip. A retry keeps the first start time, since an overestimate is the
+   * safer error.
+   */
   asked(at: number, n = 0): void {
     this.question ??= { at, n };
   }
 
-  /** An Ack below the number that was probed answers an earlier probe. */
+  /**
+   * Ends the timing of a round trip. An Ack below the probed number answers an earlier probe, and
+   * is ignored.
+   */
   answered(at: number, n = Infinity): void {
     const { question, roundTrip = Infinity } = this;
     if (!question || n < question.n) return;
@@ -167,7 +184,10 @@ export class Peer {
     this.roundTrip = sample < roundTrip ? sample : roundTrip + (sample - roundTrip) / 4;
   }
 
-  /** The least that its clock can show at this time of ours, since its reading took time to come. */
+  /**
+   * Converts our time to the peer's clock. The result is a lower bound, since the peer's reading
+   * took time to arrive.
+   */
   clockAt(time: number): number | undefined {
     const { clock } = this;
     return clock && Math.max(1, Math.floor(clock.theirs + (time - clock.ours) * (1 - MAX_DRIFT)));

@@ -13,7 +13,7 @@ import { MAX_SIDS } from '../wire/frame';
 import type { AgentLink } from './AgentLink';
 import { Departure, NO_ACK, Peer, type PeerInfo } from './Peer';
 
-/** How long data may trail the news that its sender left. */
+/** How long a sender's data may still arrive after the server has announced its departure. */
 const GRACE_FOR_LATE_DATA = 1000;
 /** At least this long after we greet the room, a silent peer may still turn out to be a fork. */
 export const INTRODUCTION_TIME = 500;
@@ -31,7 +31,9 @@ export class Roster {
   /** The agents that have a link. */
   readonly linked = new Map<Peer, AgentLink>();
 
-  /** The agents that are still listed, though their link has ended in silence or in a goodbye. */
+  /**
+   * Agents that the server still lists, though their link has timed out or they have said goodbye.
+   */
   readonly unresponsive = new Set<Peer>();
 
   private readonly peers = new Map<string, Peer>();
@@ -42,10 +44,10 @@ export class Roster {
   /** When to forget each peer that the server does not list, soonest first. */
   private readonly absent = new Map<Peer, number>();
 
-  /** When each unsettled peer counts as gone. */
-  private readonly graces = new Map<Peer, number>();
+  /** The peers in a grace period (see `updateGrace`), and when each will count as gone. */
+  private readonly graceDeadlines = new Map<Peer, number>();
 
-  /** Unset when it may have changed. */
+  /** Caches `canAllConfirm`. Unset when that may have changed. */
   private allConfirm?: boolean;
 
   constructor(
@@ -53,7 +55,7 @@ export class Roster {
     private readonly port: RosterPort,
   ) {}
 
-  /** How many the server lists. */
+  /** The number of remote participants that the server lists. */
   get size(): number {
     return this.owners.size;
   }
@@ -76,7 +78,7 @@ export class Roster {
     if (!peer) {
       this.peers.set(identity, (peer = new Peer(identity, this.context.host.random(), 0)));
       peer.since = this.port.floorAt(peer);
-      this.remember(peer);
+      this.scheduleForget(peer);
     }
     return peer;
   }
@@ -92,7 +94,7 @@ export class Roster {
 
   /** Whether a message written now is meant to reach this peer. */
   isExpected(peer: Peer): boolean {
-    return peer.present || this.graces.has(peer);
+    return peer.present || this.graceDeadlines.has(peer);
   }
 
   expected(): Peer[] {
@@ -102,10 +104,11 @@ export class Roster {
   /** Returns whether this is the first that we see of the SID. */
   announce({ identity, sid, active, cannotPublish, agent, joinedAt }: PeerInfo): boolean {
     const peer = this.get(identity);
-    const isNew = this.sight(peer, sid, joinedAt);
-    // An agent that we never had was dispatched in place of those that have not come back.
+    const isNew = this.registerSid(peer, sid, joinedAt);
+    // A new agent is taken to replace the agents that are away, so we stop waiting for those.
     if (agent && !peer.agent) {
-      for (const other of this.graces.keys()) if (other.agent && other.isAway) this.end(other);
+      for (const other of this.graceDeadlines.keys())
+        if (other.agent && other.isAway) this.end(other);
     }
     this.owners.delete(peer.announcedSid);
     this.owners.set(sid, identity);
@@ -121,7 +124,7 @@ export class Roster {
       cannotPublish,
       agent,
     });
-    this.review(peer, isNew);
+    this.updateGrace(peer, isNew);
     return isNew;
   }
 
@@ -141,26 +144,27 @@ export class Roster {
     peer.hasLeft = how === Departure.Left && !isBack;
     if (isBack) {
       peer.active = true;
-      this.review(peer, true);
+      this.updateGrace(peer, true);
       if (peer.epoch) this.context.emit({ type: 'returned', identity, sid: peer.heardSid });
     } else if (peer.epoch && how !== Departure.Removed) {
       peer.grace = how === Departure.Left ? GRACE_AFTER_LEAVE : GRACE_AFTER_LOSS;
-      this.review(peer, true);
+      this.updateGrace(peer, true);
     } else {
       this.end(peer);
     }
   }
 
-  /** Marks as absent, and returns, the peers that we expected and the list of our join lacks. */
+  /** Marks as absent, and returns, the expected peers that the join response does not list. */
   missFrom({ peers, isNewRoom, wasClosed }: Join): Peer[] {
     const listed = new Set(peers.map((info) => info.identity));
     const missing = this.expected().filter((peer) => !listed.has(peer.identity));
     for (const peer of missing) {
       this.markAbsent(peer);
-      // An agent's backoff may bring it back long after us, and a call ends when it is dropped.
+      // After a server restart an agent may reconnect long after us, and giving it up would end the
+      // call. So it gets the long grace period, like a fork.
       peer.grace = peer.epoch || (isNewRoom && peer.agent) ? GRACE_AFTER_LOSS : ROSTER_WAIT;
       if (wasClosed && peer.agent) this.end(peer);
-      else this.review(peer, true);
+      else this.updateGrace(peer, true);
     }
     return missing;
   }
@@ -170,11 +174,12 @@ export class Roster {
     const peer = this.get(identity);
     const isOtherSid = sid !== peer.heardSid;
     const isOtherPage = epoch ? epoch !== peer.epoch : isOtherSid;
-    const isNew = isOtherSid && this.sight(peer, sid);
-    if (isOtherPage) this.turnPage(peer, sid, epoch);
+    const isNew = isOtherSid && this.registerSid(peer, sid);
+    if (isOtherPage) this.changeEpoch(peer, sid, epoch);
     else if (isNew && !peer.present) this.context.emit({ type: 'returned', identity, sid });
     if (isOtherSid) {
-      // Its announcement may be 3 s away, and the queue may be waiting for it.
+      // The packet proves that the peer is active. The server may take 3 s to say so, and the send
+      // queue may be waiting for this peer.
       peer.active = true;
       peer.hasLeft &&= !isNew;
       peer.grace = GRACE_AFTER_LOSS;
@@ -183,8 +188,8 @@ export class Roster {
     }
     peer.heardSid = sid;
     peer.isProbed = false;
-    if (!peer.present) this.remember(peer);
-    if (isOtherSid || isOtherPage || !peer.present) this.review(peer, true);
+    if (!peer.present) this.scheduleForget(peer);
+    if (isOtherSid || isOtherPage || !peer.present) this.updateGrace(peer, true);
     return peer;
   }
 
@@ -196,12 +201,15 @@ export class Roster {
 
   probed(peer: Peer): void {
     peer.isProbed = true;
-    if (peer.present) this.review(peer, false);
+    if (peer.present) this.updateGrace(peer, false);
   }
 
-  /** Extends a fork's entitlement over the earlier SIDs that it names and that we saw. */
+  /**
+   * Lowers a fork's floor to the lowest of the earlier SIDs that it claims and that we saw, so that
+   * it can be repaired across its rejoins.
+   */
   entitle(peer: Peer, earlierSids: string[] = []): void {
-    this.sight(peer, peer.heardSid);
+    this.registerSid(peer, peer.heardSid);
     peer.floor = Math.min(
       peer.floor ?? Infinity,
       ...[peer.heardSid, ...earlierSids].map((sid) => peer.floors.get(sid) ?? Infinity),
@@ -210,15 +218,21 @@ export class Roster {
     peer.since = Math.min(peer.since, peer.floor);
   }
 
-  /** We may have missed packets, and only forks can make up for that. */
+  /**
+   * Ends the open streams from stock peers after we lost our SID: we may have missed chunks, and
+   * only a fork can send them again.
+   */
   interruptStockPeers(): void {
     this.peers.forEach((peer) => peer.epoch || this.interrupt(peer));
   }
 
-  /** Our uplink is open, after being closed since `closedAt`. That time is not held against anyone. */
+  /**
+   * Our uplink has reopened. We could hear nobody since `closedAt`, so grace periods and waits for
+   * a Hello start again.
+   */
   reopened(closedAt: number): void {
     const { context } = this;
-    this.graces.forEach((_, peer) => this.review(peer, true));
+    this.graceDeadlines.forEach((_, peer) => this.updateGrace(peer, true));
     for (const peer of this.peers.values()) {
       peer.question = undefined;
       if (peer.introducedBy + INTRODUCTION_TIME + context.patience(0) > closedAt)
@@ -227,9 +241,10 @@ export class Roster {
   }
 
   tick(): void {
-    for (const [peer, until] of this.graces) {
+    for (const [peer, until] of this.graceDeadlines) {
       if (!this.context.due(until)) continue;
-      // One that we heard and that was never listed has no departure to say so.
+      // A peer that we only knew from its packets gets no departure from the server, so it is
+      // marked inactive here.
       peer.active &&= peer.present;
       this.end(peer);
     }
@@ -239,7 +254,7 @@ export class Roster {
     }
   }
 
-  private turnPage(peer: Peer, sid: string, epoch: number): void {
+  private changeEpoch(peer: Peer, sid: string, epoch: number): void {
     if (peer.epoch) {
       this.end(peer);
       peer.since = peer.floors.get(sid) ?? peer.since;
@@ -258,44 +273,46 @@ export class Roster {
     link?.end();
     this.allConfirm = undefined;
     this.port.ended(peer, link);
-    this.graces.delete(peer);
+    this.graceDeadlines.delete(peer);
     Object.assign(peer, { epoch: 0, hello: 0, hasSent: false, floor: undefined, clock: undefined });
     peer.grace = GRACE_FOR_LATE_DATA;
     this.context.emit({ type: 'ended', identity, hasDeparted: !present });
     this.context.alarm();
   }
 
-  /** What it left unfinished stays so, though it is still here. */
+  /** Ends the peer's open streams, though the peer stays in the room. */
   private interrupt({ identity, heardSid }: Peer): void {
     if (heardSid) this.context.emit({ type: 'ended', identity, hasDeparted: false });
   }
 
-  private sight(peer: Peer, sid: string, joinedAt?: number): boolean {
+  private registerSid(peer: Peer, sid: string, joinedAt?: number): boolean {
     if (peer.floors.has(sid)) return false;
     this.unresponsive.delete(peer);
     const floor = this.port.floorAt(peer, joinedAt);
     trim(peer.floors.set(sid, floor), MAX_SIDS);
-    // Without a departure, a new SID may be the same page, which still wants the earlier ones.
-    const isStranger = !this.isExpected(peer);
-    if (isStranger) peer.since = floor;
-    if (isStranger || peer.wasFork) peer.introducedBy = this.context.now + SENDER_WAIT;
+    // A new SID of a peer that we still expect may be the same page after a rejoin, which still
+    // wants the earlier messages.
+    const isNewcomer = !this.isExpected(peer);
+    if (isNewcomer) peer.since = floor;
+    if (isNewcomer || peer.wasFork) peer.introducedBy = this.context.now + SENDER_WAIT;
     peer.hasSaidBye &&= sid === peer.heardSid;
     peer.grace = GRACE_AFTER_LOSS;
     return true;
   }
 
   /**
-   * A peer is settled when it is listed, unless it was a fork and the listed SID is silent
-   * although it has reason to speak: then another page may hold its identity.
+   * Starts or ends a peer's grace period. It runs while the server does not list the peer. It also
+   * runs while a fork that owes us an answer is silent under its listed SID, since another page may
+   * have taken over the identity.
    */
-  private review(peer: Peer, restart: boolean): void {
+  private updateGrace(peer: Peer, restart: boolean): void {
     this.allConfirm = undefined;
-    const owesWord = peer.epoch && (peer.hasSent || peer.isProbed);
-    if (peer.present && (!owesWord || peer.announcedSid === peer.heardSid)) {
-      this.graces.delete(peer);
-    } else if (restart || !this.graces.has(peer)) {
+    const owesAnswer = peer.epoch && (peer.hasSent || peer.isProbed);
+    if (peer.present && (!owesAnswer || peer.announcedSid === peer.heardSid)) {
+      this.graceDeadlines.delete(peer);
+    } else if (restart || !this.graceDeadlines.has(peer)) {
       const until = this.context.now + peer.grace + this.context.patience(0, peer);
-      this.graces.set(peer, until);
+      this.graceDeadlines.set(peer, until);
       this.context.alarm(until);
     }
   }
@@ -304,11 +321,14 @@ export class Roster {
     peer.present = peer.active = false;
     this.owners.delete(peer.announcedSid);
     this.unresponsive.delete(peer);
-    this.remember(peer);
+    this.scheduleForget(peer);
   }
 
-  /** Outlasts any repair, or a returning fork's messages would be delivered a second time. */
-  private remember(peer: Peer): void {
+  /**
+   * Keeps an absent peer's record for longer than it could repair, or a returning fork's messages
+   * would be delivered twice.
+   */
+  private scheduleForget(peer: Peer): void {
     const { context } = this;
     const until = context.now + Math.max(REMEMBER_ABSENT, 2 * context.config.maxAge);
     this.absent.delete(peer);
@@ -318,7 +338,7 @@ export class Roster {
   }
 
   private forget(peer: Peer): void {
-    if (this.graces.has(peer)) this.end(peer);
+    if (this.graceDeadlines.has(peer)) this.end(peer);
     this.absent.delete(peer);
     this.peers.delete(peer.identity);
     this.port.forgotten(peer);

@@ -17,14 +17,19 @@ export class Channel {
 
   readonly counter = new ByteCounter();
 
-  /** `bufferedAmount` tells the backlog only where a send is seen to raise it. */
+  /**
+   * Whether a send has been seen to raise `bufferedAmount`. Only then is it the real backlog; on
+   * React Native it is not.
+   */
   private isBacklogCounted = false;
 
   private lastDrained = 0;
 
   constructor(private readonly host: Host) {}
 
-  /** Good for pacing, but not for a verdict. */
+  /**
+   * The channel's `bufferedAmount`: good enough for pacing, but no proof of what was transmitted.
+   */
   get buffered(): number {
     return this.host.bufferedAmount();
   }

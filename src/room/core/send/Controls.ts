@@ -7,7 +7,7 @@ import type { Channel } from './Channel';
 
 /** How soon a channel that refused a packet is tried again. */
 export const REFUSAL_RETRY = 250;
-const MAX_INTERJECTIONS = 10_000;
+const MAX_PENDING_CONTROLS = 10_000;
 
 /** Packets that go ahead of the queue, and are neither numbered nor kept. */
 export class Controls {
@@ -40,9 +40,9 @@ export class Controls {
     this.frames.set(`${frame.kind}${peer?.identity ?? ''}`, [peer, frame]);
   }
 
-  /** Queues a stock packet, which is tried once. */
+  /** Queues an ordinary packet without a frame. It is not retried if the channel refuses it. */
   sendControl(bytes: Uint8Array, destinations: string[]): void {
-    if (this.pendingControls.length < MAX_INTERJECTIONS)
+    if (this.pendingControls.length < MAX_PENDING_CONTROLS)
       this.pendingControls.push([bytes, destinations]);
     this.context.alarm();
   }

@@ -4,7 +4,10 @@ import type { Message } from '../Message';
 import type { Peer } from '../peers/Peer';
 import type { Frame } from '../wire/frame';
 
-/** Retained packets may go this late, so that steady traffic does not cost a timer per packet. */
+/**
+ * Packets may be dropped this long after they expire, so that steady traffic does not cost a timer
+ * per packet.
+ */
 const EXPIRY_SLACK = 500;
 const NO_BYTES = /* @__PURE__ */ new Uint8Array();
 
@@ -67,7 +70,8 @@ export class History {
       const oldest = this.get(this.first)!;
       if (this.first > this.expired) this.expire(oldest);
       messages.shift();
-      // Its watch goes on, and must not carry the payload past our bound.
+      // The message's watch still references it, so the payload is released here to keep memory
+      // within the bound.
       if (oldest.isWatched && !oldest.isWrittenOff) oldest.bytes = oldest.content!.bytes = NO_BYTES;
     }
     return true;
@@ -83,7 +87,7 @@ export class History {
     }
   }
 
-  /** Lets go of what has expired, up to `settled` and as far as no report can need it. */
+  /** Drops expired messages up to `settled`, stopping at the first that a watch still needs. */
   prune(settled: number): void {
     this.expireDue();
     while (this.first <= Math.min(this.expired, settled) && !this.get(this.first)!.isWatched)

@@ -7,17 +7,25 @@ import type { SendQueue } from './SendQueue';
 
 /** The server announces a participant at its next tick, and those are 3 s apart. */
 const LISTING_WAIT = 3500;
-/** The head start of that news, which an agent gets on another connection than our data. */
+/**
+ * An agent gets that announcement by signalling, which our data could overtake. So data waits this
+ * much longer.
+ */
 const LISTING_LEAD = 100;
-/** How long after that an agent with the companion may take to greet us, or to answer on its link. */
+/**
+ * How long an agent's companion may take, once it knows of us, to greet us or to answer on its
+ * link.
+ */
 const LINK_WAIT = 1000;
 
-/** Holds the queue back after a join, until those that it is meant for can take it. */
+/** Holds the send queue back after a join or a rejoin, until its addressees are able to receive. */
 export class Hold {
   /** When the wait began. Infinity until the channel has opened; unset once it is over. */
   private since?: number;
 
-  /** When agents will have heard of our SID. They drop chat from someone they do not list. */
+  /**
+   * When agents will know of our SID. They drop chat from a participant that is not in their list.
+   */
   private listedAt = 0;
 
   private isRejoin = false;
@@ -25,10 +33,13 @@ export class Hold {
   /** Whether the server lost the room, so that everyone is on the way back like us. */
   private isNewRoom = false;
 
-  /** Those that the backlog of a rejoin was meant for, and that we do not reach yet. */
+  /**
+   * The peers that the messages queued during a rejoin were meant for, and that are not reachable
+   * yet.
+   */
   private awaited: Peer[] = [];
 
-  /** The last message of that backlog. */
+  /** The `order` of the last message that was queued when the hold ended. */
   private lastOrder = 0;
 
   constructor(
@@ -42,7 +53,10 @@ export class Hold {
     this.listedAt = this.roster.expected().some(({ agent }) => agent) ? Infinity : 0;
   }
 
-  /** A rejoin may fail halfway, so this adds to what an earlier one left unsettled. */
+  /**
+   * Starts the hold after a rejoin. An earlier rejoin may have failed before its backlog was
+   * written, so the peers that it awaited are kept.
+   */
   rejoined(peers: Peer[], isNewRoom: boolean): void {
     const isUnsettled = this.since !== undefined || this.queue.holds(this.lastOrder);
     this.awaited = [...new Set([...(isUnsettled ? this.awaited : []), ...peers])];
@@ -73,7 +87,8 @@ export class Hold {
       linked.size && this.roster.expected().every((peer) => !peer.agent || hasAnswered(peer));
     const listedAt = Math.min(isListed ? context.now : this.listedAt, since + LISTING_WAIT);
     if (!context.due(listedAt)) return true;
-    // Until then it takes our plain packets for the backend's, and so would get both copies.
+    // An agent that does not list us yet takes our plain packets for the backend's, and would
+    // deliver both the plain copy and the link's.
     const isSilent = [...linked.keys()].some((peer) => peer.present && !hasAnswered(peer));
     if (this.isRejoin && isSilent && !context.due(since + LISTING_WAIT + LINK_WAIT)) return true;
     this.listedAt = listedAt;
@@ -101,12 +116,16 @@ export class Hold {
         (peer) => peer.agent && !peer.active && this.roster.isExpected(peer),
       );
     }
-    // In the same room, one that is missing has left, and a broadcast is for those who stayed.
+    // Unless the room was recreated, a missing peer has left, and a broadcast is only for those who
+    // stayed.
     if (!audience.length && !this.isNewRoom) return [];
     return this.awaited.filter((peer) => isFor(audience, peer));
   }
 
-  /** Only over a link can an agent confirm a message or drop a repeat, so those wait for one that may come. */
+  /**
+   * Whether a message with a `messageId` or an `onDelivery` should wait for a new agent to open its
+   * link. Without a link, an agent can neither confirm it nor drop a repeat.
+   */
   private awaitsLink({ origin, idStamp, content }: Message): boolean {
     const { context } = this;
     if (!(idStamp || origin.hasStatus) || origin.first || !content || !context.canSendFrames)

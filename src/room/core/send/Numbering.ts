@@ -3,8 +3,9 @@ import type { Audience, Peer } from '../peers/Peer';
 import { type Frame, Kind, MAX_TAGS, maskTag } from '../wire/frame';
 
 /**
- * Numbers our packets so that each receiver can tell which one came before, for it. That makes
- * every loss visible at the next packet, even among messages directed to others.
+ * Numbers our packets in one series, and tells each receiver which earlier packet was the last one
+ * addressed to it. So a receiver detects a loss at its next packet, even though it never sees the
+ * packets directed to others.
  */
 export class Numbering {
   last = 0;
@@ -12,7 +13,10 @@ export class Numbering {
   /** The last broadcast with a frame. */
   broadcast = 0;
 
-  /** Packets without a frame take a number too, which receivers skip as one meant for others. */
+  /**
+   * The last broadcast without a frame. Such a packet takes a number too, which receivers skip as
+   * if it were for others.
+   */
   broadcastBare = 0;
 
   /** The peers whose last framed packet came after the last framed broadcast. */
@@ -53,7 +57,8 @@ export class Numbering {
       const tags = [...(audience.length ? audience : this.ahead)]
         .filter((peer) => this.lastFramed(peer) > common)
         .map((peer) => maskTag(n - this.lastFramed(peer), peer.key, n));
-      // With too many to tag, claim the previous number for all: the others ask and are cleared.
+      // With too many peers to tag, give `n - 1` as everyone's predecessor. Those it was not for
+      // send an Ask, and learn that they missed nothing.
       if (tags.length > MAX_TAGS) frame.skip = 0;
       else if (tags.length) frame.tags = tags.sort();
     }

@@ -6,23 +6,29 @@ import { MAX_QUEUED_BYTES, MAX_QUEUED_MESSAGES, PACKET_OVERHEAD } from '../limit
 
 const { Disconnected, Expired, NotPermitted, QueueFull } = DataDeliveryErrorReason;
 
-/** An app may learn of a grant from its backend this much sooner than we do from the server. */
+/**
+ * How long a message waits for the permission to publish. The app may hear of a grant from its
+ * backend before the server tells us.
+ */
 const PERMISSION_WAIT = 1000;
 
-/** Messages that were never written, in the order of their calls. Every message ends here. */
+/**
+ * Messages that have not been written yet, in the order of their calls. Failures of written
+ * messages also go through `fail`.
+ */
 export class SendQueue {
   lastOrder = 0;
 
   /** When the uplink last carried something. */
   advancedAt = 0;
 
-  /** Those that have left the queue stay in here until they reach the front. */
+  /** Written and closed messages stay in this list until they reach the front. */
   private readonly messages = new Fifo<Message>();
 
-  /** How many at the front `release()` and `nextRpc()` have been through. */
-  private reviewed = 0;
+  /** How many messages at the front `release()` has already scanned, and likewise `nextRpc()`. */
+  private releaseCursor = 0;
 
-  private passed = 0;
+  private rpcCursor = 0;
 
   private releasedBytes = 0;
 
@@ -68,45 +74,50 @@ export class SendQueue {
         if (!context.due(this.expiryOf(message))) return message;
         this.fail(message, { reason: context.canPublish ? Expired : NotPermitted });
       }
-      if (this.reviewed) this.reviewed -= 1;
-      if (this.passed) this.passed -= 1;
+      if (this.releaseCursor) this.releaseCursor -= 1;
+      if (this.rpcCursor) this.rpcCursor -= 1;
     }
     return undefined;
   }
 
   /** The first message that is part of an RPC. */
   nextRpc(): Message | undefined {
-    for (let message; (message = this.messages.at(this.passed)); this.passed += 1) {
+    for (let message; (message = this.messages.at(this.rpcCursor)); this.rpcCursor += 1) {
       if (message.state === MessageState.Queued && message.purpose === Purpose.Rpc) return message;
     }
     return undefined;
   }
 
-  /** Lets callers go on while nothing can be written, in order and up to `maxQueuedBytes`. */
+  /**
+   * Resolves callers' promises while nothing can be written, in order and up to `maxQueuedBytes`.
+   */
   release(): void {
     const { maxQueuedBytes } = this.context.config;
-    for (let message; (message = this.messages.at(this.reviewed)); this.reviewed += 1) {
+    for (let message; (message = this.messages.at(this.releaseCursor)); this.releaseCursor += 1) {
       if (message.state !== MessageState.Queued) continue;
       const cost = message.size + PACKET_OVERHEAD;
       if (!message.bytes || this.releasedBytes + cost > maxQueuedBytes) return;
       this.releasedBytes += cost;
-      this.letGo(message);
+      this.resolveCaller(message);
     }
   }
 
   written(message: Message): void {
-    this.leave(message, MessageState.Written);
+    this.dequeue(message, MessageState.Written);
     this.context.counters.sent += 1;
-    this.letGo(message);
+    this.resolveCaller(message);
     message.origin.written(message);
   }
 
   /** Ends a message without a report. */
   close(message: Message): void {
-    this.leave(message, MessageState.Closed);
+    this.dequeue(message, MessageState.Closed);
   }
 
-  /** The one place where a message ends badly. */
+  /**
+   * Closes a message and reports its failure, at most once. Every failure of a message comes
+   * through here.
+   */
   fail(message: Message, failure: Failure): void {
     if (message.state === MessageState.Closed) return;
     this.close(message);
@@ -126,13 +137,13 @@ export class SendQueue {
     return Math.max(createdAt, this.advancedAt) + Math.max(maxAge, this.leastWait());
   }
 
-  private letGo(message: Message): void {
+  private resolveCaller(message: Message): void {
     message.isReleased = true;
     message.settle?.();
     message.settle = undefined;
   }
 
-  private leave(message: Message, state: MessageState): void {
+  private dequeue(message: Message, state: MessageState): void {
     if (message.state === MessageState.Queued) {
       const { counters } = this.context;
       counters.queued -= 1;

@@ -19,12 +19,15 @@ const { ReplayRefused, SendRefused, Unconfirmed } = DataDeliveryErrorReason;
 
 const MAX_WIRE_SEQUENCE = 0xffffffff;
 const REFUSALS_BEFORE_REJOIN = 8;
-/** What is written while a migration is possible is written again, so it is kept to a trickle. */
+/**
+ * The buffer limit while a migration is possible. It is low because all that is written then will
+ * be replayed.
+ */
 const MAX_TENTATIVE_BYTES = 16 * KiB;
 const TENTATIVE_POLL = 50;
 const NONE: readonly never[] = [];
 
-/** Writes numbered packets: first writes in queue order, and the replay that none may overtake. */
+/** Writes numbered packets: new ones in queue order and, always ahead of those, the replay. */
 export class Transmitter {
   /** A packet's wire sequence is its number less this. */
   base = 0;
@@ -32,14 +35,20 @@ export class Transmitter {
   /** The number of the next packet to replay, or 0. */
   private replayFrom = 0;
 
-  /** The numbers that count as replayed if they are written again. */
+  /**
+   * The range of numbers not yet counted in the `replayed` statistic, so that a second replay does
+   * not count them twice.
+   */
   private uncounted = { after: 0, last: 0 };
 
   private refusals = 0;
 
   private retryAt = 0;
 
-  /** The message that we already rejoined for. */
+  /**
+   * The message whose refusals caused the last rejoin. If it is still queued and is refused again,
+   * it fails instead.
+   */
   private rejoinedFor?: Message;
 
   private readonly window = new ShallowWindow();
@@ -66,7 +75,10 @@ export class Transmitter {
     this.replayFrom = this.refusals = this.retryAt = 0;
   }
 
-  /** Writes again all of this SID's that the server is not known to have. */
+  /**
+   * Starts to replay every packet of this SID that the server has not accepted. `isSecond`: this is
+   * the repeat after an ICE restart.
+   */
   startReplay(isSecond = false): void {
     if (!isSecond) this.uncounted = { after: 0, last: this.numbering.last };
     this.replayFrom = Math.max(1, this.base + 1);
@@ -114,7 +126,8 @@ export class Transmitter {
       if (!this.history.makeRoom(message.size, prover.settled)) return prover.unblock();
       const refusal = this.writeFirst(message);
       if (!refusal) continue;
-      // A caller that is still waiting can decide for itself. A released one counts on us.
+      // A caller that is still waiting gets the error. One whose promise has resolved relies on us
+      // to retry.
       if (message.isReleased) return this.retryLater(message, refusal.cause);
       this.queue.fail(message, { reason: SendRefused, ...refusal });
     }
@@ -123,12 +136,15 @@ export class Transmitter {
   private isFull(limit: number): boolean {
     const { buffered } = this.channel;
     if (!this.prover.isMigrationPossible) return buffered > limit;
-    // The channel tells of no buffer this low.
+    // `bufferedamountlow` does not fire at a level this low, so we poll.
     if (buffered > MAX_TENTATIVE_BYTES) this.context.alarm(this.context.now + TENTATIVE_POLL);
     return buffered > MAX_TENTATIVE_BYTES;
   }
 
-  /** Writes the message, or the Mark that must precede it. */
+  /**
+   * Writes the message. If its tags are too large for its frame, writes a Mark that carries them
+   * instead, and leaves the message queued.
+   */
   private writeFirst(next: Message): Refusal | undefined {
     const { context, numbering, queue } = this;
     const { destinations } = next.content!;

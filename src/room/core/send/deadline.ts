@@ -2,8 +2,9 @@ import { type Message, completes } from '../Message';
 import { type Frame, Kind } from '../wire/frame';
 
 /**
- * Puts on the packet that completes a request when it was written and when its caller gives up, by
- * the callee's own clock. If we have not seen that clock, a fork asks for the packet and so shows it.
+ * Stamps the last packet of an RPC request with the time of this write and the caller's deadline,
+ * both by the callee's clock. If we do not know that clock yet, `at` is 1 with no deadline: a fork
+ * then asks for the packet again, and its Ask carries its clock.
  */
 export function stampDeadline(frame: Frame, message: Message, now: number): Frame {
   const { origin, content, audience } = message;
