@@ -15,19 +15,28 @@ interface FlushWatch extends Watch {
   /** The last packet that it covers. */
   readonly n: number;
   readonly result: DataFlushResult;
-  /** What it tells the app about each peer, so that the next flush can begin after that. */
-  readonly told: Map<Peer, Peer['flushed']>;
+  /**
+   * The range of numbers that the result covers for each peer, so that the next flush can start
+   * after it.
+   */
+  readonly covered: Map<Peer, Peer['flushed']>;
   isAccepted: boolean;
 }
 
-/** Waits until the server has all that was published so far, and watches it at every addressee. */
+/**
+ * Runs flushes. Each waits until the server has all that was published before it, and asks every
+ * addressee to confirm.
+ */
 export class Flushes {
-  /** In the order of their calls: first with the last message that each waits to see written. */
+  /**
+   * The flushes that wait for the queue, oldest first, each with the `order` of the last message
+   * that it covers.
+   */
   private readonly queued = new Map<Flush, number>();
 
   private readonly watched = new Map<Flush, FlushWatch>();
 
-  /** Those of `watched` that wait for the server's word. */
+  /** The flushes in `watched` whose packets the server has not accepted yet. */
   private readonly unaccepted = new Map<Flush, FlushWatch>();
 
   constructor(
@@ -74,7 +83,7 @@ export class Flushes {
     const watch: FlushWatch = {
       n: this.numbering.last,
       result: { confirmed: [], unconfirmed: [] },
-      told: new Map(),
+      covered: new Map(),
       isAccepted: isDrain,
       pending: new Map(),
       patience: FORK_WAIT,
@@ -84,8 +93,8 @@ export class Flushes {
       skipsForkWait: isDrain,
       judged: ({ peer, after, last }, verdict) => {
         watch.result[verdict === Verdict.Has ? 'confirmed' : 'unconfirmed'].push(peer.identity);
-        // A fork that has not spoken yet is asked about these numbers again.
-        if (!peer.canConfirm || peer.ack.taken >= last) watch.told.set(peer, { after, last });
+        // If a fork has not acked these numbers yet, the next flush asks about them again.
+        if (!peer.canConfirm || peer.ack.taken >= last) watch.covered.set(peer, { after, last });
       },
       answered: () => watch.isAccepted && !watch.pending.size && this.finish(flush, watch),
     };
@@ -102,11 +111,12 @@ export class Flushes {
     const { numbering, watches } = this;
     const { flushed, since, directed, directedBare } = peer;
     const last = numbering.lastFor(peer);
-    // One that is gone is still named once for what was directed to it.
-    const isNamed = Math.max(directed, directedBare) > flushed.last;
-    // What was directed to the page before this one counts until it has been reported.
+    // A peer that has left is still listed, by one flush, if messages were directed to it.
+    const hasNewDirected = Math.max(directed, directedBare) > flushed.last;
+    // Messages for an earlier page under this identity count too, as long as their watches are
+    // open.
     const start = Math.min(since, watches.firstOpen(peer));
-    if (!(this.roster.isExpected(peer) ? last > start : isNamed)) return;
+    if (!(this.roster.isExpected(peer) ? last > start : hasNewDirected)) return;
     // With nothing new for the peer, the last verdict stands.
     const after = Math.min(
       last - 1,
@@ -117,9 +127,9 @@ export class Flushes {
     watches.ask({ watch, peer, after, last, isBare, since: this.context.now, isOwed: false });
   }
 
-  private finish(flush: Flush, { result, told }: FlushWatch): void {
+  private finish(flush: Flush, { result, covered }: FlushWatch): void {
     if (!this.watched.delete(flush)) return;
-    told.forEach((range, peer) => range.last > peer.flushed.last && (peer.flushed = range));
+    covered.forEach((range, peer) => range.last > peer.flushed.last && (peer.flushed = range));
     flush.done(result);
   }
 }

@@ -11,10 +11,16 @@ import type { Numbering } from '../send/Numbering';
 
 /** How long a ping waits for more messages to cover. */
 const PING_DELAY = 50;
-/** At least this long for an Ack before we ping, and as long for that before we go by less. */
+/**
+ * The least time that we wait for an Ack before we ping, and then for the ping's answer before we
+ * use weaker evidence.
+ */
 const ANSWER_WAIT = 500;
 const BARRIER_RETRY = 1000;
-/** A server may read us as slowly as its slowest receiver reads it. We allow for this many bytes a millisecond. */
+/**
+ * The server may read our packets only as fast as its slowest receiver takes them. This is the rate
+ * that we allow for, in bytes per millisecond.
+ */
 const SLOW_READ_RATE = 8;
 const MAX_READ_WAIT = 30_000;
 const FIRST_SAMPLE_AFTER = 100;
@@ -29,23 +35,38 @@ export class Prover {
   /** The server has read everything up to here that is not written off. */
   accepted = 0;
 
-  /** What was not accepted up to here never will be. */
+  /**
+   * Packets up to this number that were not accepted never will be: our SID or our permission went
+   * first.
+   */
   writtenOff = 0;
 
-  /** Set from a resume until its ICE restart is through. A node that hands us over reads and discards. */
+  /**
+   * Set from a resume until its ICE restart is done. In a migration the old server node reads our
+   * packets and discards them, so nothing is accepted meanwhile.
+   */
   isMigrationPossible = false;
 
-  /** Set from then until all is written again, which an answer through that node must not cut short. */
+  /**
+   * Set from the end of that ICE restart until the second replay is written. A late answer through
+   * the old node must not mark packets as accepted, or the replay would skip them.
+   */
   awaitsReplay = false;
 
   readonly presumption = new Presumption();
 
-  /** As far as `accepted` rests on an answer, and since when we have waited for the next. */
+  /**
+   * The part of `accepted` that an answer has proved, and since when we have waited for the next
+   * proof.
+   */
   private proven = 0;
 
   private unprovenSince = 0;
 
-  /** When even a slow server has read all that it got, and the last packet from before that backlog. */
+  /**
+   * When even a slow server will have read all that we wrote, and the last packet from before that
+   * backlog.
+   */
   private readAt = 0;
 
   private readBefore = 0;
@@ -55,7 +76,10 @@ export class Prover {
 
   private pingAt = 0;
 
-  /** The last packet whose acceptance a status or a flush waits for, and the last that a flush does. */
+  /**
+   * The last packet whose acceptance something waits for, and the last for which that is urgent (a
+   * flush, or a full history).
+   */
   private awaited = 0;
 
   private urgent = 0;
@@ -76,7 +100,7 @@ export class Prover {
     private readonly pinger: Pinger,
   ) {}
 
-  /** Nothing more is to be learned of the packets up to here. */
+  /** Every packet up to this number is either accepted or written off. */
   get settled(): number {
     return Math.max(this.accepted, this.writtenOff);
   }
@@ -113,7 +137,9 @@ export class Prover {
     if (isUrgent) this.urgent = Math.max(this.urgent, n);
   }
 
-  /** The history is full of what is not accepted. */
+  /**
+   * The history is full of unaccepted packets and blocks the queue, so proof is needed urgently.
+   */
   unblock(): void {
     this.isBlocking = true;
     this.await(this.numbering.last, true);
@@ -134,12 +160,18 @@ export class Prover {
     this.context.alarm();
   }
 
-  /** The server's own word, which overrides any other as far back as packets are kept. */
+  /**
+   * A resume says that the server has read up to `n`. That overrides other evidence, as far back as
+   * packets are still retained.
+   */
   resumed(n: number): void {
     this.accepted = this.proven = Math.max(n, this.history.first - 1);
   }
 
-  /** Returns the messages that were not accepted. */
+  /**
+   * Gives up on the acceptance of all that was written so far. Returns the messages that were not
+   * accepted.
+   */
   writeOff(): Message[] {
     this.retract();
     const messages = this.history.after(this.settled);
@@ -186,12 +218,18 @@ export class Prover {
     if (isAwaited && (this.isBlocking || this.mayPresume())) this.sendBarrier();
   }
 
-  /** What is unread goes with our SID, so nothing may be presumed that a slow server could still hold. */
+  /**
+   * Takes back presumed acceptance of packets that a slow server may not have read, since it
+   * discards them when our SID ends.
+   */
   private retract(): void {
     this.accepted = Math.min(this.accepted, this.certain);
   }
 
-  /** The peer may be as far from the server as we are. */
+  /**
+   * When an Ack is overdue. The wait is doubled, since the peer may be as far from the server as we
+   * are.
+   */
   private get ackDueAt(): number {
     return this.unprovenSince + 2 * this.context.patience(ANSWER_WAIT / 2);
   }

@@ -20,23 +20,24 @@ interface MessageWatch extends Watch {
   /** The verdicts so far, and the identities that a report would name. */
   readonly verdicts: Map<Peer, Verdict>;
   readonly lacking: string[];
-  /** The agents that had no use for this broadcast. */
+  /** The linked agents that dropped this broadcast for lack of a handler. */
   readonly declined: Peer[];
-  /** Whether it has left `unaccepted`. */
+  /** Whether the message has been taken off the `unaccepted` queue. */
   wasSettled: boolean;
 }
 
 /**
- * Watches single messages, tells their calls each verdict, and reports those that an addressee lacks
- * with nobody else to tell. A plain broadcast needs no watch unless our own uplink or leaving fails it.
+ * Tracks who has each watched message, and passes the verdicts to its call. Reports a failure when
+ * an addressee may lack the message and its own app will not be told. An ordinary broadcast needs
+ * no watch unless our own reconnect or leaving puts it at risk.
  */
 export class Reports {
-  /** Written-off messages whose fate is open, oldest first. */
+  /** Written-off messages whose delivery is still undecided, oldest first. */
   readonly doubts = new Set<Message>();
 
   private readonly open = new Map<Message, MessageWatch>();
 
-  /** Watched messages that wait for the server's word. */
+  /** Watched messages that the server has not accepted yet. */
   private readonly unaccepted = new Fifo<Message>();
 
   constructor(
@@ -53,25 +54,29 @@ export class Reports {
     const { origin, audience, frame, isFramed } = message;
     const { role, streamId } = message.content!;
     // A header tells early whether a stream is wanted, and a trailer whether all of it was read.
-    const isKey = role !== Role.Chunk && (origin.hasStatus || !!streamId);
+    const needsVerdicts = role !== Role.Chunk && (origin.hasStatus || !!streamId);
     const { unresponsive } = this.roster;
-    if (!isKey && !audience.length && !missed.length && !unresponsive.size) return;
-    if (isKey && origin.hasStatus) {
+    if (!needsVerdicts && !audience.length && !missed.length && !unresponsive.size) return;
+    if (needsVerdicts && origin.hasStatus) {
       this.watch(message);
       this.prover.await(frame.n);
     }
     for (const peer of missed) this.ask(message, peer, true);
-    for (const peer of unresponsive) if (this.isOwedTo(peer, message)) this.lack(message, peer);
-    for (const peer of isKey || audience.length ? this.addressees(message) : []) {
+    for (const peer of unresponsive)
+      if (this.isOwedTo(peer, message)) this.markLacking(message, peer);
+    for (const peer of needsVerdicts || audience.length ? this.addressees(message) : []) {
       const isAway = !!audience.length && peer.isAway;
       const isNew = this.context.now < peer.introducedBy + SENDER_WAIT;
-      const maySay = isFramed && (peer.canConfirm || isNew);
-      if (isAway || maySay || (isKey && origin.hasStatus)) this.ask(message, peer, isAway);
+      const mayAck = isFramed && (peer.canConfirm || isNew);
+      if (isAway || mayAck || (needsVerdicts && origin.hasStatus)) this.ask(message, peer, isAway);
     }
     this.review(message);
   }
 
-  /** The page is going. What the server has not accepted was meant for it too. */
+  /**
+   * The peer's page is gone. Watches the unaccepted messages that were meant for it, so that a
+   * later write-off still counts it as an addressee.
+   */
   ended(peer: Peer): void {
     if (!this.roster.isExpected(peer) && !peer.announcedSid) return;
     for (const message of this.history.after(this.prover.settled)) {
@@ -80,14 +85,14 @@ export class Reports {
     this.watches.changed(peer);
   }
 
-  /** An agent's link has ended, and nothing will bring it these any more. */
+  /** An agent's link has ended, so the `unconfirmed` messages can no longer be repaired. */
   linkEnded(agent: Peer, unconfirmed: Message[]): void {
     for (const message of unconfirmed) {
       if (!this.isOwedTo(agent, message)) continue;
-      // If its first packet still waits there, the agent has no handler for it.
+      // If the message's first packet still waits at the agent, the agent has no handler for it.
       const { first } = message.origin;
       const isUnwanted = touches(agent.ack.waiting, first - 1, first);
-      this.lack(message, agent, isUnwanted ? Verdict.Dropped : Verdict.Silent);
+      this.markLacking(message, agent, isUnwanted ? Verdict.Dropped : Verdict.Silent);
       this.review(message);
     }
   }
@@ -98,7 +103,8 @@ export class Reports {
     const messages = this.history
       .after(agent.outlived)
       .filter(({ writtenAt }) => writtenAt > since);
-    // Without pings there is no telling, as with any stock peer.
+    // If we cannot ping, we do not know when the agent was last alive, and report nothing, as for
+    // any stock peer.
     if (this.context.canSendFrames) this.linkEnded(agent, messages);
   }
 
@@ -112,14 +118,17 @@ export class Reports {
       if (earlier) this.end(earlier);
       const watch = this.watch(message);
       this.doubts.add(message);
-      earlier?.verdicts.forEach((verdict, peer) => this.note(watch, peer, verdict, false));
+      earlier?.verdicts.forEach((verdict, peer) => this.recordVerdict(watch, peer, verdict, false));
       for (const { peer } of asked) this.ask(message, peer, false);
       for (const peer of this.addressees(message)) this.ask(message, peer, false);
       this.review(message);
     }
   }
 
-  /** We are leaving, and with us the repair of what these forks have not confirmed. */
+  /**
+   * We are leaving, which ends repair. Marks what these forks have not confirmed, so that it is
+   * reported.
+   */
   abandon(forks: Peer[]): void {
     for (const message of forks.length ? this.history.after(this.history.expired) : []) {
       for (const peer of forks) {
@@ -132,7 +141,7 @@ export class Reports {
     }
   }
 
-  /** Passes on the server's word. */
+  /** Updates the watches of messages that have been accepted or written off since the last tick. */
   tick(): void {
     const { unaccepted } = this;
     while ((unaccepted.at(0)?.frame.n ?? Infinity) <= this.prover.settled) {
@@ -154,7 +163,10 @@ export class Reports {
     return isFor(audience, peer) && peer.since < origin.first;
   }
 
-  /** An agent that hangs up during our broadcasts is no failure, but a typed line was meant for it. */
+  /**
+   * Whether it is a failure if the agent lacks this message. An agent that leaves on purpose is not
+   * owed broadcasts, except for chat, which the user typed for it.
+   */
   private isOwedTo(agent: Peer, message: Message): boolean {
     const hasHungUp = agent.hasLeft || agent.hasSaidBye;
     const isForAgent = message.audience.length > 0 || message.purpose === Purpose.Chat;
@@ -163,11 +175,11 @@ export class Reports {
   }
 
   /** Gives the verdict that this addressee may lack the message. */
-  private lack(message: Message, peer: Peer, verdict = Verdict.Silent): void {
+  private markLacking(message: Message, peer: Peer, verdict = Verdict.Silent): void {
     const watch = this.watch(message);
     const witness = watch.pending.get(peer);
     if (witness) this.watches.withdraw(witness);
-    if (!watch.lacking.includes(peer.identity)) this.note(watch, peer, verdict, true);
+    if (!watch.lacking.includes(peer.identity)) this.recordVerdict(watch, peer, verdict, true);
   }
 
   private ask(message: Message, peer: Peer, isOwed: boolean): void {
@@ -195,10 +207,12 @@ export class Reports {
       notBefore: isWrittenOff ? 0 : message.writtenAt + this.context.config.maxAge,
       probeAfter: isUrgent || isWrittenOff ? 0 : 2 * ackInterval(this.roster.size),
       isUrgent,
-      // A stock reader must be cut off before the rest of its stream is written.
+      // The verdict must come at once, so that a stock reader's stream is aborted before the
+      // remaining chunks are written.
       skipsForkWait: isWrittenOff && content!.role !== Role.Whole,
       isDirected: audience.length > 0,
-      judged: ({ peer, isOwed }: Witness, verdict) => this.note(watch, peer, verdict, isOwed),
+      judged: ({ peer, isOwed }: Witness, verdict) =>
+        this.recordVerdict(watch, peer, verdict, isOwed),
       answered: () => this.review(message),
     };
     this.open.set(message, watch);
@@ -208,7 +222,7 @@ export class Reports {
     return watch;
   }
 
-  private note(watch: MessageWatch, peer: Peer, verdict: Verdict, isOwed: boolean): void {
+  private recordVerdict(watch: MessageWatch, peer: Peer, verdict: Verdict, isOwed: boolean): void {
     const { message } = watch;
     const { identity } = peer;
     const isDeclined = verdict === Verdict.Dropped && !!peer.link && !message.audience.length;
@@ -222,7 +236,10 @@ export class Reports {
     message.origin.judged(message, identity, verdict === Verdict.Has, isLacking);
   }
 
-  /** The one report names all who may lack the message, so it waits for each of them and for the server. */
+  /**
+   * Ends a watch, and reports the message if anyone may lack it. A message gets one report, which
+   * lists all such addressees, so this waits for every verdict and for the server.
+   */
   private review(message: Message): void {
     const watch = this.open.get(message);
     if (!watch || watch.pending.size) return;
@@ -233,12 +250,13 @@ export class Reports {
       lacking.push(...declined.map(({ identity }) => identity));
     declined.length = 0;
     if (frame.n > this.prover.settled) {
-      // The presumption was taken back, so it waits for the server's word again.
+      // If presumed acceptance was taken back, the message has to wait for acceptance again.
       if (watch.wasSettled) this.unaccepted.push(message);
       watch.wasSettled = false;
       return lacking.length ? this.prover.await(frame.n) : undefined;
     }
-    // With nobody to vouch for it, the report names nobody, and so stands for all.
+    // A written-off message with no known addressee is reported with no identities, which stands
+    // for everyone.
     if (lacking.length || (isWrittenOff && !verdicts.size)) {
       const reason = DataDeliveryErrorReason.Unconfirmed;
       this.queue.fail(message, { reason, identities: lacking, isAccepted: !isWrittenOff });

@@ -6,34 +6,48 @@ import { INTRODUCTION_TIME } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import { touches } from '../wire/Ranges';
 
-/** A review visits all that a peer is asked, so reviews are spaced out by how much that is. */
+/**
+ * Reviewing a peer visits all its witnesses, so its reviews are spaced out by 1 ms for this many of
+ * them.
+ */
 const REVIEWED_PER_MS = 100;
 
 export const enum Verdict {
-  /** Its app got it. */
+  /** The addressee's app got the message. */
   Has,
-  /** Its app did not get it, or not yet, and its own SDK answers for that. */
+  /**
+   * The addressee's app does not have the message, and its own SDK will deliver it or report the
+   * gap.
+   */
   Told,
-  /** Its SDK dropped it without a word to its app. */
+  /** The addressee's SDK dropped the message without telling its app. */
   Dropped,
-  /** It cannot say, or has not said in time. */
+  /** The addressee cannot confirm, or has not done so in time. */
   Silent,
 }
 
-/** The one way to ask "who has this?": a question to some addressees, and what to do with each verdict. */
+/**
+ * Asks some addressees whether they have a range of packets, and says what to do with each verdict.
+ */
 export interface Watch {
   /** The addressees that have no verdict yet. */
   readonly pending: Map<Peer, Witness>;
-  /** How long a fork may make no progress, and a time before which none is given up. */
+  /**
+   * How long a fork may make no progress before its verdict is `Silent`, and the earliest time for
+   * that.
+   */
   readonly patience: number;
   readonly notBefore?: number;
-  /** How long an Ack may take to come unasked. */
+  /** How long to wait for an unsolicited Ack before probing. 0 probes at once. */
   readonly probeAfter: number;
   /** Whether the app waits for it. */
   readonly isUrgent: boolean;
-  /** Whether it is enough that the packets have arrived. */
+  /**
+   * Whether it is enough that the packets have arrived, even if the addressee's app does not have
+   * them yet.
+   */
   readonly isDrain?: boolean;
-  /** Whether a newcomer is given no time to turn out to be a fork. */
+  /** Whether to skip the wait for a new peer's Hello, and treat it as a stock peer at once. */
   readonly skipsForkWait: boolean;
   readonly isDirected?: boolean;
   judged(witness: Witness, verdict: Verdict): void;
@@ -52,19 +66,22 @@ export interface Witness {
   /** Whether any of them went without a frame, so that no fork can vouch for it. */
   readonly isBare: boolean;
   readonly since: number;
-  /** Whether its silence is a failure: it was away at the write, or it is a fork that was named. */
+  /**
+   * Whether a `Silent` verdict is a failure, as it is if the peer was away at the write, or is a
+   * fork that the message was directed to.
+   */
   isOwed: boolean;
 }
 
-interface Questions {
+interface PeerWitnesses {
   /** Oldest first. */
   readonly witnesses: Set<Witness>;
   reviewAt: number;
 }
 
-/** Keeps what each peer is being asked, and turns its Acks and its silence into verdicts. */
+/** Keeps each peer's open witnesses, and turns its Acks or its silence into verdicts. */
 export class Watches {
-  private readonly byPeer = new Map<Peer, Questions>();
+  private readonly byPeer = new Map<Peer, PeerWitnesses>();
 
   private count = 0;
 
@@ -73,7 +90,7 @@ export class Watches {
     private readonly announcer: Announcer,
   ) {}
 
-  /** The number after which the oldest open question to this peer begins. */
+  /** The `after` of this peer's oldest open witness, or Infinity if it has none. */
   firstOpen(peer: Peer): number {
     const [oldest] = this.byPeer.get(peer)?.witnesses ?? [];
     return oldest?.after ?? Infinity;
@@ -83,17 +100,16 @@ export class Watches {
     const { watch, peer } = witness;
     const verdict = this.verdict(witness);
     if (verdict !== undefined) return watch.judged(witness, verdict);
-    let questions = this.byPeer.get(peer);
-    if (!questions)
-      this.byPeer.set(peer, (questions = { witnesses: new Set(), reviewAt: Infinity }));
+    let entry = this.byPeer.get(peer);
+    if (!entry) this.byPeer.set(peer, (entry = { witnesses: new Set(), reviewAt: Infinity }));
     if (this.count >= MAX_WITNESSES) {
-      const [oldest] = questions.witnesses;
+      const [oldest] = entry.witnesses;
       if (oldest) this.judge(oldest, Verdict.Silent);
     }
     this.count += 1;
-    questions.witnesses.add(witness);
+    entry.witnesses.add(witness);
     watch.pending.set(peer, witness);
-    this.context.alarm((questions.reviewAt = Math.min(questions.reviewAt, this.pursue(witness))));
+    this.context.alarm((entry.reviewAt = Math.min(entry.reviewAt, this.probeIfOverdue(witness))));
   }
 
   withdraw(witness: Witness): void {
@@ -101,26 +117,29 @@ export class Watches {
     witness.watch.pending.delete(witness.peer);
   }
 
-  /** The peer has spoken or changed. With no peer, our own uplink has. */
+  /**
+   * Schedules a review, because the peer has sent an Ack or changed state. Without `peer`, all are
+   * reviewed.
+   */
   changed(peer?: Peer): void {
-    for (const questions of peer ? [this.byPeer.get(peer)] : this.byPeer.values()) {
-      if (questions) this.context.alarm((questions.reviewAt = this.context.now));
+    for (const entry of peer ? [this.byPeer.get(peer)] : this.byPeer.values()) {
+      if (entry) this.context.alarm((entry.reviewAt = this.context.now));
     }
   }
 
   tick(): void {
     const { context } = this;
-    for (const [peer, questions] of this.byPeer) {
-      if (!context.due(questions.reviewAt)) continue;
-      const { witnesses } = questions;
+    for (const [peer, entry] of this.byPeer) {
+      if (!context.due(entry.reviewAt)) continue;
+      const { witnesses } = entry;
       let next = Infinity;
       for (const witness of witnesses) {
         const verdict = this.verdict(witness);
-        if (verdict === undefined) next = Math.min(next, this.pursue(witness));
+        if (verdict === undefined) next = Math.min(next, this.probeIfOverdue(witness));
         else this.judge(witness, verdict);
       }
-      questions.reviewAt = Math.max(next, context.now + witnesses.size / REVIEWED_PER_MS);
-      if (witnesses.size) context.alarm(questions.reviewAt);
+      entry.reviewAt = Math.max(next, context.now + witnesses.size / REVIEWED_PER_MS);
+      if (witnesses.size) context.alarm(entry.reviewAt);
       else this.byPeer.delete(peer);
     }
   }
@@ -132,7 +151,7 @@ export class Watches {
     if (!watch.pending.size) watch.answered();
   }
 
-  /** Nothing while it is not known. */
+  /** The witness's verdict, or `undefined` while that is not known. */
   private verdict(witness: Witness): Verdict | undefined {
     const { context } = this;
     const { watch, peer, after, last, start = after } = witness;
@@ -140,12 +159,14 @@ export class Watches {
     if (witness.isBare || peer.link?.misses(after, last)) return Verdict.Silent;
     if (reach >= last && (watch.isDrain || !touches(waiting, after, last))) {
       if (touches(dropped, last - 1, last)) return Verdict.Dropped;
-      // Any gap breaks a stream. Once there are other holes, its own packets are listed for that.
+      // Any hole since its header breaks a stream. Once a peer has dropped streams, which make
+      // holes too, only this range is checked: the packets of a broken stream are listed
+      // themselves.
       if (!touches(holes, dropped.length ? after : start, last)) return Verdict.Has;
       return last > (peer.floor ?? Infinity) ? Verdict.Told : Verdict.Silent;
     }
     if (peer.canConfirm && watch.isDirected) witness.isOwed = true;
-    // One that has lost its voice finds its holes itself.
+    // A fork that may not publish cannot ack, but it still detects gaps and tells its own app.
     if (peer.epoch && peer.cannotPublish) return Verdict.Told;
     if (!context.canSendFrames) return peer.epoch && reach >= last ? Verdict.Told : Verdict.Silent;
     // Time that we spend offline is not held against anyone.
@@ -156,25 +177,27 @@ export class Watches {
 
   private deadline({ watch, peer, since, isOwed }: Witness): number {
     const { context } = this;
-    // A link goes on bringing a message for as long as it lasts, so no report may come sooner.
+    // A link keeps retrying a message until the link ends, so the message's watch must not time out
+    // before that.
     if (peer.link && watch.notBefore !== undefined) return Infinity;
     if (peer.canConfirm) {
       const heardAt = Math.max(since, peer.advancedAt, context.uplinkChangedAt);
       return Math.max(heardAt + watch.patience, watch.notBefore ?? 0);
     }
-    // After a reload the next page may have it, before we have heard of that page.
+    // After a reload, the peer's new page may have the message before we have heard from that page.
     if (isOwed && peer.wasFork) return since + GRACE_AFTER_LEAVE;
     // A fork that we gave up on may yet return, be repaired, and drop the stream.
     if (watch.probeAfter && peer.wasFork && !peer.hasSaidBye) return watch.notBefore!;
     if (!peer.present || peer.cannotPublish || peer.hasSaidBye || watch.skipsForkWait)
       return -Infinity;
-    // Where nothing waits for the verdict, even a distant newcomer has time to say what it dropped.
+    // If nothing waits for the verdict, a new peer gets longer, so that even a distant fork can
+    // report what it dropped.
     const wait = watch.probeAfter ? SENDER_WAIT : INTRODUCTION_TIME;
     return peer.introducedBy + wait + context.patience(0);
   }
 
   /** Probes a fork whose Ack is overdue. Returns when to look again. */
-  private pursue(witness: Witness): number {
+  private probeIfOverdue(witness: Witness): number {
     const { context } = this;
     const { watch, peer, since, last } = witness;
     const wait = watch.probeAfter && watch.probeAfter + context.patience(0, peer);

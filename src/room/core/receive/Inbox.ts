@@ -7,25 +7,34 @@ import type { Controls } from '../send/Controls';
 import { type Frame, Kind, predecessor } from '../wire/frame';
 import type { Receipts } from './Receipts';
 
-/** At least this long without progress before an Ask is repeated. It doubles, up to 16 times. */
+/**
+ * The least time without progress before an Ask is repeated. It doubles with each retry, up to 16
+ * times as long.
+ */
 const ASK_RETRY = 250;
 const MAX_ASK_BACKOFF = 16;
 /** At least this long without progress before a hole is a gap. */
 const MIN_REPAIR_WAIT = 3000;
-/** A request that was held up for at least this long may have been given up since. */
+/** An RPC request that was delayed this long may have been cancelled by its caller since. */
 const STALE_AFTER = 1000;
 
-/** What it means that some numbers are passed over. */
+/** Why a range of numbers is skipped. */
 const enum Skip {
-  /** They were for others. */
+  /** The packets were addressed to others. */
   Foreign,
-  /** They may be from before our time, so nobody is told. Nor do we vouch for them. */
+  /**
+   * The packets may be from before we joined, so the app gets no gap. Our Acks still list them as
+   * holes.
+   */
   History,
   Gap,
 }
 
 interface Ask {
-  /** Where we stood when it was sent, and where the batch that answers it ends. */
+  /**
+   * Our `have` when the Ask was sent, and where the batch that answers it ends (0 until the
+   * Answer).
+   */
   readonly have: number;
   batchEnd: number;
   readonly backoff: number;
@@ -41,11 +50,14 @@ export class Inbox {
   /** The last number known to be missing. */
   private missing = 0;
 
-  /** Whether we know where our part of the numbers starts. Until then, a hole may be history. */
+  /**
+   * Whether we know the first number that we are entitled to. Until then, a hole may be from before
+   * we joined.
+   */
   private isAnchored = false;
 
   /** Whether the sender has shown where its numbers end, since its last message and our last reconnect. */
-  private isTipped = true;
+  private isEndKnown = true;
 
   private key = 0;
 
@@ -56,15 +68,17 @@ export class Inbox {
 
   private ask?: Ask;
 
-  /** The last batch that is known to be past, whatever of it arrived. */
+  /**
+   * The last repair batch that a Tip has followed, so that whatever is missing from it was dropped.
+   */
   private round = 0;
 
   private advancedAt = 0;
 
-  /** When we last heard the sender, and when a silence of its last ended. */
+  /** When we last heard the sender, and when we last heard it after a silence. */
   private heardAt = -Infinity;
 
-  private wokeAt = 0;
+  private silenceEndedAt = 0;
 
   constructor(
     private readonly context: Context,
@@ -83,7 +97,7 @@ export class Inbox {
   receive(packet: Arrival, frame: Frame): void {
     const { have } = this;
     const { now } = this.context;
-    if (!this.ask && now > this.heardAt + STALE_AFTER) this.wokeAt = now;
+    if (!this.ask && now > this.heardAt + STALE_AFTER) this.silenceEndedAt = now;
     this.heardAt = now;
     if (frame.kind <= Kind.Mark) this.receiveNumbered(packet, frame);
     else this.receiveTip(frame);
@@ -97,18 +111,20 @@ export class Inbox {
 
   /** As `retry()`, and the time that we spent offline is not held against the sender. */
   reconnected(): void {
-    if (this.peer.epoch === this.epoch && this.have > 0) this.isTipped = false;
+    if (this.peer.epoch === this.epoch && this.have > 0) this.isEndKnown = false;
     this.ask = undefined;
     this.proceed(false);
   }
 
   /** Stops waiting: reports the holes and delivers what lies between them. */
   giveUp(): void {
-    // With nothing but a tip to go by, a newcomer has no reason to think it missed anything.
+    // If a tip is all that we have had, the missing numbers may be from before we joined, so they
+    // are no gap.
     const isGap = this.isAnchored || this.held.length > 0;
-    // If it can ask, it stays where it is, in case the sender comes back.
+    // If we can send Asks, keep our position, so that the sender can still repair them if it comes
+    // back.
     if (!isGap && this.context.canSendFrames) this.missing = this.have;
-    // A stale request among the held packets makes a new hole.
+    // Loops because a stale RPC request among the held packets makes a new hole.
     while (this.have < this.missing) this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
     this.isAnchored ||= this.have > 0;
     this.ask = undefined;
@@ -119,9 +135,9 @@ export class Inbox {
     const { identity, cannotPublish } = this.peer;
     const endsInHole = this.missing > Math.max(this.have, this.lastHeld);
     this.giveUp();
-    if (!this.isTipped && !cannotPublish && !endsInHole)
+    if (!this.isEndKnown && !cannotPublish && !endsInHole)
       this.context.emit({ type: 'gap', identity });
-    this.isTipped = true;
+    this.isEndKnown = true;
   }
 
   tick(): void {
@@ -141,7 +157,7 @@ export class Inbox {
     return this.held.at(this.held.length - 1)?.frame!.n ?? 0;
   }
 
-  private get unlessHistory(): Skip {
+  private get gapOrHistory(): Skip {
     return this.isAnchored ? Skip.Gap : Skip.History;
   }
 
@@ -151,16 +167,16 @@ export class Inbox {
       return;
     }
     // A repair says nothing new about where the numbers end.
-    this.isTipped &&= !!frame.to;
+    this.isEndKnown &&= !!frame.to;
     const previous = this.previous(frame);
     if (!this.context.canSendFrames)
-      this.skip(previous, this.unlessHistory, frame.n - (frame.run ?? 0));
+      this.skip(previous, this.gapOrHistory, frame.n - (frame.run ?? 0));
     const { lastHeld } = this;
     const size = packet.size + PACKET_OVERHEAD;
     if (previous <= this.have) {
       this.isAnchored = true;
-      this.pass(packet, frame);
-      this.passHeld();
+      this.deliver(packet, frame);
+      this.deliverHeld();
     } else if (
       frame.n > lastHeld &&
       this.heldBytes + size <= MAX_HELD_BYTES_PER_SENDER &&
@@ -168,10 +184,11 @@ export class Inbox {
     ) {
       if (!lastHeld) this.context.host.log('hold', { from: this.peer.identity, behind: previous });
       this.held.push(packet);
-      this.count(size);
+      this.countHeld(size);
       if (previous > lastHeld) this.missing = Math.max(this.missing, previous);
     } else {
-      // The sender still has it.
+      // The packet is out of order or does not fit. Drop it and ask for it later: the sender
+      // retains it.
       this.missing = Math.max(this.missing, frame.n);
     }
   }
@@ -180,12 +197,12 @@ export class Inbox {
     const { kind, n, to, key, from, round, lost = 0, run = 0, until = 0 } = frame;
     if (key) {
       this.key = key;
-      this.passHeld();
+      this.deliverHeld();
       const next = this.held.at(0)?.frame;
       if (next) this.missing = Math.max(this.missing, this.previous(next));
     }
     if (from) {
-      this.skip(from - 1, this.unlessHistory);
+      this.skip(from - 1, this.gapOrHistory);
       this.isAnchored = true;
     }
     if (kind === Kind.Answer) {
@@ -196,13 +213,15 @@ export class Inbox {
       this.round = round;
       if (this.have < until) this.retry();
     } else {
-      this.isTipped = true;
+      this.isEndKnown = true;
       if (n > this.lastHeld) this.missing = Math.max(this.missing, n);
       if (kind === Kind.Probe) this.receipts.probe(n, !!to);
     }
   }
 
-  /** Says what is due, now that we have all up to `have` and lack something up to `missing`. */
+  /**
+   * Sends the Ask and schedules the Ack that are due, after `have` or `missing` may have changed.
+   */
   private proceed(hasAdvanced: boolean): void {
     const { context } = this;
     if (this.have < this.missing && !context.canSendFrames) this.giveUp();
@@ -234,13 +253,17 @@ export class Inbox {
   }
 
   private previous(frame: Frame): number {
-    // Without our key any tag may be ours, and the Answer to an Ask brings the key.
+    // Without our key we cannot read the tags, so assume that `n - 1` was for us. If we lack it, we
+    // ask, and the Answer brings the key.
     return frame.tags && !this.key && this.context.canSendFrames
       ? frame.n - 1
       : predecessor(frame, this.key);
   }
 
-  /** Moves on to `n`. Every number from `runStart` on was a message for us. */
+  /**
+   * Advances `have` to `n`, delivering held packets on the way. Every number from `runStart` on was
+   * a message for us, which lets a gap be counted.
+   */
   private skip(n: number, meaning: Skip, runStart = n): void {
     while (this.have < n) {
       const next = this.held.at(0)?.frame;
@@ -255,21 +278,22 @@ export class Inbox {
         this.context.emit({ type: 'gap', identity: this.peer.identity, count });
       }
       this.have = Math.max(this.have, end);
-      this.passHeld();
+      this.deliverHeld();
     }
   }
 
-  private passHeld(): void {
+  private deliverHeld(): void {
     for (let next; (next = this.held.at(0)) && this.previous(next.frame!) <= this.have;) {
       this.held.shift();
-      this.count(-next.size - PACKET_OVERHEAD);
-      if (next.frame!.n > this.have) this.pass(next, next.frame!, true);
+      this.countHeld(-next.size - PACKET_OVERHEAD);
+      if (next.frame!.n > this.have) this.deliver(next, next.frame!, true);
     }
   }
 
-  private pass(packet: Arrival, frame: Frame, wasHeld = false): void {
+  private deliver(packet: Arrival, frame: Frame, wasHeld = false): void {
     const { kind, n } = frame;
-    // The repair brings it again if its caller still waits, and a Mark if not.
+    // Treat a stale RPC request as missing. The repair brings it again if its caller still waits,
+    // and a Mark if not.
     if (frame.at && this.context.canSendFrames && this.isStale(frame.at, wasHeld, frame.deadline)) {
       if (wasHeld && n > this.missing) this.askForHeldRequests();
       this.missing = Math.max(this.missing, n);
@@ -281,21 +305,26 @@ export class Inbox {
     this.context.emit({ type: 'deliver', packet, isNumbered: true });
   }
 
-  /** Those behind a stale one are likely stale too, and must not cost a round trip each. */
+  /**
+   * Requests held behind a stale one are probably stale too, so one Ask covers them all, to save a
+   * round trip for each.
+   */
   private askForHeldRequests(): void {
     this.ask = undefined;
     for (let i = 0, next; (next = this.held.at(i)?.frame); i++) if (next.at) this.missing = next.n;
   }
 
-  /** Whether a request was stuck on its way, or its times do not fit our clock. */
+  /**
+   * Whether an RPC request was delayed or is past its deadline, or its times do not fit our clock.
+   */
   private isStale(at: number, wasHeld: boolean, deadline = 0): boolean {
     const { context } = this;
     if (wasHeld && at + STALE_AFTER < context.now) return true;
     const slack = context.patience(STALE_AFTER, this.peer);
-    return deadline <= context.now || at + slack < this.wokeAt || at > context.now + slack;
+    return deadline <= context.now || at + slack < this.silenceEndedAt || at > context.now + slack;
   }
 
-  private count(size: number): void {
+  private countHeld(size: number): void {
     this.heldBytes += size;
     this.shared.bytes += size;
   }

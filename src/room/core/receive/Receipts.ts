@@ -30,7 +30,7 @@ export class Receipts {
 
   private readonly dropped = new Ranges();
 
-  /** The first and the last number that we are probed for, or 0. */
+  /** The lowest and the highest number of the probes that await our Ack, or 0. */
   private probed = 0;
 
   private lastProbed = 0;
@@ -50,7 +50,7 @@ export class Receipts {
     private readonly epoch: number,
   ) {}
 
-  /** A probe to all is answered only if that would be news. */
+  /** Notes a probe. A broadcast one is ignored if we have already acked its number. */
   probe(n: number, isDirected: boolean): void {
     if (!isDirected && n <= this.acked.taken) return;
     this.probed = Math.min(this.probed || n, n);
@@ -62,7 +62,7 @@ export class Receipts {
     this.newBytes += size + PACKET_OVERHEAD;
   }
 
-  /** The app does not get what is above `after` and up to `n`. */
+  /** Records as a hole the numbers above `after` and up to `n`, which the app will not get. */
   lose(after: number, n: number): void {
     if (this.holes.add(after, n)) this.newHoles += 1;
   }
@@ -89,7 +89,8 @@ export class Receipts {
     this.acked = { at: context.now, taken, reach };
     this.ackAt = Infinity;
     this.newBytes = this.newHoles = 0;
-    // A packet can wait longer than the page that sent it, and our numbers mean nothing to the next one.
+    // The sender may have reloaded while a packet waited for our app, and this Ack would mean
+    // nothing to its new page.
     if (peer.epoch !== this.epoch) return;
     this.controls.add(peer, {
       kind: Kind.Ack,
@@ -109,7 +110,8 @@ export class Receipts {
 
   private review(hasNews: boolean): void {
     const { context, probed, reach, acked } = this;
-    // Holes are sent before their list overflows, and starts to claim numbers that did arrive.
+    // Ack before the list of holes overflows, since merging its ranges would list packets that did
+    // arrive.
     const isDue = this.newBytes > ACK_BYTES || this.newHoles >= MAX_RANGES / 2;
     if (isDue || (probed && this.taken >= probed)) return this.send();
     if (probed && reach >= probed && acked.reach < probed) this.schedule(context.now + PROBE_WAIT);

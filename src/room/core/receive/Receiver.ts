@@ -18,15 +18,21 @@ import { writePingAnswer } from '../wire/ping';
 import { Inbox } from './Inbox';
 import { Receipts } from './Receipts';
 
-/** Takes each packet from the reliable channel to the rule that it concerns. */
+/** Dispatches each packet from the reliable channel to the part of the core that handles it. */
 export class Receiver {
   /** The memory that the inboxes hold behind holes. */
   readonly held = { bytes: 0 };
 
-  /** An inbox outlasts its page, so that a fork that returns after all is not delivered twice. */
+  /**
+   * An inbox is kept after its sender is given up, so that nothing is delivered twice if the sender
+   * returns.
+   */
   private readonly inboxes = new Map<Peer, Inbox>();
 
-  /** Those with an Ask out or an Ack due, so that a tick does not visit the whole room. */
+  /**
+   * The inboxes with an Ask outstanding or an Ack due, so that a tick does not visit the whole
+   * room.
+   */
   private readonly busy = new Set<Inbox>();
 
   constructor(
@@ -42,7 +48,7 @@ export class Receiver {
     private readonly stockGaps: StockGaps,
   ) {}
 
-  /** Whether a fork has yet to hear of something that our app got. */
+  /** Whether we have an Ack pending for a fork or a linked agent. */
   get owesAck(): boolean {
     const isOwed = [...this.busy].some(({ receipts }) => receipts.ackAt < Infinity);
     return isOwed || [...this.roster.linked.values()].some((link) => link.owesAck);
@@ -55,7 +61,7 @@ export class Receiver {
       return this.receiveStock(packet);
     if (frame.to && frame.to !== context.epoch) return;
 
-    const isStranger = roster.find(identity)?.epoch !== frame.epoch;
+    const isNewEpoch = roster.find(identity)?.epoch !== frame.epoch;
     const peer = roster.hear(identity, sid, frame.epoch);
     if (frame.clock) peer.clock = { theirs: frame.clock, ours: context.now };
     if (frame.kind === Kind.Hello) {
@@ -71,18 +77,20 @@ export class Receiver {
       if (inbox.isBusy) this.busy.add(inbox);
       if (frame.kind === Kind.Bye) roster.hearBye(peer);
     }
-    if (isStranger) {
-      // What was directed to it while we took it for a stock peer has had no tip.
+    if (isNewEpoch) {
+      // Messages directed to this fork while we took it for a stock peer have had no tip or probe
+      // yet.
       if (peer.directed) this.announcer.probe(peer);
       this.watches.changed(peer);
     }
   }
 
   receiveLinked(identity: string, sid: string, link: AgentLink, ack: Ack): void {
-    // The end of an earlier link must not leave this one only the grace for late data.
+    // When an earlier link ended, the agent's grace period was cut short. A new link gets the full
+    // one.
     if (!this.roster.get(identity).link) this.roster.get(identity).grace = GRACE_AFTER_LOSS;
     const peer = this.roster.hear(identity, sid, ack.epoch);
-    // The first reach is where the link begins, and proves nothing.
+    // The `reach` of a link's first ack only marks where the link begins, and proves nothing.
     if (peer.link && ack.reach > peer.ack.reach) {
       peer.advancedAt = this.context.now;
       if (!link.misses(ack.reach - 1, ack.reach)) this.prover.prove(ack.reach);
@@ -99,7 +107,10 @@ export class Receiver {
     if (inbox.isBusy) this.busy.add(inbox);
   }
 
-  /** Takes a packet that was not encrypted or is no longer, or that we cannot decrypt. */
+  /**
+   * Handles pings and their answers, and notes whether we can read the sender. An encrypted packet
+   * comes here after decryption, even if that failed.
+   */
   read({ identity, sequence, ping }: Arrival, isReadable: boolean): void {
     const peer = this.roster.find(identity);
     if (peer) this.pinger.heard(peer, isReadable);
@@ -107,7 +118,8 @@ export class Receiver {
     if (!ping || !identity) return;
     if (!ping.isAnswer) return this.controls.sendControl(writePingAnswer(ping.id), [identity]);
     const answered = peer && this.pinger.answered(peer, ping.id);
-    // One from before a resume may have gone through a node that discarded the data ahead of it.
+    // A ping from before a reconnect proves nothing: it may have gone through a server node that
+    // discarded the data ahead of it.
     if (!peer || !answered?.isCurrent) return;
     this.prover.prove(answered.n);
     peer.outlived = Math.max(peer.outlived, answered.n);
@@ -148,7 +160,8 @@ export class Receiver {
     const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, ping } = packet;
     // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
     const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
-    // Whether a new SID is still that of a linked agent, only its link can tell.
+    // Only the link can tell whether a new SID is still the same agent, so a linked agent's plain
+    // packets do not update the roster.
     const isHeard = isOwn && !roster.find(identity)?.link;
     const writer = isHeard ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
     if (writer && sequence && !writer.epoch) stockGaps.hear(writer, packet);
@@ -162,7 +175,8 @@ export class Receiver {
     const before = peer.hello;
     if (n <= before) return;
     peer.hello = n;
-    // It has reconnected, and what it was asked before may be lost.
+    // The peer has reconnected and may have lost our last probe or Ask, so stop timing that round
+    // trip.
     peer.question = undefined;
     this.roster.entitle(peer, sids);
     this.announcer.welcome(peer, before === 0);
@@ -186,7 +200,7 @@ export class Receiver {
       peer.ack = { epoch, taken: n, reach, holes, dropped, waiting };
       this.announcer.acked(peer);
       this.watches.changed(peer);
-      // What it had to skip proves nothing about the server.
+      // A number that the peer skipped as a hole does not prove that the server read it.
       if (!touches(holes, reach - 1, reach) || touches(dropped, reach - 1, reach))
         this.prover.prove(Math.min(reach, numbering.lastFramed(peer)));
     }

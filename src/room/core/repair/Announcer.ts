@@ -19,7 +19,7 @@ const PROBE_SPACING = 250;
 const BROADCAST_FROM = 3;
 
 interface Probe {
-  /** The number that the peer was last asked to confirm, or 0 if it has only been written to. */
+  /** The number that the peer has been asked to confirm, or 0 if no probe is outstanding. */
   n: number;
   /** Whether it has had a tip or a probe since the last message directed to it. */
   isTipped: boolean;
@@ -58,7 +58,10 @@ export class Announcer {
     this.broadcastTip = new Backoff(context, TIP_REPEATS);
   }
 
-  /** Whether forks have yet to hear that our last message was the last. If we vanish now, they report a gap. */
+  /**
+   * Whether forks may not have had a tip since our last message. If we vanished now, they would
+   * report a gap.
+   */
   get owesTip(): boolean {
     const isRecent = this.context.now < this.writtenAt + 1.5 * TIP_AFTER_IDLE;
     return isRecent && this.roster.expected().some(({ epoch }) => epoch);
@@ -69,14 +72,17 @@ export class Announcer {
     return !!(this.probes.get(peer)?.n || this.wanted.get(peer));
   }
 
-  /** The channel has opened, and anything may have been missed on either side. */
+  /**
+   * Sends a Hello, tips and probes when the channel opens, since either side may have missed
+   * packets.
+   */
   greet(): void {
     this.hellos += 1;
-    this.sayHello();
+    this.sendHello();
     this.hello.start(HELLO_REPEAT);
     if (this.numbering.broadcast) this.broadcastTip.start(TIP_AFTER_IDLE);
-    this.probes.forEach(({ n }, peer) => this.want(peer, n));
-    this.numbering.ahead.forEach((peer) => this.want(peer, 0));
+    this.probes.forEach(({ n }, peer) => this.addToRound(peer, n));
+    this.numbering.ahead.forEach((peer) => this.addToRound(peer, 0));
   }
 
   written({ isFramed, audience }: Message): void {
@@ -87,23 +93,29 @@ export class Announcer {
       if (peer.link) continue;
       const probe = this.probeOf(peer);
       probe.isTipped = false;
-      // One that is already out keeps its schedule, or traffic could put it off for ever.
+      // An outstanding probe keeps its retry schedule, or steady traffic could postpone the retry
+      // for ever.
       if (!probe.n) probe.backoff.start(TIP_AFTER_IDLE);
     }
   }
 
-  /** Answers a Hello or a new SID. If we never sent it anything, only a stranger needs to hear from us. */
-  welcome(peer: Peer, isStranger: boolean): void {
-    if (isStranger) this.tell(peer, 0);
-    else if (this.numbering.lastFramed(peer)) this.want(peer, this.probes.get(peer)?.n ?? 0);
+  /**
+   * Answers a Hello or a new SID with a tip or a probe. A peer that we never sent anything needs
+   * one only after its first Hello, to learn that we are a fork.
+   */
+  welcome(peer: Peer, isFirstHello: boolean): void {
+    if (isFirstHello) this.probeOrTip(peer, 0);
+    else if (this.numbering.lastFramed(peer)) this.addToRound(peer, this.probes.get(peer)?.n ?? 0);
   }
 
-  /** Has a fork confirm what was for it up to `n`, unless it has done so or is being asked. */
+  /**
+   * Asks a fork to confirm its messages up to `n`, unless it has done so or is already being asked.
+   */
   probe(peer: Peer, n = Infinity, isUrgent = false): void {
     const last = Math.min(n, this.numbering.lastFramed(peer));
     if (Math.max(peer.ack.taken, this.probes.get(peer)?.n ?? 0) >= last || !peer.epoch) return;
     if (isUrgent) this.spacing = URGENT_PROBE_SPACING;
-    this.want(peer, last);
+    this.addToRound(peer, last);
   }
 
   acked(peer: Peer): void {
@@ -115,7 +127,10 @@ export class Announcer {
     probe.backoff.start(TIP_AFTER_IDLE);
   }
 
-  /** Its page is gone, and the next one has not been asked anything. */
+  /**
+   * Drops the probes for a peer whose page is gone. They mean nothing to the next page under its
+   * identity.
+   */
   forget(peer: Peer): void {
     this.probes.delete(peer);
     this.wanted.delete(peer);
@@ -127,8 +142,8 @@ export class Announcer {
 
   tick(): void {
     if (this.wanted.size && this.context.due(this.lastRoundAt + this.spacing)) this.sendRound();
-    if (this.hello.fires()) this.sayHello();
-    if (this.broadcastTip.fires()) this.tipAll();
+    if (this.hello.fires()) this.sendHello();
+    if (this.broadcastTip.fires()) this.sendBroadcastTip();
     this.probes.forEach((probe, peer) => {
       if (!probe.backoff.fires()) return;
       // An idle peer needs its own tip only for what the broadcast tip does not cover.
@@ -143,18 +158,21 @@ export class Announcer {
     });
   }
 
-  private want(peer: Peer, n: number): void {
-    // One that is away says Hello when it is back.
+  private addToRound(peer: Peer, n: number): void {
+    // A peer that is away needs no probe now: it sends a Hello when it is back.
     if (!peer.epoch || peer.isAway || peer.link) return;
     this.wanted.set(peer, Math.max(n, this.wanted.get(peer) ?? 0));
     this.context.alarm(this.lastRoundAt + this.spacing);
   }
 
-  /** Serves all that gathered since the last round. When a whole room returns, one packet does for many. */
+  /**
+   * Sends the tips and probes collected since the last round. Where it can, one broadcast serves
+   * many peers, as when a whole room reconnects.
+   */
   private sendRound(): void {
     const shared = [...this.wanted].filter(([peer]) => !this.isAhead(peer));
     const asked = shared.filter(([, n]) => n);
-    const told = shared.filter(([, n]) => !n);
+    const tipped = shared.filter(([, n]) => !n);
     if (asked.length >= BROADCAST_FROM) {
       const n = Math.max(...asked.map(([, each]) => each));
       this.context.host.log('probe', { n });
@@ -165,20 +183,20 @@ export class Announcer {
         this.wanted.delete(peer);
       }
     }
-    if (told.length >= BROADCAST_FROM) {
-      told.forEach(([peer]) => this.wanted.delete(peer));
-      this.tipAll();
+    if (tipped.length >= BROADCAST_FROM) {
+      tipped.forEach(([peer]) => this.wanted.delete(peer));
+      this.sendBroadcastTip();
     }
-    if (Math.max(asked.length, told.length) >= BROADCAST_FROM)
+    if (Math.max(asked.length, tipped.length) >= BROADCAST_FROM)
       this.broadcastTip.start(TIP_AFTER_IDLE);
-    this.wanted.forEach((n, peer) => this.tell(peer, n));
+    this.wanted.forEach((n, peer) => this.probeOrTip(peer, n));
     this.wanted.clear();
     this.lastRoundAt = this.context.now;
     this.spacing = PROBE_SPACING;
   }
 
   /** Probes the peer, or if there is nothing that it should confirm, tips it. */
-  private tell(peer: Peer, wanted: number): void {
+  private probeOrTip(peer: Peer, wanted: number): void {
     const n = this.numbering.lastFramed(peer);
     const isOpen = wanted > 0 || n > Math.max(peer.ack.taken, peer.floor ?? 0);
     if (isOpen) this.expectAck(peer, n);
@@ -210,17 +228,18 @@ export class Announcer {
     peer.asked(this.context.now, n);
   }
 
-  private sayHello(): void {
+  private sendHello(): void {
     this.controls.add(undefined, { kind: Kind.Hello, n: this.hellos });
   }
 
-  private tipAll(): void {
+  private sendBroadcastTip(): void {
     const { broadcast } = this.numbering;
     if (broadcast) this.controls.add(undefined, { kind: Kind.Tip, n: broadcast });
   }
 
   private tip(peer: Peer, kind: Kind): void {
-    // One that cannot speak never names its earlier SIDs.
+    // A peer that may not publish never lists its earlier SIDs, so the floor of its current SID is
+    // used.
     const floor = peer.epoch ? peer.floor : peer.floors.get(peer.announcedSid);
     const n = this.numbering.lastFramed(peer);
     if (kind === Kind.Probe) {

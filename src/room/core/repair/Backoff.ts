@@ -1,6 +1,6 @@
 import type { Context } from '../Context';
 
-/** Fires a few times, each after three times the wait before. */
+/** A retry timer that fires `times` times, and triples its wait each time. */
 export class Backoff {
   private at = 0;
 

@@ -13,14 +13,15 @@ const FIRST_BATCH = 64 * KiB;
 const MAX_BATCH = MiB;
 /** What a packet in a batch costs the uplink beyond its body. */
 const PACKET_COST = 64;
-/** At least this long between two batches from the same place. */
+/** The least time before a batch that did not arrive whole is sent again. */
 const MIN_REPEAT_INTERVAL = 200;
 /** How long after a batch its receiver may still come back for more. */
 const LINGER = 4000;
 
 /**
- * Sends a fork again what it asks for and is entitled to, one batch per Ask. Batches grow while
- * they arrive whole and shrink when they do not, so a server that drops lets the repair through.
+ * Resends what a fork asks for and is entitled to, one batch per Ask. Batches grow while they
+ * arrive whole and shrink when they do not, so that repair gets through a server that drops packets
+ * under load.
  */
 export class Repairer {
   /** The latest Ask of each waiting peer. */
@@ -42,7 +43,7 @@ export class Repairer {
 
   serve(): void {
     const { channel } = this;
-    // Leaves the queue its share of a busy channel.
+    // Repairs take about half the buffer per turn, so that they do not starve the send queue.
     const limit = channel.offset + MAX_BUFFERED_BYTES / 2;
     for (const [peer, ask] of this.asks) {
       if (channel.buffered > MAX_BUFFERED_BYTES) return;
@@ -59,7 +60,8 @@ export class Repairer {
     const have = Math.max(peer.received, floor);
     batch.size ||= FIRST_BATCH;
     if (have < batch.end) {
-      // The batch may be merely slow. A Tip behind it lets the peer find out, at no cost to the uplink.
+      // The last batch may only be slow, so send a Tip instead of repeating it. The Tip arrives
+      // behind the batch, and the peer then knows whether packets were dropped.
       if (round !== batch.round) {
         this.write(peer, { kind: Kind.Tip, n: 0, round: batch.round, until: batch.end });
         return;
@@ -90,7 +92,7 @@ export class Repairer {
     const start = messages.length ? messages[0].frame.n - 1 : n;
     const { identity: to, key } = peer;
     context.host.log('repair', { to, after: start, packets: messages.length, lost: lost?.n });
-    // A batch that is just what was asked for speaks for itself.
+    // The Answer is left out if the batch is exactly what was asked for.
     if (ask.key === key && ask.n === have && !lost && messages.length && batch.end === until)
       return this.writeBatch(peer, have, messages);
     const answer = { key, from: floor + 1, lost: lost?.n, run: lost?.run, until: batch.end };
@@ -101,7 +103,8 @@ export class Repairer {
   private writeBatch(peer: Peer, previous: number, messages: Message[]): void {
     for (const message of messages) {
       const { n, run, id, part } = message.frame;
-      // What must not be delivered again still needs its place filled.
+      // A withdrawn message, or a request past its deadline, goes as a Mark, which fills the hole
+      // and delivers nothing.
       const { isWithdrawn, deadline = Infinity } = message.origin;
       const isData = !!message.content && !isWithdrawn && this.context.now < deadline;
       const fields = { kind: isData ? Kind.Data : Kind.Mark, n, skip: n - 1 - previous };
