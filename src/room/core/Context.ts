@@ -12,7 +12,7 @@ export interface Config {
   readonly repair: boolean;
 }
 
-/** All that the rules call. None of it may call back. */
+/** The only outside functions that the core calls. They must not call back into the core. */
 export interface Host {
   /** Hands a packet to the reliable channel. Throws if the channel refuses it. */
   send(packet: Bytes): void;
@@ -25,7 +25,10 @@ export interface Host {
   log(event: string, facts: Record<string, unknown>): void;
 }
 
-/** What every rule shares: the time, the settings, the state of our own uplink, and the way out. */
+/**
+ * What all parts of the core share: the time, the settings, our uplink's state and the effect
+ * queue.
+ */
 export class Context {
   readonly epoch: number;
 
@@ -41,7 +44,7 @@ export class Context {
 
   uplink = UplinkState.Waiting;
 
-  /** When the uplink last opened, or while it is not open, closed. */
+  /** When the uplink last changed between open and not open. */
   uplinkChangedAt = -Infinity;
 
   isEnded = false;
@@ -50,10 +53,13 @@ export class Context {
 
   isHidden = false;
 
-  /** Whether peers can hear our frames: repair is on, and we are permitted and not hidden. */
+  /**
+   * Whether we may send frames: repair is on, the server supports it, we may publish data, and we
+   * are not a hidden participant.
+   */
   canSendFrames: boolean;
 
-  /** To the server and back. */
+  /** The round-trip time to the server. */
   roundTrip = 0;
 
   constructor(
@@ -68,7 +74,7 @@ export class Context {
     this.effects.push(effect);
   }
 
-  /** Makes sure of a `tick` no later than `at`, or as soon as can be. */
+  /** Schedules a `tick` for no later than `at`, by default at once. */
   alarm(at = this.now): void {
     if (at < this.wakeAt) this.wakeAt = at;
   }
@@ -80,7 +86,10 @@ export class Context {
     return false;
   }
 
-  /** How long to wait for an answer: two round trips, and `least` in any case. */
+  /**
+   * The timeout for an answer: two round trips (to the server, or to `peer` if that is longer), and
+   * at least `least`.
+   */
   patience(least: number, peer?: Peer): number {
     return Math.max(least, 2 * Math.max(this.roundTrip, peer?.roundTrip ?? 0));
   }

@@ -67,7 +67,10 @@ export class Delivery {
 
   private lastJoin?: Join;
 
-  /** While the path changes, a packet could reach either node, and would let later ones overtake. */
+  /**
+   * Pauses the queue during an ICE restart. A packet could reach the old server node, which
+   * discards it, and later ones would then overtake it.
+   */
   private isPathChanging = false;
 
   /** `lastSequence`: where the wire sequence stands, if the SID is older than this session. */
@@ -79,7 +82,8 @@ export class Delivery {
       ended: (peer, link) => this.ended(peer, link),
       forgotten: (peer) => this.forget(peer),
     }));
-    // A linked agent waits for us this long, so what we have for it does too.
+    // A linked agent waits this long for us to reconnect, so queued messages must not expire
+    // sooner.
     const queue = (this.queue = new SendQueue(context, () =>
       roster.linked.size ? returnWindow(this.lastJoin?.departureTimeout ?? 0) : 0,
     ));
@@ -113,7 +117,10 @@ export class Delivery {
     return this.numbering.last - this.transmitter.base;
   }
 
-  /** Whether all that was written is in the open channel or past it, so that an answer covers it. */
+  /**
+   * Whether the uplink is open and no replay is pending, so that an answer to a ping or a barrier
+   * sent now covers every packet written so far.
+   */
   get isCaughtUp(): boolean {
     return this.context.uplink === UplinkState.Open && !this.transmitter.isReplaying;
   }
@@ -123,7 +130,10 @@ export class Delivery {
     return this.prover.certain < this.numbering.last;
   }
 
-  /** Whether our last Acks and our Bye must arrive, or forks would take our leaving for a loss. */
+  /**
+   * Whether we must get our last Acks and our Bye out before leaving, or forks would report lost
+   * messages.
+   */
   get owesBye(): boolean {
     return this.context.canSendFrames && (this.announcer.owesTip || this.receiver.owesAck);
   }
@@ -251,14 +261,17 @@ export class Delivery {
     this.pump();
   }
 
-  /** Gives every verdict that can be given. */
+  /** Settles the watches, reports and flushes whose outcome is known by now. */
   private review(): void {
     this.reports.tick();
     this.watches.tick();
     this.flushes.tick();
   }
 
-  /** The one way to the channel: replay, then control packets, then repairs, then the queue. */
+  /**
+   * Makes every write to the channel, by priority: replay, control packets, repairs, then the
+   * queue.
+   */
   private pump(): void {
     const { context, transmitter, controls, repairer } = this;
     if (context.uplink === UplinkState.Open && transmitter.replay()) {
@@ -298,7 +311,8 @@ export class Delivery {
     peers.forEach((info) => this.announce(info));
     this.controls.joined(sid);
     if (this.lastJoin) {
-      // Only now do we know who joined while our last packets went nowhere.
+      // Only the join response shows who joined while our last packets were being lost, so the
+      // write-off waits until here.
       this.reports.writeOff();
       hold.rejoined(isNewRoom ? expected : missing, isNewRoom);
       stockGaps.rejoined();
@@ -318,7 +332,10 @@ export class Delivery {
     this.context.alarm();
   }
 
-  /** What the server may not have read by the time that a peer joined is that peer's too. */
+  /**
+   * The floor of a peer that joined at `joinedAt`. Packets written after that and not yet accepted
+   * may still be forwarded to the peer, so they stay above its floor.
+   */
   private floorAt(peer: Peer, joinedAt = Infinity): number {
     const { history, prover } = this;
     let floor = this.numbering.lastFor(peer);
@@ -410,8 +427,8 @@ export class Delivery {
   }
 
   /**
-   * A node that hands us over discards what follows its answer, and nothing says whether it does.
-   * So we go on at once, and write it all again when the path has changed.
+   * In a migration the old server node discards what we send after it answers the resume, and a
+   * migration looks like any other resume. So we replay at once, and again after the ICE restart.
    */
   private resume(lastSequence: number): void {
     const { prover, transmitter } = this;
@@ -448,7 +465,8 @@ export class Delivery {
   /** Settles everything and lets go of what was retained. */
   private end(isOwnChoice: boolean): void {
     const { context, reports, announcer } = this;
-    // The Leave that we hear while we ask may be that of a rejoin.
+    // A peer whose probe is unanswered counts as silent even if it has sent a Leave, since a rejoin
+    // sends one too.
     const isSilent = (peer: Peer): boolean =>
       announcer.isAsking(peer) || !!peer.link || !(peer.present || peer.hasLeft);
     if (isOwnChoice) reports.abandon(this.peersOwingAck().filter(isSilent));

@@ -4,7 +4,7 @@ import type { Frame } from './wire/frame';
 import type { IdStamp } from './wire/messageId';
 
 export const enum Role {
-  /** All of a message. It may be a stream with its content in the header. */
+  /** A message that fits in one packet. It may be a stream with its content in the header. */
   Whole,
   Header,
   Chunk,
@@ -17,7 +17,9 @@ export const begins = ({ role }: { role: Role }): boolean =>
 export const completes = ({ role }: { role: Role }): boolean =>
   role === Role.Whole || role === Role.Trailer;
 
-/** What the queue has to tell apart while agents do not list us yet. */
+/**
+ * What a message is for. After a join, chat waits until agents know of us, and RPC may overtake it.
+ */
 export const enum Purpose {
   Data,
   Chat,
@@ -31,7 +33,7 @@ export interface Content {
   readonly destinations: readonly string[];
   /** Whether `bytes` lists the destinations itself, as a plain user packet does. */
   readonly selfAddressed: boolean;
-  /** Whether it is a user packet, in which the server repeats what it adds. */
+  /** Whether it is a `UserPacket`, into which the server copies the fields that it adds. */
   readonly isUser: boolean;
   readonly role: Role;
   readonly purpose: Purpose;
@@ -39,25 +41,35 @@ export interface Content {
   readonly topic?: string;
   /** The id of the RPC request that it answers. */
   readonly answers?: string;
-  /** When the app published it, by the calendar. */
+  /** When the app published it, in wall-clock time. */
   readonly sentAt: number;
-  /** What to encrypt, if that may be wanted. The session takes it. */
+  /**
+   * The plaintext to encrypt, if E2EE may be on. The session clears it when it takes the message.
+   */
   secret?: Uint8Array;
 }
 
-/** The call that made a message. These hooks run inside the rules, so they run no code of the app. */
+/**
+ * The app's send that a message belongs to. These hooks run inside the core, so they must not run
+ * the app's code.
+ */
 export interface Origin {
   /** The number of its first packet. */
   readonly first: number;
   readonly hasStatus: boolean;
-  /** Whether it was given up, so that nothing of it may be sent again. */
+  /** Whether the send was stopped and its packets must not be replayed or repaired any more. */
   readonly isWithdrawn: boolean;
   /** For a request: when its caller gives up. */
   readonly deadline: number | undefined;
   written(message: Message): void;
-  /** An addressee has it or not. `isLacking`: that will be reported, once the others have had their say. */
+  /**
+   * Gives one addressee's verdict on the message. `isLacking`: a failure will be reported for this
+   * addressee once the other verdicts are in.
+   */
   judged(message: Message, identity: string, hasIt: boolean, isLacking: boolean): void;
-  /** A watch on it has begun, learned that the server has it, or ended. */
+  /**
+   * The message's watch has begun, has learned that the server accepted the message, or has ended.
+   */
   watched(message: Message, stage: 'begun' | 'accepted' | 'ended'): void;
   failed(message: Message, failure: Failure): void;
 }
@@ -66,7 +78,7 @@ export const enum MessageState {
   New,
   Queued,
   Written,
-  /** Reported or withdrawn. Nothing more is said about it. */
+  /** Failed or withdrawn. No further failure is reported for the message. */
   Closed,
 }
 
@@ -76,7 +88,10 @@ const EVERYONE: Audience = [];
 export class Message {
   state = MessageState.New;
 
-  /** Unset while it only keeps a place in the queue, and for a Mark. */
+  /**
+   * Unset while the message only reserves a place in the queue, and for a Mark, which has no
+   * content.
+   */
   content?: Content = undefined;
 
   /** What goes on the wire: the content, or its ciphertext. Unset until it is ready. */
@@ -86,7 +101,10 @@ export class Message {
 
   idStamp?: IdStamp = undefined;
 
-  /** Written only into a nearly empty buffer: it stays withdrawable and delays little else. */
+  /**
+   * Whether it is written only into a nearly empty send buffer, so that it can be withdrawn for
+   * longer and delays later messages little.
+   */
   isShallow = false;
 
   /** Settles its caller's promise. */
@@ -101,7 +119,7 @@ export class Message {
 
   size = 0;
 
-  /** Whether the caller has been told that it is on its way. */
+  /** Whether the caller's promise has been resolved, which can happen before the write. */
   isReleased = false;
 
   // Once it is written
@@ -111,17 +129,25 @@ export class Message {
   /** Whether `frame` went out with it. If not, forks took it as a stock packet. */
   isFramed = false;
 
-  /** Whether only links took it, since all its addressees are agents that have one. */
+  /**
+   * Whether it skipped the plain send, because every addressee is an agent that gets it over a
+   * link.
+   */
   isLinkOnly = false;
 
   audience = EVERYONE;
 
   writtenAt = 0;
 
-  /** Whether our SID or our permission went before the server was known to have read it. */
+  /**
+   * Whether we lost our SID or our permission to publish before the server was known to have read
+   * it.
+   */
   isWrittenOff = false;
 
-  /** Whether a report of it may still come, which needs its content. */
+  /**
+   * Whether a watch is open on it. The message is kept meanwhile, since a failure report needs it.
+   */
   isWatched = false;
 
   constructor(

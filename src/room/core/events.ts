@@ -1,4 +1,5 @@
-// Everything that goes into the rules, and everything that comes out but the packets that they write.
+// The core's inputs (events) and outputs (effects). Packets are not effects: the core writes them
+// straight to the channel.
 import type { Failure } from './Failure';
 import type { Message } from './Message';
 import type { AgentLink } from './peers/AgentLink';
@@ -16,13 +17,13 @@ export const enum UplinkState {
 
 /** What the rules need to know of a packet from the reliable channel. */
 export interface Arrival {
-  /** As the server stamped them. Either may be empty. */
+  /** The sender's identity and SID, as the server stamped them. Either may be empty. */
   readonly identity: string;
   readonly sid: string;
   readonly sequence: number;
   readonly size: number;
   readonly frame?: Frame;
-  /** Whether an agent sent it in another's name, so that the SID is not that identity's. */
+  /** Whether an agent sent it on behalf of `identity`, so that `sid` is the agent's. */
   readonly isOnBehalf: boolean;
   readonly isEncrypted: boolean;
   readonly ping?: Ping;
@@ -33,7 +34,7 @@ export const enum Fate {
   Taken,
   /** The app was told that it is lost. */
   Told,
-  /** Nothing in the app took it, and only its sender can be told. */
+  /** No handler took it and the app was not told, so only its sender can report the loss. */
   Dropped,
 }
 
@@ -41,17 +42,25 @@ export interface Join {
   readonly identity: string;
   readonly sid: string;
   readonly peers: PeerInfo[];
-  /** Whether the server made the room anew since our last join. */
+  /** Whether the server has recreated the room since our last join. */
   readonly isNewRoom: boolean;
-  /** Whether it did so without a restart. Then it had closed the room, and sent its agents away. */
+  /**
+   * Whether the room was recreated without a server restart. The server had then closed the old
+   * room and dismissed its agents.
+   */
   readonly wasClosed?: boolean;
   /** The room's `departure_timeout`, in milliseconds. */
   readonly departureTimeout?: number;
-  /** If not, it drops no duplicate, so nothing may be replayed, and stamps no SID, so frames are of no use. */
+  /**
+   * Whether the server tracks wire sequences (1.9.1 and later). An older one drops no duplicates,
+   * so we must not replay, and stamps no SID on packets, so frames are useless.
+   */
   readonly keepsSequence: boolean;
 }
 
-/** A look at a connected transport. Each figure is unset where the platform does not give it. */
+/**
+ * Statistics of a connected transport. Each figure is unset where the platform does not give it.
+ */
 export interface TransportSample {
   /** ICE consent checks that the server has answered. */
   readonly answers?: number;
@@ -67,7 +76,10 @@ export interface DataFlushResult {
 }
 
 export interface Flush {
-  /** Waits for the queue and for forks, but leaves the server's word to the close of the channel. */
+  /**
+   * Whether this is the flush before leaving. It waits for the queue and for forks, but not for the
+   * server: closing the channel shows what the server has read.
+   */
   readonly isDrain: boolean;
   done(result: DataFlushResult): void;
 }
@@ -81,12 +93,15 @@ export type ServerEvent =
   | { type: 'listed'; sid: string }
   | { type: 'permitted'; canPublish: boolean; isHidden: boolean }
   | { type: 'signalConnected' | 'signalLost' }
-  /** The SID goes on, and the server has at least this wire sequence. 0 says nothing. */
+  /** A resume succeeded. The server has read at least up to `lastSequence`; 0 means unknown. */
   | { type: 'resumed'; lastSequence: number }
-  /** The ICE restart of a resume begins to take effect, and has done so. It may lead to another node. */
+  /**
+   * A resume's ICE restart starts to take effect, or has done so. The new path may lead to another
+   * server node.
+   */
   | { type: 'pathChanging' | 'pathChanged' }
   | { type: 'sidLost' }
-  /** What the channel before this one still held is lost. */
+  /** The reliable channel was replaced, and whatever the old one still buffered is lost. */
   | { type: 'channelReplaced' }
   | { type: 'channelChanged' | 'bufferLow' };
 
@@ -101,9 +116,12 @@ export type Event =
   | { type: 'send'; message: Message }
   /** Ends a message that has not been written. Reports it if given a failure. */
   | { type: 'withdraw'; message: Message; failure?: Failure }
-  /** Has a stock packet written ahead of the queue, once and without a number. */
+  /** Writes an ordinary packet ahead of the queue, with no number, frame or retry. */
   | { type: 'sendControl'; bytes: Uint8Array; destinations: string[] }
-  /** An agent has spoken on its link, which may be new. `ack`: what it has, in our numbers. */
+  /**
+   * A frame came on an agent's link, which may be a new one. `ack`: what the agent has, in our
+   * message numbers.
+   */
   | { type: 'linkHeard'; identity: string; sid: string; link: AgentLink; ack: Ack }
   | { type: 'linkFrames'; peer: Peer; packets: Uint8Array[] }
   /** `isSilent`: the agent has stopped answering. */
@@ -111,26 +129,38 @@ export type Event =
   | { type: 'flush' | 'cancelFlush'; flush: Flush }
   | { type: 'packet'; packet: Arrival }
   | { type: 'decrypted'; packet: Arrival; isReadable: boolean }
-  /** Due once for each packet that was delivered as `isNumbered`. */
+  /** The packet's fate is known. Must be sent once for each `deliver` effect with `isNumbered`. */
   | { type: 'settled'; packet: Arrival; fate: Fate }
-  /** Tells the forks what we have of theirs, and not to wait for us. */
+  /** We are leaving: sends the pending Acks, and a Bye so that forks do not wait for our return. */
   | { type: 'bye' }
-  /** Settles everything. `isOwnChoice`: the room goes on without us. */
+  /**
+   * Ends the session and settles every message. `isOwnChoice`: we chose to leave, and the room goes
+   * on.
+   */
   | { type: 'end'; isOwnChoice: boolean }
   | { type: 'tick' };
 
-/** News of a sender, which keeps its place among that sender's packets. */
+/** A notice about a sender, which reaches the app in order with that sender's packets. */
 export type News =
-  /** `isWholeStream`: it is a stream that nothing took, and no part of those that are being read. */
+  /**
+   * `isWholeStream`: the loss is a whole stream that no handler took, so open streams are not
+   * affected.
+   */
   | { type: 'gap'; identity: string; count?: number; isWholeStream?: boolean }
   | { type: 'undecryptable'; identity: string; cause: unknown }
-  /** What it left unfinished stays so. `hasDeparted`: it is not in the room either. */
+  /**
+   * The sender's open streams will never be finished. `hasDeparted`: the sender has also left the
+   * room.
+   */
   | { type: 'ended'; identity: string; hasDeparted: boolean };
 
 export type Effect =
   | News
   | { type: 'deliver'; packet: Arrival; isNumbered: boolean }
-  /** A fork that we awaited is back under this SID, and the server has yet to say so. */
+  /**
+   * A fork that we were waiting for has sent a packet under this new SID, ahead of the server's
+   * announcement.
+   */
   | { type: 'returned'; identity: string; sid: string }
   /** A failure that concerns the backlog as a whole. */
   | { type: 'backlogFailed'; failure: Failure }

@@ -11,11 +11,11 @@ export const PACKET_OVERHEAD = 400;
 export const MAX_QUEUED_MESSAGES = 1_000_000;
 export const MAX_QUEUED_BYTES = 256 * MiB;
 export const MAX_RETAINED_BYTES = 32 * MiB;
-/** Confirmations that are awaited, one per message and addressee. */
+/** The most confirmations that we await at once, one per message and addressee. */
 export const MAX_WITNESSES = 500_000;
 export const MAX_FLUSHES = 10_000;
 
-/** Bounds for packets that wait at a receiver, for a repair or for their sender's name. */
+/** Bounds for received packets that wait for a repair, or for their sender to be announced. */
 export const MAX_HELD_BYTES_PER_SENDER = 8 * MiB;
 export const MAX_HELD_BYTES = 32 * MiB;
 export const SENDER_WAIT = 5000;
@@ -29,7 +29,7 @@ export const MAX_WAITING_BYTES = 8 * MiB;
 export const GRACE_AFTER_LEAVE = 5000;
 /** How long a fork may take to come back after the server lost it, or to make progress. */
 export const GRACE_AFTER_LOSS = 25_000;
-/** How long others are waited for in a room that the server made anew. */
+/** How long we wait for other participants to return to a room that the server has recreated. */
 export const ROSTER_WAIT = 5000;
 export const REMEMBER_ABSENT = 300_000;
 export const MAX_ABSENT_PEERS = 2000;

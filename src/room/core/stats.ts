@@ -7,9 +7,11 @@ export interface DataPeerStats {
   kind: 'fork' | 'stock';
   /** `awaited`: it is not in the room, but a reconnect may bring it back. */
   state: 'present' | 'awaited';
-  /** Retained packets for it that it, or for a stock peer the server, has not confirmed. */
+  /**
+   * Retained packets for this participant that it (for a stock peer, the server) has not confirmed.
+   */
   unconfirmed: number;
-  /** Milliseconds to it and back, once measured. */
+  /** The round-trip time to this participant in milliseconds, once measured. */
   roundTrip?: number;
 }
 
@@ -52,7 +54,10 @@ export class Counters {
   failed = 0;
 }
 
-/** `settled`: how far the server's word goes, which is all that there is for a stock peer. */
+/**
+ * A stock peer sends no Acks, so its packets count as confirmed up to `settled`: the last number
+ * that the server accepted or that was written off.
+ */
 export function peerStats(peers: Peer[], retained: Message[], settled: number): DataStats['peers'] {
   const stats: DataStats['peers'] = Object.create(null);
   for (const peer of peers) {

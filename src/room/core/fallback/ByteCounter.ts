@@ -17,7 +17,10 @@ const NO_READING: Reading = { bytes: 0, at: -Infinity };
 
 /** Estimates how much has left the channel on React Native, whose `bufferedAmount` does not say. */
 export class ByteCounter {
-  /** How far the transport has got even with most of its bytes wasted, and how far it could have. */
+  /**
+   * Bounds for the bytes transmitted: `atLeast` if most traffic was retransmission, `atMost` if
+   * none was.
+   */
   atLeast = 0;
 
   private atMost = 0;
@@ -53,7 +56,10 @@ export class ByteCounter {
       : Math.min(this.atMost, this.atLeast + sent * USEFUL_SHARE);
   }
 
-  /** The channel is another one, which holds nothing. With `isNewTransport`, so is the counter. */
+  /**
+   * Starts over for a new, empty channel. `isNewTransport`: the transport's byte counter starts
+   * over too.
+   */
   restart(offset: number, isNewTransport: boolean): void {
     this.atMost = this.atLeast = offset;
     if (isNewTransport) this.last = NO_READING;

@@ -7,7 +7,7 @@ import type { Numbering } from '../send/Numbering';
 import { PING_PREFIX, writePing } from '../wire/ping';
 
 const INTERVAL = 500;
-/** How long a silent peer is left alone. It doubles each time. */
+/** How long before a peer that did not answer is pinged again. It doubles each time. */
 const RETRY = 4000;
 const CHECK_TRIES = 3;
 const MAX_PINGS = 32;
@@ -22,8 +22,8 @@ interface Ping {
 }
 
 /**
- * Asks peers of any SDK for an answer. That proves that the server has read all that was written
- * before, and shows where a stock peer's sequence stands.
+ * Pings peers, with an RPC request that every SDK answers. An answer proves that the server has
+ * read all that we wrote before the ping, and shows a stock peer's current wire sequence.
  */
 export class Pinger {
   /** Whether we have encrypted something, and so have a key. */
@@ -83,8 +83,9 @@ export class Pinger {
   }
 
   /**
-   * Call it only while all that was written is in the channel or past it. `isWanted`: any one answer
-   * would do. `isUrgent`: the app waits for it, so only an unanswered ping is reason to hold back.
+   * Sends a ping if one is due. Call it only while the uplink is open and no replay is pending.
+   * `isWanted`: we need an answer from any one peer. `isUrgent`: the app waits, so the rate limit
+   * applies only while the last ping is unanswered.
    */
   tick(isWanted: boolean, isUrgent: boolean): void {
     const { context, checks } = this;
@@ -107,8 +108,9 @@ export class Pinger {
   }
 
   /**
-   * With E2EE a stock peer encrypts its answer, which is an error to whichever side has no key yet.
-   * Only a packet of its own shows that both have. An agent gets its key before it connects.
+   * Whether the peer may be pinged. With E2EE a stock peer encrypts its answer, which raises an
+   * error on whichever side has no key yet. So we wait until we have read one of its packets. An
+   * agent has its key before it connects, so for it our own key is enough.
    */
   private mayAsk(peer: Peer): boolean {
     if (peer.isAway || !(peer.present || peer.active) || peer.cannotPublish) return false;
@@ -123,7 +125,10 @@ export class Pinger {
     return this.mayAsk(peer) && (!isAnswerDue || this.context.due(retryAt));
   }
 
-  /** A fork is best: a stock peer's answers make its sequence jump for everybody else. */
+  /**
+   * Ranks the peers to ping, lowest first. Forks are preferred, since a stock peer's answer looks
+   * like a jump in its sequence to everybody else.
+   */
   private cost(peer: Peer): number {
     return 3 * (this.silences.get(peer)?.count ?? 0) + (peer.epoch ? 0 : peer.agent ? 1 : 2);
   }

@@ -25,9 +25,10 @@ interface Checkpoint {
 }
 
 /**
- * Stands in for the receipt that the server never sends. Until the path is first seen alive after a
- * packet left the buffer, it may have been down; SCTP's backoff then retransmits within as long
- * again. A path seen alive after that too has carried the packet.
+ * Presumes from the transport's health that packets have reached the server, which sends no
+ * receipts. After a packet leaves the buffer, the path may be down until it is next seen alive, and
+ * SCTP's backoff can delay the retransmission by as long again. If the path is still alive after
+ * that, the packet is presumed to have arrived.
  */
 export class Presumption {
   private checkpoints: Checkpoint[] = [];

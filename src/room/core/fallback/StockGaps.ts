@@ -8,13 +8,16 @@ const SUSPICION_TIME = 30_000;
 /** A resume loses nothing unless the server's connection to us failed, which takes longer than this. */
 const MIN_LOSSY_OUTAGE = 8000;
 
-interface Trail {
+interface SenderState {
   sid: string;
-  /** Its last wire sequence. Unset for one that was here before us and has not been heard. */
+  /** The sender's last wire sequence. Unset if it joined before us and has sent us nothing yet. */
   last: number | undefined;
   /** Until when a jump is put down to our last reconnect, or 0. */
   suspectUntil: number;
-  /** The last reconnect for which it had a gap. */
+  /**
+   * The value of `reconnects` when a gap was last reported, so that each reconnect reports at most
+   * one.
+   */
   reportedIn: number;
 }
 
@@ -23,12 +26,15 @@ interface Trail {
  * Packets for others make the same jump in its sequence, but a needless refetch is cheap.
  */
 export class StockGaps {
-  private readonly trails = new WeakMap<Peer, Trail>();
+  private readonly senders = new WeakMap<Peer, SenderState>();
 
   private reconnects = 0;
 
-  /** Whether the backend or a hidden participant has sent us something. Neither can be asked. */
-  private hasHeardNameless = false;
+  /**
+   * Whether we have had a packet with no sender, from the backend or a hidden participant. Neither
+   * can be pinged.
+   */
+  private hasHeardAnonymous = false;
 
   private hasRejoined = false;
 
@@ -40,17 +46,18 @@ export class StockGaps {
     private readonly pinger: Pinger,
   ) {}
 
-  /** These were here before us. An agent is worth a ping to learn where its sequence stands. */
+  /** Notes the peers that joined before us. Agents are pinged, to learn their current sequence. */
   joined(peers: Peer[]): void {
     for (const peer of peers) {
-      this.trailOf(peer).last = undefined;
+      this.stateOf(peer).last = undefined;
       if (peer.agent) this.pinger.check(peer);
     }
   }
 
   rejoined(): void {
     this.hasRejoined = true;
-    // A gap from while the old connection still brought packets does not tell of what followed.
+    // Counts as another reconnect, since a gap reported while the old connection still delivered
+    // does not cover later losses.
     this.reconnects += 1;
   }
 
@@ -61,64 +68,74 @@ export class StockGaps {
   reconnected(peers: Peer[], closedAt: number): void {
     const { context } = this;
     const isLossy = this.hasRejoined || context.now >= closedAt + MIN_LOSSY_OUTAGE;
-    if (isLossy && this.hasHeardNameless) context.emit({ type: 'gap', identity: '' });
-    // One that is back shows a loss by its sequence, and may have a new stream under way.
+    if (isLossy && this.hasHeardAnonymous) context.emit({ type: 'gap', identity: '' });
+    // A sender that has returned needs no gap here: its sequence will show a loss, and a gap could
+    // break a new stream of its.
     peers.forEach((peer) => this.departed.delete(peer));
     if (isLossy) this.departed.forEach((peer) => this.report(peer));
     this.departed.clear();
     this.hasRejoined = false;
     for (const peer of peers) {
-      const trail = this.trailOf(peer);
-      if (peer.epoch || trail.last === undefined) continue;
-      // To ping a silent audience would make each one's sequence jump for every other fork.
+      const sender = this.stateOf(peer);
+      if (peer.epoch || sender.last === undefined) continue;
+      // Skip peers that never sent anything. Their answers would look like sequence jumps to every
+      // other fork.
       const isNewcomer = peer.introducedBy >= closedAt;
-      if (!trail.sid && !peer.agent && !isNewcomer && peers.length > 1) continue;
-      trail.suspectUntil = context.now + SUSPICION_TIME;
+      if (!sender.sid && !peer.agent && !isNewcomer && peers.length > 1) continue;
+      sender.suspectUntil = context.now + SUSPICION_TIME;
       this.pinger.check(peer);
     }
   }
 
-  /** It has answered a ping from after the reconnect, so all that was lost has shown by now. */
+  /**
+   * The peer has answered a ping sent after the reconnect, so any loss has already shown in its
+   * sequence.
+   */
   clear(peer: Peer): void {
-    this.trailOf(peer).suspectUntil = 0;
+    this.stateOf(peer).suspectUntil = 0;
   }
 
   hearNameless(): void {
-    this.hasHeardNameless = true;
+    this.hasHeardAnonymous = true;
   }
 
   hear(peer: Peer, { sid, sequence }: Arrival): void {
     const { context } = this;
-    const trail = this.trailOf(peer);
-    const { last = sequence - 1, suspectUntil } = trail;
-    // Under a new SID, one SDK counts on and another starts again, as an agent's does.
-    const countsOn = sid === trail.sid || (sequence === last + 1 && !peer.agent);
-    const isJump = sequence > 1 + (countsOn ? last : 0);
-    trail.sid = sid;
-    trail.last = sequence;
-    // One that stayed silent all that time still gets its first packet looked at.
-    if (context.now > suspectUntil) trail.suspectUntil = 0;
+    const sender = this.stateOf(peer);
+    const { last = sequence - 1, suspectUntil } = sender;
+    // Under a new SID, some SDKs continue their sequence and others, such as an agent's, restart
+    // it.
+    const isContinued = sid === sender.sid || (sequence === last + 1 && !peer.agent);
+    const isJump = sequence > 1 + (isContinued ? last : 0);
+    sender.sid = sid;
+    sender.last = sequence;
+    // The first packet after `suspectUntil` is still checked, since the sender may have been silent
+    // until now.
+    if (context.now > suspectUntil) sender.suspectUntil = 0;
     if (isJump && (suspectUntil || context.uplink === UplinkState.Down)) this.report(peer);
   }
 
-  /** If it left while we were away, its last messages went with it. */
+  /**
+   * Reports a gap for a sender that left around our reconnect, since no later packet can show what
+   * we missed.
+   */
   ended(peer: Peer): void {
     if (!peer.hasSent || peer.epoch) return;
-    if (this.context.now < this.trailOf(peer).suspectUntil) this.report(peer);
+    if (this.context.now < this.stateOf(peer).suspectUntil) this.report(peer);
     else if (this.context.uplink === UplinkState.Down) this.departed.add(peer);
   }
 
   private report(peer: Peer): void {
-    const trail = this.trailOf(peer);
-    if (trail.reportedIn === this.reconnects) return;
-    trail.reportedIn = this.reconnects;
+    const sender = this.stateOf(peer);
+    if (sender.reportedIn === this.reconnects) return;
+    sender.reportedIn = this.reconnects;
     this.context.emit({ type: 'gap', identity: peer.identity });
   }
 
-  private trailOf(peer: Peer): Trail {
-    let trail = this.trails.get(peer);
-    if (!trail)
-      this.trails.set(peer, (trail = { sid: '', last: 0, suspectUntil: 0, reportedIn: 0 }));
-    return trail;
+  private stateOf(peer: Peer): SenderState {
+    let sender = this.senders.get(peer);
+    if (!sender)
+      this.senders.set(peer, (sender = { sid: '', last: 0, suspectUntil: 0, reportedIn: 0 }));
+    return sender;
   }
 }

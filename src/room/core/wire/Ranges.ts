@@ -6,12 +6,15 @@ export function touches(list: readonly number[], after: number, n: number): bool
   return false;
 }
 
-/** A set of numbers as the wire lists it. Past its bound it claims too many, never too few. */
+/**
+ * A set of numbers, as a list of ranges. Past `MAX_RANGES` the lowest two are merged, so the set
+ * may gain numbers but never loses one.
+ */
 export class Ranges {
   /** Pairs, ascending and apart. Each covers what is above its first number and up to its second. */
   readonly list: number[] = [];
 
-  /** Returns whether that took a range of its own. */
+  /** Adds the numbers above `after` and up to `n`. Returns whether they made a new range. */
   add(after: number, n: number): boolean {
     const { list } = this;
     if (n <= after) return false;

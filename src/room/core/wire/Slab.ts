@@ -5,8 +5,9 @@ const SLAB_SIZE = 32 * 1024;
 const MAX_SHARE = 1024;
 
 /**
- * Cuts small packets from larger buffers, because a buffer of its own costs a packet more than all
- * the rest of its send. No byte is handed out twice, and packets cut together tend to die together.
+ * Allocates small packets from shared buffers, because allocating an `ArrayBuffer` costs more than
+ * all the rest of a send. No byte is handed out twice, and packets allocated together tend to be
+ * freed together.
  */
 export class Slab {
   private buffer = new ArrayBuffer(0);

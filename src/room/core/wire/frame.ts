@@ -46,18 +46,24 @@ export interface Frame {
   sids?: string[];
   /** Ranges of numbers that the writer's app did not get. */
   holes?: number[];
-  /** Those of `holes` that it has not been told of either. */
+  /** The `holes` that the writer's app was not told about. */
   dropped?: number[];
-  /** Ranges of numbers that have arrived, and that its app may yet get. */
+  /** Ranges of numbers that have arrived, and that the writer's app may yet get. */
   waiting?: number[];
-  /** Names a batch of repairs that is wholly on its way or, in an Ask, past. 1 in an Ack that was probed for. */
+  /**
+   * In a Tip, the repair batch that it follows. In an Ask, the last batch known to be over. In an
+   * Ack, 1 if it answers a Probe.
+   */
   round?: number;
   /** The hash of the app's `messageId`, and which `Part` of that message this is. */
   id?: number;
   part?: number;
   /** The writer's clock. */
   clock?: number;
-  /** By the reader's clock: when a request was written, and when its caller gives up. Never too late. */
+  /**
+   * When an RPC request was written, and when its caller gives up. Both are by the reader's clock,
+   * and err on the early side.
+   */
   at?: number;
   deadline?: number;
 }

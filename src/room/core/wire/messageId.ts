@@ -21,7 +21,10 @@ export interface IdStamp {
 /** The most that a stamp adds to a frame. */
 export const ID_STAMP_SIZE = 13;
 
-/** A number of 53 bits, never 0. It is no secret: peers can test a guess against it. */
+/**
+ * Hashes a `messageId` to 53 bits, never 0. The hash is no secret: peers can test a guess against
+ * it.
+ */
 export function hashMessageId(messageId: string): number {
   let low = 1;
   let high = 2;
@@ -33,13 +36,16 @@ export function hashMessageId(messageId: string): number {
   return (high >>> 11) * 2 ** 32 + low || 1;
 }
 
-/** Goes on with a hash of a message's content (FNV-1a), which tells a reused id from a repeat. */
+/**
+ * Hashes a message's content (FNV-1a), continuing from `digest`. The result tells a reused id from
+ * a true repeat.
+ */
 export function digestOf(bytes: Uint8Array, digest = 0x811c9dc5): number {
   for (let i = 0; i < bytes.length; i++) digest = Math.imul(digest ^ bytes[i], 0x01000193);
   return digest >>> 0;
 }
 
-/** The digest is no part of the frame, so that E2EE covers it. */
+/** Appends the digest to the packet's body rather than its frame, so that E2EE encrypts it. */
 export function withDigest(body: Uint8Array, digest: number): Uint8Array {
   const field = new Writer().random(PacketField.Digest, digest);
   const bytes = new Uint8Array(body.length + field.length);

@@ -22,7 +22,7 @@ export function writePingAnswer(id: string): Bytes {
   return wrap(PacketField.RpcAck, new Writer().string(1, id));
 }
 
-/** The response of a method that gives nothing. */
+/** A successful RPC response with an empty payload. */
 export function writeResponse(id: string): Bytes {
   return wrap(PacketField.RpcResponse, new Writer().string(1, id).string(2, ''));
 }

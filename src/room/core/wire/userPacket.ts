@@ -1,4 +1,5 @@
-// User packets by hand, because the reflective codec costs more than the rest of a send.
+// A hand-written encoder for user packets, because the reflective codec costs more than the rest of
+// a send.
 import { Slab } from './Slab';
 import { DELIMITED, Writer, putVarint, varintSize } from './protobuf';
 import { PacketField } from './stamp';
