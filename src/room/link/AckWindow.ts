@@ -22,7 +22,10 @@ export class AckWindow {
 
   private since = -Infinity;
 
-  /** Data follows a pause, and the pause says nothing about the rate. */
+  /**
+   * Starts a new measurement when sending resumes after a pause, since idle time says nothing about
+   * the rate.
+   */
   restart(now: number): void {
     if (now > this.since + this.span) this.measureFrom(now);
   }

@@ -12,7 +12,10 @@ import {
 } from './Link';
 import { LinkForm } from './frame';
 
-/** Progress is told after a pause in the writing, and without one after this long or this much. */
+/**
+ * `Progress` is sent after this long a pause in writing or, with no pause, after this interval or
+ * this many bytes.
+ */
 const PAUSE = 1000;
 const PROGRESS_INTERVAL = 5000;
 const PROGRESS_BYTES = 256 * KiB;
@@ -20,18 +23,21 @@ const PROGRESS_BYTES = 256 * KiB;
 /** What is kept of one stream. All positions count the app's bytes, before compression. */
 export interface Body<L> {
   readonly stream: number;
-  /** They begin at `start` and end at `size`. */
+  /** The retained chunks, which cover the positions from `start` to `size`. */
   readonly chunks: Fifo<Uint8Array>;
   start: number;
   size: number;
-  /** The size that the reader was last told, and when the first and the last write since then were. */
+  /** The size in the last `Progress`, and the times of the first and the last write since then. */
   told: number;
   firstWriteAt: number;
   lastWriteAt: number;
-  /** Set once the reader has asked: where the link goes on. */
+  /** The position of the next byte to send over the link. Unset until the reader sends an `Ask`. */
   next?: number;
   isClosed: boolean;
-  /** Goes on the next message about this stream, for the link's owner to know it by. */
+  /**
+   * Extra fields for this stream's `Progress` and `Trailer` messages, by which the link's owner
+   * recognises them when they are acked.
+   */
   label?: L;
 }
 
@@ -42,7 +48,7 @@ export interface Body<L> {
 export class Bodies<L extends object> {
   private readonly bodies = new Map<number, Body<L>>();
 
-  /** Those with progress to tell or bytes to send. The one that was written last comes last. */
+  /** The streams with progress to report or bytes to resend, the most recently written last. */
   private readonly active = new Set<Body<L>>();
 
   private lastStream = 0;
@@ -57,7 +63,7 @@ export class Bodies<L extends object> {
     return at;
   }
 
-  /** Those of which the reader may lack something. */
+  /** The streams that the reader may not have in full. */
   unconfirmed(): Body<L>[] {
     return [...this.bodies.values()].filter(({ chunks, isClosed }) => chunks.length || isClosed);
   }
@@ -72,7 +78,10 @@ export class Bodies<L extends object> {
     return body;
   }
 
-  /** Past the bound the oldest bytes go, and a break before what is left cannot be repaired. */
+  /**
+   * Retains a chunk. Past the memory bound this stream's oldest chunks are dropped, and their loss
+   * can no longer be repaired.
+   */
   write(body: Body<L>, chunk: Uint8Array, now: number): void {
     if (!this.bodies.has(body.stream) || !chunk.length) return;
     if (body.told === body.size) body.firstWriteAt = now;
@@ -110,16 +119,22 @@ export class Bodies<L extends object> {
     this.active.add(body);
   }
 
-  /** Takes what became of each message of ours. */
+  /**
+   * Handles the outcome of one of our link messages, and drops the bytes that the reader no longer
+   * needs.
+   */
   acked({ form, stream = 0, size = 0 }: LinkMessage, outcome: Outcome): void {
     const body = this.bodies.get(stream);
-    // The number in an `Ask` is the peer's.
+    // An `Ask` that we sent carries the number of one of the peer's streams, not of ours.
     if (!body || form === LinkForm.Ask || outcome === 'waiting') return;
     if (outcome === 'refused' || form === LinkForm.Trailer) this.forget(body);
     else if (form === LinkForm.Progress) this.dropUpTo(body, size);
   }
 
-  /** Sends what is due. With `isUrgent`, all progress is. */
+  /**
+   * Sends the progress and repairs that are due. With `isUrgent`, all unreported progress is sent
+   * now.
+   */
   tick(now: number, isUrgent = false): void {
     for (const body of this.active) {
       const progressAt = this.progressAt(body);

@@ -5,9 +5,12 @@ import { digestOf } from '../core/wire/messageId';
 /** Bounds for the packets that are held. Past them, the oldest are due for delivery. */
 const MAX_HELD = 10_000;
 const MAX_HELD_BYTES = 16 * MiB;
-/** How many packets are remembered after their delivery, and how many names before their packet. */
+/**
+ * How many packets are remembered after delivery, and how many that the link named before their
+ * plain copy came.
+ */
 const MAX_REMEMBERED = 10_000;
-/** How long a plain packet may trail its name. */
+/** How long after the link named a packet its plain copy is still expected. */
 const TRAILING_TIME = 30_000;
 
 /** How long a packet is held before the peer is asked whether it will name it. */
@@ -33,12 +36,13 @@ export interface Copy<T> {
 }
 
 /**
- * The plain packets and streams from a linked peer. A broadcast comes plainly, and the link then
- * names it and so gives it its place in the order. Until then it is held here. One that the link
- * does not name is delivered as it came, and remembered in case its name still comes.
+ * Deduplicates a linked peer's plain packets and streams. A broadcast arrives as an ordinary
+ * ("plain") packet, and a link message then identifies ("names") it, which fixes its place in the
+ * order. Until then it is held here. A packet that the link does not name is delivered as it came,
+ * and remembered in case the link names it later.
  */
 export class Copies<T> {
-  /** Each in the order of arrival. */
+  /** This set and the next two are in order of arrival. */
   private readonly held = new Set<Copy<T>>();
 
   private readonly deliveredData = new Set<Copy<T>>();
@@ -47,7 +51,10 @@ export class Copies<T> {
 
   private readonly byKey = new Map<string, Copy<T>[]>();
 
-  /** By key: until when each plain packet is expected whose name came first. */
+  /**
+   * For packets that the link named before their plain copy came: until when each copy is expected,
+   * by key.
+   */
   private readonly expected = new Map<string, number[]>();
 
   private bytes = 0;
@@ -57,27 +64,30 @@ export class Copies<T> {
     return this.held.values().next().value?.arrivedAt ?? Infinity;
   }
 
-  /** Those that the link has not named, delivered or not. */
+  /** The streams that the link has not named, whether delivered or still held. */
   streams(): Copy<T>[] {
     return [...this.deliveredStreams, ...this.held].filter(({ key }) => key.startsWith(STREAM));
   }
 
-  /** Returns nothing if the link has brought the packet already. */
+  /**
+   * Holds a plain packet. Returns nothing if it is a duplicate of one that the link has already
+   * brought.
+   */
   hold(key: string, item: T, size: number, now: number): Copy<T> | undefined {
     const times = this.expected.get(key)?.filter((until) => until > now) ?? [];
     if (times.length > 1) this.expected.set(key, times.slice(1));
     else this.expected.delete(key);
     if (times.length) return undefined;
     const copy = { key, item, size, arrivedAt: now, isDelivered: false };
-    const twins = this.byKey.get(key);
-    if (twins) twins.push(copy);
+    const sameKey = this.byKey.get(key);
+    if (sameKey) sameKey.push(copy);
     else this.byKey.set(key, [copy]);
     this.held.add(copy);
     this.bytes += size;
     return copy;
   }
 
-  /** More has come of a held stream. */
+  /** Counts more bytes of a held stream against the bound. */
   grow(copy: Copy<T>, size: number): void {
     if (!this.held.has(copy)) return;
     copy.size += size;
@@ -98,7 +108,7 @@ export class Copies<T> {
     trim(this.expected, MAX_REMEMBERED);
   }
 
-  /** Gives up waiting for the name of one packet. */
+  /** Stops waiting for the link to name this packet, and returns it for delivery. */
   deliver(copy: Copy<T>): T {
     const item = copy.item!;
     const isStream = copy.key.startsWith(STREAM);
@@ -110,7 +120,10 @@ export class Copies<T> {
     return item;
   }
 
-  /** Returns, for delivery, those that came up to this time and those that are past the bounds. */
+  /**
+   * Returns for delivery the packets that arrived by `arrivedBy`, and the oldest ones while the
+   * bounds are exceeded.
+   */
   release(arrivedBy: number): T[] {
     const items: T[] = [];
     for (const copy of this.held) {
@@ -132,9 +145,9 @@ export class Copies<T> {
   }
 
   private forget(copy: Copy<T>): void {
-    const twins = this.byKey.get(copy.key)!;
-    twins.splice(twins.indexOf(copy), 1);
-    if (!twins.length) this.byKey.delete(copy.key);
+    const sameKey = this.byKey.get(copy.key)!;
+    sameKey.splice(sameKey.indexOf(copy), 1);
+    if (!sameKey.length) this.byKey.delete(copy.key);
     if (this.held.delete(copy)) this.bytes -= copy.size;
     this.deliveredData.delete(copy);
     this.deliveredStreams.delete(copy);

@@ -6,9 +6,9 @@ import { LinkFlag, type LinkForm, type LinkFrame, LinkKind } from './frame';
 const MiB = 1024 * 1024;
 
 export const MAX_LINK_MESSAGE = 8 * MiB;
-/** What a link keeps until its peer has it. Past this, the link ends. */
+/** The most unacked bytes that a link keeps. Past this, the link ends. */
 export const MAX_LINK_BACKLOG = 64 * MiB;
-/** A stream's chunk fits in one piece. */
+/** The most bytes of a message in one frame. It is large enough for a stream's chunk. */
 export const MAX_PIECE = 16_000;
 /** What a kept piece costs beyond its bytes. */
 export const OVERHEAD = 256;
@@ -27,15 +27,21 @@ export interface LinkMessage {
   /** An encoded `DataPacket`, unless `form` says otherwise. */
   readonly packet: Uint8Array;
   readonly form?: LinkForm;
-  /** For the forms that concern a plain stream: the number that its writer gave it, and a count of its bytes. */
+  /**
+   * For the forms that describe a plain stream: the number that its writer gave the stream, and a
+   * byte count.
+   */
   readonly stream?: number;
   readonly size?: number;
-  /** On a header whose plain copy has an id that its writer does not know: that copy's latest timestamp. */
+  /**
+   * Set on a header if the SDK does not tell the writer the stream's id. The reader then finds the
+   * plain copy by its timestamp, which is no later than this.
+   */
   readonly until?: number;
   /** Its `messageId`, as in a frame between forks. */
   readonly id?: number;
   readonly part?: number;
-  /** By the clock of whoever holds the message. From then on it is not delivered. */
+  /** When the message may no longer be delivered, by the local clock. */
   readonly deadline?: number;
 }
 
@@ -46,7 +52,7 @@ export interface Delivered extends LinkMessage {
 
 export type LinkEnd = 'overflow' | 'closed by the peer' | 'closed';
 
-/** What the peer's app has made of a message that the peer has. */
+/** What the peer's app did with a message that has arrived there. */
 export type Outcome = 'waiting' | 'taken' | 'refused';
 
 interface Entry<M> {
@@ -72,7 +78,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** Whether the peer has yet to answer a poke. */
   isPoking = false;
 
-  /** Whether the SDK is sending plain packets that the link has yet to be given. */
+  /**
+   * Whether the SDK is sending plain packets that have not been passed to `send` yet. It sets
+   * `Busy`.
+   */
   isExpecting = false;
 
   /** Our `LinkFlag`s, which go on every frame but `Data`, and those of the peer's last such frame. */
@@ -86,15 +95,17 @@ export class Link<M extends LinkMessage = LinkMessage> {
   /** When the peer last acked more, or when the backlog began if that is later. */
   movedAt: number;
 
-  /** Our numbers: the last one written in this round, and the last that the peer has. */
+  /**
+   * Our piece numbers: the last one written in this round, and the last that the peer has acked.
+   */
   private written = 0;
 
   private acked = 0;
 
-  /** What the peer does not have yet. It starts after `acked`. */
+  /** The unacked pieces. The first has the number `acked + 1`. */
   private readonly entries = new Fifo<Entry<M>>();
 
-  /** By number: what the peer has, and its app has yet to get. */
+  /** Our messages that have arrived at the peer but not yet reached its app, by number. */
   readonly waiting = new Map<number, M>();
 
   private round = 1;
@@ -118,7 +129,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private piecesSize = 0;
 
-  /** Delivered, and not yet with the app. In ascending order. */
+  /** The numbers of received messages that our app has not got yet, in ascending order. */
   private readonly held = new Set<number>();
 
   private readonly holes = new Ranges();
@@ -136,7 +147,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private offsetAt = 0;
 
-  /** The delay of a message that we have asked for again. If that is normal by now, we take the next. */
+  /**
+   * The delay of the last message that we rejected as late. If the path has simply become that
+   * slow, its retransmission is accepted.
+   */
   private usualDelay = 0;
 
   constructor(
@@ -162,12 +176,15 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return this.isPoking || this.hasGap;
   }
 
-  /** Whether it has. */
+  /** Whether the peer is known to have sent something that we lack. */
   get hasGap(): boolean {
     return this.have < this.known;
   }
 
-  /** Whether, as of the last frame, we have the name of every plain packet that the peer has sent. */
+  /**
+   * Whether, as of the peer's last frame, the link has named every plain packet that the peer has
+   * sent.
+   */
   get isCaughtUp(): boolean {
     return !this.hasGap && !this.isPeerBusy;
   }
@@ -190,12 +207,15 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return this.acked + this.entries.length;
   }
 
-  /** Whether the peer has all up to this number, and the plain bytes that those messages count. */
+  /**
+   * Whether the peer has acked all up to `last`, and has the plain stream bytes that those messages
+   * refer to.
+   */
   hasDelivered(last: number): boolean {
     return this.acked >= last && ![...this.waiting].some(([n, { stream }]) => n <= last && stream);
   }
 
-  /** Ours that the peer is not known to have. */
+  /** Our messages that the peer has not acked. */
   unacked(): M[] {
     const { entries } = this;
     const messages = Array.from(
@@ -222,7 +242,7 @@ export class Link<M extends LinkMessage = LinkMessage> {
   suspend(now: number): void {
     if (!this.isWaiting) this.quietSince = now;
     this.isSuspended = true;
-    // A machine that slept may have stopped its clock.
+    // Forget the clock offset: if either machine sleeps meanwhile, its clock may stop.
     this.offset = -Infinity;
   }
 
@@ -239,7 +259,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
     this.probeAt = now;
   }
 
-  /** A plain packet has come from the peer. Its frames may be queued behind many more of them. */
+  /**
+   * Counts a plain packet from the peer as a sign of life, since its link frames may be queued
+   * behind many more such packets.
+   */
   hearPlain(now: number): void {
     this.quietSince = now;
     this.ackAt = Math.min(this.ackAt, now + KEEP_ALIVE_INTERVAL);
@@ -256,7 +279,8 @@ export class Link<M extends LinkMessage = LinkMessage> {
     this.isPeerBusy = !!(flags & LinkFlag.Busy);
     const delay = clock ? this.readClock(clock, now) : 0;
     const isNext = kind === LinkKind.Data && n === this.have + 1;
-    // Its sender may have withdrawn it meanwhile, and says so if it has to write it again.
+    // Treat a late message with a deadline as lost. Its sender may have withdrawn it meanwhile,
+    // which the retransmission will show.
     if (isNext && expires && delay > this.usualDelay + LATE) this.usualDelay = delay;
     else if (isNext) return this.handlePiece(frame, now);
     if (kind === LinkKind.Close) this.end = 'closed by the peer';
@@ -275,7 +299,8 @@ export class Link<M extends LinkMessage = LinkMessage> {
   settle(n: number, isTaken: boolean, now: number): void {
     this.held.delete(n);
     this.ackAt = Math.min(this.ackAt, now + this.ackDelay);
-    // Holes are sent before their list overflows, and starts to claim what the app did get.
+    // Ack before the list of holes overflows, since merging its ranges would list messages that the
+    // app did get.
     if (!isTaken && this.holes.add(n - 1, n) && ++this.newHoles >= MAX_RANGES / 2) this.ackAt = now;
   }
 
@@ -286,7 +311,10 @@ export class Link<M extends LinkMessage = LinkMessage> {
     return this.control(now >= this.probeAt ? LinkKind.Probe : LinkKind.Ack, now);
   }
 
-  /** Says where we stand. With `Close`, the link ends. */
+  /**
+   * Builds a control frame, which acks what we have and tells how far we have written. `Close` also
+   * ends the link.
+   */
   control(kind: LinkKind, now: number): LinkFrame {
     const { id: link, round, have, lostRound: lost } = this;
     const waiting = new Ranges();
@@ -308,14 +336,16 @@ export class Link<M extends LinkMessage = LinkMessage> {
 
   private nextPiece(now: number): LinkFrame | undefined {
     const entry = this.entries.at(this.written - this.acked);
-    // A loss wastes all that was written behind it, so that is bounded.
+    // After a loss, all that was written behind it is written again, so the unacked bytes in flight
+    // are bounded.
     if (!entry || entry.end > this.ackedCost + MAX_WINDOW) return undefined;
     const { piece, message } = entry;
     const { form, stream, size, until, id, part, deadline } = message ?? {};
     const frame: LinkFrame = { link: this.id, n: this.written + 1, round: this.round };
     // A message that is past its deadline is withdrawn: it ends in a frame with no piece and no form.
     if (deadline === undefined || deadline > now) {
-      // A deadline waits until we know the peer's clock, which any ack tells.
+      // The deadline is sent in the peer's clock, so the message waits until an ack has told us
+      // that clock.
       if (deadline !== undefined && this.offset === -Infinity) return this.awaitAck(now);
       if (deadline !== undefined) {
         frame.expires = toClock(deadline + this.offset);

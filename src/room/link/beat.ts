@@ -1,11 +1,13 @@
-// A page's sign of life, for an agent that watches presence: see "Beats" in docs/wire-format.md.
+// A page's heartbeat, for an agent that watches presence: see "Beats" in docs/wire-format.md.
 
 /** Times are in milliseconds. */
 export interface Beat {
   readonly link: number;
   /** By the page's clock. */
   readonly sentAt: number;
-  /** How long the next may take if none is lost: the page's timer, and a round trip. */
+  /**
+   * How long the next beat may take if none is lost: the page's timer interval plus a round trip.
+   */
   readonly pace: number;
   /** How long ago the microphone last carried speech. Infinite if it never has. */
   readonly quietFor: number;

@@ -1,4 +1,4 @@
-/** The SDKs' own. */
+/** The chunk size that LiveKit's SDKs use for streams. */
 export const CHUNK_SIZE = 15_000;
 
 /** How many bytes from the start of some UTF-8 make whole characters. */

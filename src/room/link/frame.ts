@@ -22,7 +22,9 @@ export const enum LinkForm {
   Packet,
   /** A `DataPacket` that was also sent plainly, just before. */
   Copy,
-  /** Keeps the place in the order for a plain stream of `size` bytes, whose header comes later. */
+  /**
+   * Reserves a position in the order for a plain stream of `size` bytes, whose header comes later.
+   */
   Place,
   /** The header of a stream whose body is sent plainly. */
   Header,
@@ -39,7 +41,7 @@ export const enum LinkForm {
 }
 
 export const enum LinkFlag {
-  /** The writer has more to write, which may name plain packets that it has sent already. */
+  /** The writer has more frames to send, which may name plain packets that it has already sent. */
   Busy = 1,
   /** The page has rejoined, so its open plain streams may have lost chunks. */
   Rejoined = 2,
@@ -47,7 +49,7 @@ export const enum LinkFlag {
   Leaving = 4,
   /** The page can read compressed streams. */
   Inflates = 8,
-  /** The agent wants beats. */
+  /** The agent asks the page for heartbeats (see beat.ts). */
   Watches = 16,
 }
 
@@ -135,7 +137,10 @@ export interface Greeting {
   readonly current: number;
 }
 
-/** All of it is in the method's name, since a payload may come compressed or in several packets. */
+/**
+ * Encodes a greeting as an RPC method name. A payload would not do, since it may come compressed or
+ * in several packets.
+ */
 export function writeGreeting({ offer, current }: Greeting): string {
   return `lk.reliable.link/2/${offer}/${current}`;
 }
