@@ -10,7 +10,7 @@ import { ConnectionError, ConnectionErrorReason, SignalReconnectError } from './
 import { EngineEvent } from './events';
 import { EngineData, type RoomPort } from './livekit/engine/EngineData';
 import { PublicationOvertaken } from './livekit/engine/PublicationOvertaken';
-import { afterRejoin, isSevered } from './livekit/engine/reconnected';
+import { afterRejoin, isSignalDown } from './livekit/engine/reconnected';
 import { resolveOptions } from './livekit/options';
 import { clock } from './livekit/platform/clock';
 import { Reconnector } from './livekit/reconnect/Reconnector';
@@ -217,7 +217,8 @@ export default class RTCEngine extends StockRTCEngine {
     } catch (error) {
       reconnector.transportWait += clock.now() - start;
       // After this error upstream resumes again, and after any other it rejoins.
-      const mayResume = isSevered(this) && reconnector.transportWait < this.peerConnectionTimeout;
+      const mayResume =
+        isSignalDown(this) && reconnector.transportWait < this.peerConnectionTimeout;
       throw mayResume ? new SignalReconnectError('signalling was lost during a resume') : error;
     }
   }

@@ -90,7 +90,7 @@ export class Context {
    * The timeout for an answer: two round trips (to the server, or to `peer` if that is longer), and
    * at least `least`.
    */
-  patience(least: number, peer?: Peer): number {
+  answerTimeout(least: number, peer?: Peer): number {
     return Math.max(least, 2 * Math.max(this.roundTrip, peer?.roundTrip ?? 0));
   }
 }

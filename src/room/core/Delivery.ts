@@ -1,4 +1,3 @@
-import { returnWindow } from '../reconnect/lifetime';
 import { type Config, Context, type Host } from './Context';
 import { DataDeliveryErrorReason } from './Failure';
 import { type Message, MessageState } from './Message';
@@ -85,7 +84,7 @@ export class Delivery {
     // A linked agent waits this long for us to reconnect, so queued messages must not expire
     // sooner.
     const queue = (this.queue = new SendQueue(context, () =>
-      roster.linked.size ? returnWindow(this.lastJoin?.departureTimeout ?? 0) : 0,
+      roster.linked.size ? (this.lastJoin?.returnWindow ?? 0) : 0,
     ));
     const channel = (this.channel = new Channel(host));
     const controls = (this.controls = new Controls(context, channel));
@@ -307,7 +306,7 @@ export class Delivery {
     const { roster, hold, stockGaps } = this;
     const { sid, peers, isNewRoom } = join;
     const expected = roster.expected();
-    const missing = roster.missFrom(join);
+    const missing = roster.markMissing(join);
     peers.forEach((info) => this.announce(info));
     this.controls.joined(sid);
     if (this.lastJoin) {
@@ -358,7 +357,7 @@ export class Delivery {
 
   private ended(peer: Peer, link?: AgentLink): void {
     if (link) this.reports.linkEnded(peer, link.unconfirmed());
-    if (link) peer.outlived = this.numbering.last;
+    if (link) peer.accountedUpTo = this.numbering.last;
     this.receiver.ended(peer);
     this.stockGaps.ended(peer);
     this.reports.ended(peer);

@@ -49,8 +49,8 @@ export interface Join {
    * room and dismissed its agents.
    */
   readonly wasClosed?: boolean;
-  /** The room's `departure_timeout`, in milliseconds. */
-  readonly departureTimeout?: number;
+  /** How long a linked agent waits for us during an outage, in milliseconds. */
+  readonly returnWindow?: number;
   /**
    * Whether the server tracks wire sequences (1.9.1 and later). An older one drops no duplicates,
    * so we must not replay, and stamps no SID on packets, so frames are useless.
@@ -141,7 +141,7 @@ export type Event =
   | { type: 'tick' };
 
 /** A notice about a sender, which reaches the app in order with that sender's packets. */
-export type News =
+export type SenderNotice =
   /**
    * `isWholeStream`: the loss is a whole stream that no handler took, so open streams are not
    * affected.
@@ -155,7 +155,7 @@ export type News =
   | { type: 'ended'; identity: string; hasDeparted: boolean };
 
 export type Effect =
-  | News
+  | SenderNotice
   | { type: 'deliver'; packet: Arrival; isNumbered: boolean }
   /**
    * A fork that we were waiting for has sent a packet under this new SID, ahead of the server's

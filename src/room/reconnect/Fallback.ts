@@ -6,10 +6,10 @@ const SERVER_DETECTION_DELAY = 10_000;
 const MARGIN = 5000;
 
 /**
- * `restart`: restart ICE at once. `blame`: restart it, and tell the server that the transport has
+ * `restart`: restart ICE at once. `reportFailure`: restart it, and tell the server that the transport has
  * failed. `wait`: do nothing, so that the server notices the failure and falls back to TCP.
  */
-export type Remedy = 'restart' | 'blame' | 'wait';
+export type RecoveryAction = 'restart' | 'reportFailure' | 'wait';
 
 /**
  * Decides what to do when the peer connection has died but signalling works. An ICE restart mends a
@@ -27,7 +27,7 @@ export class Fallback {
     return now < (this.waitsUntil ?? 0);
   }
 
-  died(now: number): Remedy {
+  died(now: number): RecoveryAction {
     const age = now - this.connectedAt;
     if (this.hasDied && age + SERVER_DETECTION_DELAY < TCP_FALLBACK_AGE)
       this.waitsUntil ??= now + SERVER_DETECTION_DELAY + MARGIN;
@@ -36,6 +36,6 @@ export class Fallback {
     if (age < TCP_FALLBACK_AGE + MARGIN) return 'restart';
     // Told of the failure, the server leaves an old connection on UDP and counts its age from now.
     this.connectedAt = now;
-    return 'blame';
+    return 'reportFailure';
   }
 }

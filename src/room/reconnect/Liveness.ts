@@ -20,7 +20,7 @@ const STALL = 2500;
 /** The timeout for a pong stretches up to this factor while the peer connection still receives. */
 const SIGNAL_ALONE_FACTOR = 3;
 /**
- * HTTP probes ("looks") per ping. Several, since one may reuse a pooled connection that is dead
+ * HTTP probes per ping. Several, since one may reuse a pooled connection that is dead
  * too.
  */
 const MAX_HTTP_PROBES = 3;
@@ -40,18 +40,18 @@ export interface InboundStats {
   roundTrip?: number;
 }
 
-export type Finding = 'ping' | 'look' | 'signalDead' | 'transportDead';
+export type Finding = 'ping' | 'httpProbe' | 'signalDead' | 'transportDead';
 
 /**
  * Detects a connection that has died without a close or an error. After a silence it asks for a
- * ping, and if the pong is late, for an HTTP probe of the server (a "look"). An answered probe
+ * ping, and if the pong is late, for an HTTP probe of the server. An answered probe
  * shows that the network works and our socket does not. Call `check` at `dueAt`.
  */
 export class Liveness {
   dueAt = 0;
 
-  /** The oldest unanswered ping. `isOvertaken`: an HTTP probe that began after it was answered. */
-  private ping?: { at: number; httpProbes: number; isOvertaken: boolean };
+  /** The oldest unanswered ping. `isServerReachable`: an HTTP probe that began after it was answered. */
+  private ping?: { at: number; httpProbes: number; isServerReachable: boolean };
 
   private signalAt = 0;
 
@@ -70,8 +70,8 @@ export class Liveness {
   }
 
   /** Whether the server answers on a new connection, although not on ours. */
-  get isOvertaken(): boolean {
-    return !!this.ping?.isOvertaken;
+  get isServerReachable(): boolean {
+    return !!this.ping?.isServerReachable;
   }
 
   /** Signalling has connected. */
@@ -92,7 +92,7 @@ export class Liveness {
 
   /** Any ping counts, upstream's regular ones too. */
   pinged(now: number): void {
-    this.ping ??= { at: now, httpProbes: 0, isOvertaken: false };
+    this.ping ??= { at: now, httpProbes: 0, isServerReachable: false };
   }
 
   measured(roundTrip: number): void {
@@ -103,8 +103,8 @@ export class Liveness {
     this.signalRoundTrip = (sample + usual) / 2;
   }
 
-  lookAnswered(startedAt: number): void {
-    if (this.ping && startedAt >= this.ping.at) this.ping.isOvertaken = true;
+  httpProbeAnswered(startedAt: number): void {
+    if (this.ping && startedAt >= this.ping.at) this.ping.isServerReachable = true;
   }
 
   /**
@@ -152,13 +152,13 @@ export class Liveness {
         Math.max(ping.at, this.transportAt + QUIET) + wait,
         ping.at + SIGNAL_ALONE_FACTOR * wait,
       );
-    if (this.hasReached(after(ping.isOvertaken ? late : Math.max(late, STALL)), now))
+    if (this.hasReached(after(ping.isServerReachable ? late : Math.max(late, STALL)), now))
       return 'signalDead';
-    if (ping.isOvertaken || ping.httpProbes === MAX_HTTP_PROBES) return undefined;
+    if (ping.isServerReachable || ping.httpProbes === MAX_HTTP_PROBES) return undefined;
     if (!this.hasReached(after(((ping.httpProbes + 1) * late) / 2), now)) return undefined;
     ping.httpProbes += 1;
     this.dueBy(now + late / 2);
-    return 'look';
+    return 'httpProbe';
   }
 
   /** Whether `time` has been reached. If not, schedules the next check no later than that. */

@@ -7,7 +7,7 @@ import { Timer } from './Timer';
 import { type App, type Incoming, Readiness } from './ports';
 
 /** A packet that is decrypted, in order and ready for the app. */
-export interface Parcel<P> {
+export interface ReadyPacket<P> {
   /** The real sender, even if an agent sent the packet on behalf of another participant. */
   readonly identity: string;
   readonly packet: P;
@@ -18,7 +18,7 @@ export interface Parcel<P> {
 /** A stream or an RPC request that is buffered until the app registers a handler for it. */
 interface Waiter<P> {
   readonly key: string;
-  readonly parcels: Parcel<P>[];
+  readonly parcels: ReadyPacket<P>[];
   readonly until: number;
   bytes: number;
 }
@@ -54,7 +54,7 @@ export class Handover<P extends Incoming> {
     this.expiry = new Timer(driver.clock, () => this.expire());
   }
 
-  take(parcel: Parcel<P>): void {
+  take(parcel: ReadyPacket<P>): void {
     if (this.isWakeDue) this.wake();
     const continues = !begins(parcel.packet);
     const waiter = continues && this.open.size ? this.open.get(this.keyOf(parcel)) : undefined;
@@ -86,7 +86,7 @@ export class Handover<P extends Incoming> {
   }
 
   /** Delivers or drops the packet. Returns false if it has no handler yet and `mayWait` is set. */
-  private offer(parcel: Parcel<P>, mayWait: boolean): boolean {
+  private offer(parcel: ReadyPacket<P>, mayWait: boolean): boolean {
     const { app, driver } = this;
     const { packet, isNumbered } = parcel;
     const deadline = isNumbered && packet.role === Role.Whole ? packet.frame!.deadline : undefined;
@@ -106,7 +106,7 @@ export class Handover<P extends Incoming> {
     return true;
   }
 
-  private settle({ identity, packet, isNumbered }: Parcel<P>, isTaken: boolean): void {
+  private settle({ identity, packet, isNumbered }: ReadyPacket<P>, isTaken: boolean): void {
     const { driver, repeats } = this;
     const { context, rules } = driver;
     packet.onSettled?.(isTaken);
@@ -119,7 +119,7 @@ export class Handover<P extends Incoming> {
       driver.later(() => this.app.tell({ type: 'gap', identity, isWholeStream: true }));
   }
 
-  private admit(parcel: Parcel<P>): Waiter<P> {
+  private admit(parcel: ReadyPacket<P>): Waiter<P> {
     const until = this.driver.clock.now() + HANDLER_WAIT;
     const waiter = { key: this.keyOf(parcel), parcels: [], until, bytes: 0 };
     this.waiters.add(waiter);
@@ -132,7 +132,7 @@ export class Handover<P extends Incoming> {
    * Buffers a packet. Over the limit the largest waiter is dropped, so a file cannot evict a short
    * text.
    */
-  private keep(waiter: Waiter<P>, parcel: Parcel<P>): void {
+  private keep(waiter: Waiter<P>, parcel: ReadyPacket<P>): void {
     const { size, role } = parcel.packet;
     waiter.parcels.push(parcel);
     waiter.bytes += size + PACKET_OVERHEAD;
@@ -181,7 +181,7 @@ export class Handover<P extends Incoming> {
     this.bytes -= waiter.bytes;
   }
 
-  private keyOf({ identity, packet }: Parcel<P>): string {
+  private keyOf({ identity, packet }: ReadyPacket<P>): string {
     return `${packet.streamId} ${identity}`;
   }
 }

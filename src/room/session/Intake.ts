@@ -1,6 +1,6 @@
 import { Fifo } from '../core/Fifo';
 import { trim } from '../core/bounded';
-import { Fate, type News } from '../core/events';
+import { Fate, type SenderNotice } from '../core/events';
 import {
   MAX_ENCRYPTED_BYTES,
   MAX_HELD_BYTES,
@@ -10,7 +10,7 @@ import {
 } from '../core/limits';
 import { Kind } from '../core/wire/frame';
 import type { Driver } from './Driver';
-import type { Handover, Parcel } from './Handover';
+import type { Handover, ReadyPacket } from './Handover';
 import type { Links } from './agent/Links';
 import { Timer } from './Timer';
 import { SenderStatus, type App, type Cipher, type Incoming } from './ports';
@@ -30,7 +30,7 @@ interface Item<P> {
   readonly isNumbered: boolean;
   /** Unset while it is being decrypted, as is `news`. */
   packet?: P;
-  news?: News;
+  news?: SenderNotice;
 }
 
 interface SenderQueue<P> {
@@ -58,7 +58,7 @@ export class Intake<P extends Incoming> {
    * Packets that agent links have ordered. They have been through `lines` already, so they go
    * first.
    */
-  private readonly fromLinks = new Fifo<Parcel<P>>();
+  private readonly fromLinks = new Fifo<ReadyPacket<P>>();
 
   /** SIDs that the server will not announce any more. */
   private readonly unannouncedSids = new Set<string>();
@@ -116,13 +116,13 @@ export class Intake<P extends Incoming> {
   }
 
   /** Queues a notice for the app behind the packets already held from that sender. */
-  tell(news: News): void {
+  tell(news: SenderNotice): void {
     if (news.type === 'gap')
       this.driver.context.host.log('gap', { from: news.identity, count: news.count });
     this.add({ identity: news.identity, sid: '', size: 0, isNumbered: false, news });
   }
 
-  expectNoName(sid: string): void {
+  stopAwaitingSender(sid: string): void {
     trim(this.unannouncedSids.add(sid), MAX_UNANNOUNCED_SIDS);
   }
 
@@ -227,12 +227,12 @@ export class Intake<P extends Incoming> {
     if (line.deadline === undefined || senderStatus === SenderStatus.Deferred)
       line.deadline = clock.now() + SENDER_WAIT;
     if (clock.now() < line.deadline) return true;
-    this.expectNoName(item.sid);
+    this.stopAwaitingSender(item.sid);
     return false;
   }
 
   private senderStatus({ identity, sid, packet, news }: Item<P>): SenderStatus {
-    if (!packet?.needsName && news?.type !== 'undecryptable') return SenderStatus.Known;
+    if (!packet?.needsSender && news?.type !== 'undecryptable') return SenderStatus.Known;
     const known = this.app.senderStatus(identity);
     if (known === SenderStatus.Known) return known;
     const isNeverAnnounced =
@@ -247,7 +247,7 @@ export class Intake<P extends Incoming> {
     } else if (!item.isNumbered && this.links.take(item.identity, item.packet!)) {
       this.handOverLinked();
     } else if (item.isNumbered || !item.packet!.ping) {
-      this.handover.take(item as Parcel<P>);
+      this.handover.take(item as ReadyPacket<P>);
     }
   }
 

@@ -215,7 +215,7 @@ export class Session<P extends Incoming> {
   handle(event: ServerEvent): void {
     if (this.isEnded) return;
     if (event.type === 'joined') this.calls.outlet.joinedAs(event.identity);
-    if (event.type === 'departed') this.intake.expectNoName(event.sid);
+    if (event.type === 'departed') this.intake.stopAwaitingSender(event.sid);
     if (event.type === 'sidLost') this.uplink.handle(event.type);
     this.driver.handle(event);
     if (event.type === 'sidLost') this.calls.live.forEach((call) => call.rejoined());

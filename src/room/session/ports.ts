@@ -2,7 +2,7 @@
 import type { Host } from '../core/Context';
 import type { Failure } from '../core/Failure';
 import type { Content, Role } from '../core/Message';
-import type { Arrival, Effect, News, TransportSample } from '../core/events';
+import type { Arrival, Effect, SenderNotice, TransportSample } from '../core/events';
 import type { LinkMessage } from '../link/Link';
 import type { Greeting } from '../link/frame';
 
@@ -52,7 +52,7 @@ export interface Incoming extends Arrival {
   /**
    * Whether the app's handler is given the sender, so that the packet waits for its announcement.
    */
-  readonly needsName: boolean;
+  readonly needsSender: boolean;
   /** Whether it ends a stream with an error. */
   readonly isAbort: boolean;
   /** Set if it carries a frame of an agent link, or is the RPC request that offers a link. */
@@ -146,7 +146,7 @@ export const enum Readiness {
 }
 
 export type Notice =
-  News | Extract<Effect, { type: 'returned' }> | { type: 'failed'; error: Error };
+  SenderNotice | Extract<Effect, { type: 'returned' }> | { type: 'failed'; error: Error };
 
 /** What the session needs of the room. Nothing here is called from inside the rules. */
 export interface App<P> {

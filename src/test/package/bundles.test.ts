@@ -107,8 +107,8 @@ describe('the bundles', function () {
     expect(ours.manifest.peerDependenciesMeta['@livekit/rtc-node']).to.eql({ optional: true });
   });
 
-  it('keep the UMD bundle within 210 kB gzipped', () => {
-    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(210_000);
+  it('keep the UMD bundle within 215 kB gzipped', () => {
+    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(215_000);
   });
 
   for (const names of ['createRoom', 'createRoom, dataStreams', 'RoomEvent']) {

@@ -20,7 +20,7 @@ export class Agent extends Member {
     const { seat } = this.connection;
     const writtenAt = this.world.clock.now();
     const message = this.record(destinations, { released: true, writtenAt, seat });
-    this.write({ id: message.serial, destinations, needsName: true });
+    this.write({ id: message.serial, destinations, needsSender: true });
     return message;
   }
 

@@ -1,7 +1,7 @@
 import DefaultReconnectPolicy from '../../../staged/src/room/DefaultReconnectPolicy';
 import { type Finding, Liveness } from '../../room/reconnect/Liveness';
 import { RetryBudget, TRIES } from '../../room/reconnect/RetryBudget';
-import { Search } from '../../room/reconnect/Search';
+import { RetryScheduler } from '../../room/reconnect/RetryScheduler';
 import { seededRandom } from './Clock';
 
 export interface Network {
@@ -15,7 +15,7 @@ export interface Network {
   queueing: number;
   /** How long the server takes to open a socket. */
   serverDelay: number;
-  forbidsLooks: boolean;
+  forbidsHttpProbes: boolean;
 }
 
 const UPSTREAM_PING = 5000;
@@ -23,7 +23,7 @@ const UPSTREAM_DIAL_TIMEOUT = 15_000;
 /** Chromium's pace of ICE checks, and when it calls a path disconnected. */
 const ICE = { interval: 2500, afterMiss: 900, timeout: 6500 };
 
-/** `Liveness` and `Search` in a model of a browser, with TCP's back-off and Chromium's socket throttle. */
+/** `Liveness` and `RetryScheduler` in a model of a browser, with TCP's back-off and Chromium's socket throttle. */
 export class Caller {
   now = 0;
   status: 'back' | 'away' | 'ended' = 'back';
@@ -39,11 +39,11 @@ export class Caller {
 
   pings = 0;
   readonly findings: Finding[] = [];
-  readonly looks: number[] = [];
+  readonly httpProbes: number[] = [];
   readonly dials: number[] = [];
 
   private readonly liveness = new Liveness();
-  private search?: Search;
+  private scheduler?: RetryScheduler;
   private budget?: RetryBudget;
   private readonly events: { at: number; run(): void }[] = [];
   private readonly timers = new Map<string, object>();
@@ -60,7 +60,7 @@ export class Caller {
     this.random = seededRandom(seed);
     this.network = {
       ...{ state: 'up', roundTrip: 20, loss: 0, traffic: 'none' },
-      ...{ queueing: 0, serverDelay: 0, forbidsLooks: false },
+      ...{ queueing: 0, serverDelay: 0, forbidsHttpProbes: false },
       ...network,
     };
     this.liveness.start(0);
@@ -110,7 +110,7 @@ export class Caller {
   }
 
   online() {
-    this.search!.hurry(this.now);
+    this.scheduler!.retryNow(this.now);
     this.poll();
   }
 
@@ -188,10 +188,10 @@ export class Caller {
     if (finding === 'ping') {
       this.pings += 1;
       this.ping();
-    } else if (finding === 'look') {
-      this.look((isAnswered) => {
+    } else if (finding === 'httpProbe') {
+      this.httpProbe((isAnswered) => {
         if (!isAnswered) return;
-        liveness.lookAnswered(now);
+        liveness.httpProbeAnswered(now);
         this.setTimer('check', this.now, () => this.check());
       });
     } else if (finding) {
@@ -201,19 +201,24 @@ export class Caller {
   }
 
   /** In a dead zone a request waits behind the first one's connection, and is as good as lost. */
-  private look(done: (isAnswered: boolean) => void) {
-    const { state, forbidsLooks, roundTrip } = this.network;
-    this.looks.push(this.now);
-    if (forbidsLooks || state === 'refusing') this.after(roundTrip, () => done(false));
+  private httpProbe(done: (isAnswered: boolean) => void) {
+    const { state, forbidsHttpProbes, roundTrip } = this.network;
+    this.httpProbes.push(this.now);
+    if (forbidsHttpProbes || state === 'refusing') this.after(roundTrip, () => done(false));
     else if (state === 'deadZone') this.after(5000, () => done(false));
     else this.after(this.exchange() + this.exchange(), () => done(true));
   }
 
   private leave() {
-    const { isOvertaken: isFound, roundTrip } = this.liveness;
-    const isEager = this.ownDelay === undefined;
+    const { isServerReachable: isServerReachable, roundTrip } = this.liveness;
+    const usesDefaultPolicy = this.ownDelay === undefined;
     this.status = 'away';
-    this.search = new Search(this.now, { isEager, isFound, roundTrip, random: this.random });
+    this.scheduler = new RetryScheduler(this.now, {
+      usesDefaultPolicy,
+      isServerReachable,
+      roundTrip,
+      random: this.random,
+    });
     const { departureTimeout } = this;
     this.budget = new RetryBudget(this.now, {
       departureTimeout,
@@ -255,9 +260,9 @@ export class Caller {
     };
     this.timers.delete('retry');
     this.dials.push(this.now);
-    this.search!.attempted();
+    this.scheduler!.attempted();
     this.budget!.attempted(this.now);
-    this.search!.dialled(this.now);
+    this.scheduler!.dialled(this.now);
     // The throttle divides the failures by one more than the sockets that opened in the last minutes.
     const penalty = 2 ** Math.min(16, Math.floor(this.failures / (this.now < 120_000 ? 2 : 1)));
     this.after(
@@ -274,23 +279,23 @@ export class Caller {
   private fail() {
     this.dial = undefined;
     this.failures += 1;
-    this.search!.dialEnded(this.now, false);
+    this.scheduler!.dialEnded(this.now, false);
     this.backOff();
-    this.search!.failed(this.now);
+    this.scheduler!.failed(this.now);
     this.budget!.failed(this.now);
     this.poll();
   }
 
   private poll() {
-    const { search, now } = this;
-    if (!search || this.status !== 'away') return;
-    const move = search.poll(now);
-    this.setTimer('poll', search.dueAt, () => this.poll());
-    if (move === 'attempt') this.attempt();
-    if (move === 'abandon') this.fail();
-    if (move === 'look') {
-      this.look((isAnswered) => {
-        search.looked(this.now, now, isAnswered);
+    const { scheduler, now } = this;
+    if (!scheduler || this.status !== 'away') return;
+    const action = scheduler.poll(now);
+    this.setTimer('poll', scheduler.dueAt, () => this.poll());
+    if (action === 'attempt') this.attempt();
+    if (action === 'abandon') this.fail();
+    if (action === 'httpProbe') {
+      this.httpProbe((isAnswered) => {
+        scheduler.httpProbeEnded(this.now, now, isAnswered);
         this.poll();
       });
     }

@@ -31,7 +31,7 @@ export function seal(plain: Uint8Array) {
 }
 
 export function packetOf(fields: Partial<Packet>): Packet {
-  const flags = { isOnBehalf: false, isEncrypted: false, isAbort: false, needsName: false };
+  const flags = { isOnBehalf: false, isEncrypted: false, isAbort: false, needsSender: false };
   return {
     role: Role.Whole,
     size: 50,
@@ -78,7 +78,7 @@ export function parse(bytes: Uint8Array): Packet {
   }
   // As at the server, the outer list wins.
   const destinations = outer.length ? outer : inner;
-  const needsName = id !== undefined;
+  const needsSender = id !== undefined;
   return packetOf({
     size: bytes.length,
     id,
@@ -91,6 +91,6 @@ export function parse(bytes: Uint8Array): Packet {
     streamId,
     role: streamId ? Role.Trailer : Role.Whole,
     isAbort: !!streamId,
-    needsName,
+    needsSender,
   });
 }

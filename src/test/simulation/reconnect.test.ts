@@ -61,7 +61,7 @@ describe('noticing a dead path', () => {
         caller.pings = 0;
         caller.run(MINUTE);
         expect(caller.pings).to.be.within(most / 2, most);
-        expect(caller.looks).to.eql([]);
+        expect(caller.httpProbes).to.eql([]);
       });
     }
   });
@@ -143,10 +143,10 @@ describe('looking for the server', () => {
     eachSeed({}, (caller) => {
       const start = caller.now;
       outage(caller, 'refusing', 90_000);
-      const early = caller.looks.filter((at) => at < start + 45_000).length;
+      const early = caller.httpProbes.filter((at) => at < start + 45_000).length;
       expect(early).to.be.within(40, 50);
-      expect(caller.looks.length - early).to.be.within(12, 20);
-      tenthLooks.add(Math.round((caller.looks[9] - start) / 100));
+      expect(caller.httpProbes.length - early).to.be.within(12, 20);
+      tenthLooks.add(Math.round((caller.httpProbes[9] - start) / 100));
     });
     expect(tenthLooks.size).to.be.above(10);
   });
@@ -156,7 +156,7 @@ describe('looking for the server', () => {
       caller.lose('failing');
       caller.run(45_000);
       expect(caller.dials.length).to.be.at.most(15);
-      expect(caller.looks.length).to.be.at.most(caller.dials.length + 1);
+      expect(caller.httpProbes.length).to.be.at.most(caller.dials.length + 1);
     });
   });
 
@@ -169,7 +169,7 @@ describe('looking for the server', () => {
   });
 
   it('finds it where HTTP requests are forbidden', () => {
-    eachSeed({ forbidsLooks: true }, (caller) => {
+    eachSeed({ forbidsHttpProbes: true }, (caller) => {
       expect(outage(caller, 'refusing', 27_000)).to.be.below(11_000);
     });
   });
@@ -207,7 +207,7 @@ describe('looking for the server', () => {
         caller.lose(state);
         caller.run(caller.ownDelay + 9000);
         caller.network.state = 'up';
-        expect([caller.dials.length, caller.looks.length]).to.eql([1, 0]);
+        expect([caller.dials.length, caller.httpProbes.length]).to.eql([1, 0]);
         caller.online();
         expect(caller.timeUntil('back')).to.be.below(200);
       });

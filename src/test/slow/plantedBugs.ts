@@ -44,7 +44,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     'gets no replay',
   ],
   'a flush over frameless packets': [
-    ['core/confirm/Flushes', 'numbering.lastBare(peer) > after', 'false'],
+    ['core/confirm/Flushes', 'numbering.lastUnframed(peer) > after', 'false'],
     'confirmed',
     'what went without a frame',
   ],
@@ -69,7 +69,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     'mixed rooms',
   ],
   'a tick for frameless packets': [
-    ['core/confirm/Reports', 'isBare: !isFramed', 'isBare: false'],
+    ['core/confirm/Reports', 'isUnframed: !isFramed', 'isUnframed: false'],
     'confirmed',
     'Ack of a later one',
   ],

@@ -43,7 +43,7 @@ function receiver() {
   );
   const add = (name: string, { identity = 'new', ...fields } = {} as any) => {
     const base = { name, identity, sid: `PA_${identity}`, size: 10, role: Role.Whole };
-    session.receive({ ...base, needsName: true, ...fields });
+    session.receive({ ...base, needsSender: true, ...fields });
   };
   return { session, state, add, decryptions, taken: () => got.splice(0) };
 }
@@ -54,7 +54,7 @@ describe("a sender's line", () => {
   it("holds a newcomer's messages in order, and nobody else's", async () => {
     const { session, state, add, taken } = receiver();
     add('header');
-    add('chunk', { needsName: false });
+    add('chunk', { needsSender: false });
     add('other', { identity: 'old' });
     await time.pass(100);
     expect(taken()).to.eql(['other']);
@@ -78,7 +78,7 @@ describe("a sender's line", () => {
     const { state, add, taken } = receiver();
     state.stranger = SenderStatus.Deferred;
     add('first');
-    add('rpc', { needsName: false });
+    add('rpc', { needsSender: false });
     await time.pass(3 * SENDER_WAIT);
     expect(taken()).to.eql([]);
     state.known.add('new');
@@ -100,7 +100,7 @@ describe("a sender's line", () => {
   it("keeps an agent's chunks behind a header that it sent in another's name", async () => {
     const { add, taken } = receiver();
     add('header', { identity: 'user', sid: 'PA_agent' });
-    add('chunk', { identity: 'agent', needsName: false });
+    add('chunk', { identity: 'agent', needsSender: false });
     await time.pass(100);
     expect(taken()).to.eql([]);
   });

@@ -6,8 +6,12 @@ describe('a peer connection that dies while signalling lives', () => {
     'is left to the server the second time': { 19: 'restart', 38: 'wait', 45: 'wait' },
     'is restarted if the server has done nothing': { 19: 'restart', 38: 'wait', 54: 'restart' },
     'is left to the server only once': { 19: 'restart', 38: 'wait', 70: 'restart' },
-    'is first made young again in a long call': { 600: 'blame', 620: 'wait' },
-    'is restarted each time if that is rare': { 30: 'restart', 300: 'blame', 900: 'blame' },
+    'is first made young again in a long call': { 600: 'reportFailure', 620: 'wait' },
+    'is restarted each time if that is rare': {
+      30: 'restart',
+      300: 'reportFailure',
+      900: 'reportFailure',
+    },
   };
   for (const [title, remedies] of Object.entries(CASES)) {
     it(title, () => {

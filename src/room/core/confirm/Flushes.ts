@@ -109,10 +109,10 @@ export class Flushes {
 
   private ask(watch: Watch, peer: Peer): void {
     const { numbering, watches } = this;
-    const { flushed, since, directed, directedBare } = peer;
+    const { flushed, since, directed, directedUnframed } = peer;
     const last = numbering.lastFor(peer);
     // A peer that has left is still listed, by one flush, if messages were directed to it.
-    const hasNewDirected = Math.max(directed, directedBare) > flushed.last;
+    const hasNewDirected = Math.max(directed, directedUnframed) > flushed.last;
     // Messages for an earlier page under this identity count too, as long as their watches are
     // open.
     const start = Math.min(since, watches.firstOpen(peer));
@@ -122,9 +122,9 @@ export class Flushes {
       last - 1,
       Math.max(start, last > flushed.last ? flushed.last : flushed.after),
     );
-    const isBare = numbering.lastBare(peer) > after;
+    const isUnframed = numbering.lastUnframed(peer) > after;
     this.roster.linked.get(peer)?.askAboutStreams();
-    watches.ask({ watch, peer, after, last, isBare, since: this.context.now, isOwed: false });
+    watches.ask({ watch, peer, after, last, isUnframed, since: this.context.now, isOwed: false });
   }
 
   private finish(flush: Flush, { result, covered }: FlushWatch): void {

@@ -231,7 +231,7 @@ export class Prover {
    * are.
    */
   private get ackDueAt(): number {
-    return this.unprovenSince + 2 * this.context.patience(ANSWER_WAIT / 2);
+    return this.unprovenSince + 2 * this.context.answerTimeout(ANSWER_WAIT / 2);
   }
 
   /** Whether a peer's answer would have come by now, even through a slow server. */
@@ -239,13 +239,13 @@ export class Prover {
     const { context, unprovenSince } = this;
     if (!this.pinger.canAsk) return true;
     const readAt = Math.min(this.readAt, unprovenSince + MAX_READ_WAIT);
-    return context.due(Math.max(readAt, this.ackDueAt + context.patience(ANSWER_WAIT)));
+    return context.due(Math.max(readAt, this.ackDueAt + context.answerTimeout(ANSWER_WAIT)));
   }
 
   private sendBarrier(): void {
     const { context, channel } = this;
     const barrier = (this.barrier ??= { n: this.numbering.last, offset: channel.offset });
-    const wait = context.patience(BARRIER_RETRY);
+    const wait = context.answerTimeout(BARRIER_RETRY);
     if (barrier.sentAt !== undefined && !context.due(barrier.sentAt + wait)) return;
     // A barrier covers only what has been transmitted.
     if (channel.drained < barrier.offset) return context.alarm(context.now + TRANSMISSION_POLL);

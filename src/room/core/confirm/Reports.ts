@@ -66,7 +66,7 @@ export class Reports {
       if (this.isOwedTo(peer, message)) this.markLacking(message, peer);
     for (const peer of needsVerdicts || audience.length ? this.addressees(message) : []) {
       const isAway = !!audience.length && peer.isAway;
-      const isNew = this.context.now < peer.introducedBy + SENDER_WAIT;
+      const isNew = this.context.now < peer.helloDueAt + SENDER_WAIT;
       const mayAck = isFramed && (peer.canConfirm || isNew);
       if (isAway || mayAck || (needsVerdicts && origin.hasStatus)) this.ask(message, peer, isAway);
     }
@@ -101,7 +101,7 @@ export class Reports {
   agentLost(agent: Peer): void {
     const since = this.context.now - DROP_TIME;
     const messages = this.history
-      .after(agent.outlived)
+      .after(agent.accountedUpTo)
       .filter(({ writtenAt }) => writtenAt > since);
     // If we cannot ping, we do not know when the agent was last alive, and report nothing, as for
     // any stock peer.
@@ -187,7 +187,14 @@ export class Reports {
     if (watch.pending.has(peer) || watch.verdicts.has(peer)) return;
     const { frame, origin, isFramed } = message;
     const range = { start: origin.first - 1, after: frame.n - 1, last: frame.n };
-    this.watches.ask({ watch, peer, ...range, isBare: !isFramed, since: this.context.now, isOwed });
+    this.watches.ask({
+      watch,
+      peer,
+      ...range,
+      isUnframed: !isFramed,
+      since: this.context.now,
+      isOwed,
+    });
   }
 
   private watch(message: Message): MessageWatch {

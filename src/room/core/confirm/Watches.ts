@@ -2,7 +2,7 @@ import type { Context } from '../Context';
 import { UplinkState } from '../events';
 import { GRACE_AFTER_LEAVE, MAX_WITNESSES, SENDER_WAIT } from '../limits';
 import type { Peer } from '../peers/Peer';
-import { INTRODUCTION_TIME } from '../peers/Roster';
+import { HELLO_WAIT } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import { touches } from '../wire/Ranges';
 
@@ -64,7 +64,7 @@ export interface Witness {
   /** For a part of a stream: the number before its header. */
   readonly start?: number;
   /** Whether any of them went without a frame, so that no fork can vouch for it. */
-  readonly isBare: boolean;
+  readonly isUnframed: boolean;
   readonly since: number;
   /**
    * Whether a `Silent` verdict is a failure, as it is if the peer was away at the write, or is a
@@ -156,7 +156,7 @@ export class Watches {
     const { context } = this;
     const { watch, peer, after, last, start = after } = witness;
     const { reach, waiting, holes, dropped } = peer.ack;
-    if (witness.isBare || peer.link?.misses(after, last)) return Verdict.Silent;
+    if (witness.isUnframed || peer.link?.misses(after, last)) return Verdict.Silent;
     if (reach >= last && (watch.isDrain || !touches(waiting, after, last))) {
       if (touches(dropped, last - 1, last)) return Verdict.Dropped;
       // Any hole since its header breaks a stream. Once a peer has dropped streams, which make
@@ -192,15 +192,15 @@ export class Watches {
       return -Infinity;
     // If nothing waits for the verdict, a new peer gets longer, so that even a distant fork can
     // report what it dropped.
-    const wait = watch.probeAfter ? SENDER_WAIT : INTRODUCTION_TIME;
-    return peer.introducedBy + wait + context.patience(0);
+    const wait = watch.probeAfter ? SENDER_WAIT : HELLO_WAIT;
+    return peer.helloDueAt + wait + context.answerTimeout(0);
   }
 
   /** Probes a fork whose Ack is overdue. Returns when to look again. */
   private probeIfOverdue(witness: Witness): number {
     const { context } = this;
     const { watch, peer, since, last } = witness;
-    const wait = watch.probeAfter && watch.probeAfter + context.patience(0, peer);
+    const wait = watch.probeAfter && watch.probeAfter + context.answerTimeout(0, peer);
     const probeAt = Math.max(since, peer.advancedAt) + wait;
     if (context.now >= probeAt) this.announcer.probe(peer, last, watch.isUrgent);
     if (context.uplink !== UplinkState.Open) return Infinity;

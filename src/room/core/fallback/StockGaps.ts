@@ -80,7 +80,7 @@ export class StockGaps {
       if (peer.epoch || sender.last === undefined) continue;
       // Skip peers that never sent anything. Their answers would look like sequence jumps to every
       // other fork.
-      const isNewcomer = peer.introducedBy >= closedAt;
+      const isNewcomer = peer.helloDueAt >= closedAt;
       if (!sender.sid && !peer.agent && !isNewcomer && peers.length > 1) continue;
       sender.suspectUntil = context.now + SUSPICION_TIME;
       this.pinger.check(peer);

@@ -73,7 +73,7 @@ export class Peer {
   /**
    * If this peer is a fork, it will have sent its Hello by this time. Transit time is not included.
    */
-  introducedBy = 0;
+  helloDueAt = 0;
 
   announcedSid = '';
 
@@ -109,7 +109,7 @@ export class Peer {
    * If this agent is lost, messages up to this number are not reported: it answered a later ping,
    * or its link has already accounted for them.
    */
-  outlived = 0;
+  accountedUpTo = 0;
 
   /** The highest number that the peer has reported having. Repairs start above it. */
   received = 0;
@@ -125,7 +125,7 @@ export class Peer {
   /** The last packet directed to it with a frame, and the last without. */
   directed = 0;
 
-  directedBare = 0;
+  directedUnframed = 0;
 
   /** The last directed packet that can no longer be repaired. */
   lastExpired?: Frame = undefined;

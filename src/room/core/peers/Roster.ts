@@ -16,7 +16,7 @@ import { Departure, NO_ACK, Peer, type PeerInfo } from './Peer';
 /** How long a sender's data may still arrive after the server has announced its departure. */
 const GRACE_FOR_LATE_DATA = 1000;
 /** At least this long after we greet the room, a silent peer may still turn out to be a fork. */
-export const INTRODUCTION_TIME = 500;
+export const HELLO_WAIT = 500;
 
 export interface RosterPort {
   /** The last packet for the peer that was not meant for a SID that joined at this time, or now. */
@@ -114,7 +114,7 @@ export class Roster {
     this.owners.set(sid, identity);
     this.absent.delete(peer);
     if ((isNew && !peer.epoch) || (cannotPublish && !peer.cannotPublish)) this.interrupt(peer);
-    if (active) peer.introducedBy = Math.min(peer.introducedBy, this.context.now);
+    if (active) peer.helloDueAt = Math.min(peer.helloDueAt, this.context.now);
     if (sid !== peer.announcedSid || (active && !peer.active)) peer.announcedAt = this.context.now;
     Object.assign(peer, {
       present: true,
@@ -155,7 +155,7 @@ export class Roster {
   }
 
   /** Marks as absent, and returns, the expected peers that the join response does not list. */
-  missFrom({ peers, isNewRoom, wasClosed }: Join): Peer[] {
+  markMissing({ peers, isNewRoom, wasClosed }: Join): Peer[] {
     const listed = new Set(peers.map((info) => info.identity));
     const missing = this.expected().filter((peer) => !listed.has(peer.identity));
     for (const peer of missing) {
@@ -183,7 +183,7 @@ export class Roster {
       peer.active = true;
       peer.hasLeft &&= !isNew;
       peer.grace = GRACE_AFTER_LOSS;
-      peer.introducedBy = -Infinity;
+      peer.helloDueAt = -Infinity;
       this.context.alarm();
     }
     peer.heardSid = sid;
@@ -208,7 +208,7 @@ export class Roster {
    * Lowers a fork's floor to the lowest of the earlier SIDs that it claims and that we saw, so that
    * it can be repaired across its rejoins.
    */
-  entitle(peer: Peer, earlierSids: string[] = []): void {
+  lowerFloor(peer: Peer, earlierSids: string[] = []): void {
     this.registerSid(peer, peer.heardSid);
     peer.floor = Math.min(
       peer.floor ?? Infinity,
@@ -235,8 +235,8 @@ export class Roster {
     this.graceDeadlines.forEach((_, peer) => this.updateGrace(peer, true));
     for (const peer of this.peers.values()) {
       peer.question = undefined;
-      if (peer.introducedBy + INTRODUCTION_TIME + context.patience(0) > closedAt)
-        peer.introducedBy = Math.max(peer.introducedBy, context.now);
+      if (peer.helloDueAt + HELLO_WAIT + context.answerTimeout(0) > closedAt)
+        peer.helloDueAt = Math.max(peer.helloDueAt, context.now);
     }
   }
 
@@ -294,7 +294,7 @@ export class Roster {
     // wants the earlier messages.
     const isNewcomer = !this.isExpected(peer);
     if (isNewcomer) peer.since = floor;
-    if (isNewcomer || peer.wasFork) peer.introducedBy = this.context.now + SENDER_WAIT;
+    if (isNewcomer || peer.wasFork) peer.helloDueAt = this.context.now + SENDER_WAIT;
     peer.hasSaidBye &&= sid === peer.heardSid;
     peer.grace = GRACE_AFTER_LOSS;
     return true;
@@ -311,7 +311,7 @@ export class Roster {
     if (peer.present && (!owesAnswer || peer.announcedSid === peer.heardSid)) {
       this.graceDeadlines.delete(peer);
     } else if (restart || !this.graceDeadlines.has(peer)) {
-      const until = this.context.now + peer.grace + this.context.patience(0, peer);
+      const until = this.context.now + peer.grace + this.context.answerTimeout(0, peer);
       this.graceDeadlines.set(peer, until);
       this.context.alarm(until);
     }

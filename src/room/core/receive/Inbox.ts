@@ -144,7 +144,7 @@ export class Inbox {
     const { ask, context, receipts } = this;
     if (context.due(receipts.ackAt)) receipts.send();
     if (!ask) return;
-    const patience = 2 * context.patience(0, this.peer);
+    const patience = 2 * context.answerTimeout(0, this.peer);
     if (context.due(this.advancedAt + Math.max(MIN_REPAIR_WAIT, patience, context.config.maxAge))) {
       this.giveUp();
       this.proceed(false);
@@ -248,7 +248,7 @@ export class Inbox {
   }
 
   private retryAt({ quietSince, backoff }: Ask): number {
-    const wait = this.context.patience(ASK_RETRY, this.peer);
+    const wait = this.context.answerTimeout(ASK_RETRY, this.peer);
     return quietSince + Math.min(wait * backoff, Math.max(2 * wait, ASK_RETRY * MAX_ASK_BACKOFF));
   }
 
@@ -320,7 +320,7 @@ export class Inbox {
   private isStale(at: number, wasHeld: boolean, deadline = 0): boolean {
     const { context } = this;
     if (wasHeld && at + STALE_AFTER < context.now) return true;
-    const slack = context.patience(STALE_AFTER, this.peer);
+    const slack = context.answerTimeout(STALE_AFTER, this.peer);
     return deadline <= context.now || at + slack < this.silenceEndedAt || at > context.now + slack;
   }
 

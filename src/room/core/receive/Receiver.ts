@@ -122,7 +122,7 @@ export class Receiver {
     // discarded the data ahead of it.
     if (!peer || !answered?.isCurrent) return;
     this.prover.prove(answered.n);
-    peer.outlived = Math.max(peer.outlived, answered.n);
+    peer.accountedUpTo = Math.max(peer.accountedUpTo, answered.n);
     if (sequence) this.stockGaps.clear(peer);
   }
 
@@ -178,7 +178,7 @@ export class Receiver {
     // The peer has reconnected and may have lost our last probe or Ask, so stop timing that round
     // trip.
     peer.question = undefined;
-    this.roster.entitle(peer, sids);
+    this.roster.lowerFloor(peer, sids);
     this.announcer.welcome(peer, before === 0);
     this.watches.changed(peer);
     this.inboxes.get(peer)?.retry();
@@ -189,7 +189,7 @@ export class Receiver {
     const { now } = this.context;
     const { kind, epoch, n, until = n, holes = [], dropped = [], waiting = [] } = frame;
     const reach = kind === Kind.Ask ? n : Math.min(Math.max(n, until), numbering.last);
-    this.roster.entitle(peer, frame.sids);
+    this.roster.lowerFloor(peer, frame.sids);
     if (reach > peer.received) peer.advancedAt = now;
     peer.received = Math.max(peer.received, reach);
     if (kind === Kind.Ask) {

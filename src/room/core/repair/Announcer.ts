@@ -219,7 +219,7 @@ export class Announcer {
   private expectAck(peer: Peer, n: number): void {
     const probe = this.probeOf(peer);
     probe.n = n;
-    probe.backoff.start(this.context.patience(TIP_AFTER_IDLE, peer));
+    probe.backoff.start(this.context.answerTimeout(TIP_AFTER_IDLE, peer));
   }
 
   private probed(peer: Peer, n: number): void {

@@ -17,7 +17,7 @@ export class Numbering {
    * The last broadcast without a frame. Such a packet takes a number too, which receivers skip as
    * if it were for others.
    */
-  broadcastBare = 0;
+  broadcastUnframed = 0;
 
   /** The peers whose last framed packet came after the last framed broadcast. */
   readonly ahead = new Set<Peer>();
@@ -32,12 +32,12 @@ export class Numbering {
     return Math.max(this.broadcast, peer.directed);
   }
 
-  lastBare(peer: Peer): number {
-    return Math.max(this.broadcastBare, peer.directedBare);
+  lastUnframed(peer: Peer): number {
+    return Math.max(this.broadcastUnframed, peer.directedUnframed);
   }
 
   lastFor(peer: Peer): number {
-    return Math.max(this.lastFramed(peer), this.lastBare(peer));
+    return Math.max(this.lastFramed(peer), this.lastUnframed(peer));
   }
 
   /** The frame of the next packet. It takes the number only once committed. */
@@ -71,8 +71,8 @@ export class Numbering {
     this.run = frame.run!;
     this.runAudience = isFramed && frame.kind === Kind.Data ? audience : undefined;
     if (!isFramed) {
-      if (!audience.length) this.broadcastBare = n;
-      for (const peer of audience) peer.directedBare = n;
+      if (!audience.length) this.broadcastUnframed = n;
+      for (const peer of audience) peer.directedUnframed = n;
     } else if (!audience.length) {
       this.broadcast = n;
       if (this.ahead.size) this.ahead.clear();

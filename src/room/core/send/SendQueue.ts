@@ -132,7 +132,8 @@ export class SendQueue {
   private expiryOf({ createdAt }: Message): number {
     const { context } = this;
     const { maxAge, isMaxAgeStrict } = context.config;
-    if (!context.canPublish) return createdAt + Math.min(maxAge, context.patience(PERMISSION_WAIT));
+    if (!context.canPublish)
+      return createdAt + Math.min(maxAge, context.answerTimeout(PERMISSION_WAIT));
     if (isMaxAgeStrict) return createdAt + maxAge;
     return Math.max(createdAt, this.advancedAt) + Math.max(maxAge, this.leastWait());
   }

@@ -24,7 +24,7 @@ export interface Received extends Incoming {
   readonly encryptionType: Encryption_Type;
 }
 
-function needsName(content: Value): boolean {
+function needsSender(content: Value): boolean {
   if (content.case === 'streamHeader') return !UNHELD_TOPICS.includes(content.value.topic);
   return content.case === 'user' || content.case === 'chatMessage' || content.case === 'sipDtmf';
 }
@@ -36,7 +36,7 @@ function contentNeedsName(linkFrame: Uint8Array): boolean {
     if (!piece || form === LinkForm.Rest) return false;
     const { participantIdentity, value } = DataPacket.fromBinary(piece);
     // Only an agent may send on another's behalf, and only its announcement shows that it is one.
-    return !!participantIdentity || needsName(value);
+    return !!participantIdentity || needsSender(value);
   } catch {
     // The frame holds one piece of a longer message, which cannot be decoded alone.
     return true;
@@ -103,7 +103,7 @@ export function toReceived(
     isEncrypted: content.case === 'encryptedPacket',
     isOnBehalf: isOnBehalf(content),
     isAbort: content.case === 'streamTrailer' && !!content.value.reason,
-    needsName: linkFrame ? contentNeedsName(linkFrame) : needsName(content),
+    needsSender: linkFrame ? contentNeedsName(linkFrame) : needsSender(content),
     ping: pingOf(content),
     linkFrame,
     greeting: greetingIn(content),

@@ -14,6 +14,7 @@ import type { Bytes } from '../../core/wire/protobuf';
 import { DataChannelKind } from '../../data-channel/types';
 import { UnexpectedConnectionState } from '../../errors';
 import { EngineEvent } from '../../events';
+import { returnWindow } from '../../reconnect/lifetime';
 import type { Call } from '../../session/Call';
 import { Repeats } from '../../session/Repeats';
 import { Session } from '../../session/Session';
@@ -226,7 +227,7 @@ export class EngineData {
       peers: others.map((each) => this.toPeerInfo(each)),
       isNewRoom,
       wasClosed,
-      departureTimeout: 1000 * (info?.departureTimeout ?? 0),
+      returnWindow: returnWindow(1000 * (info?.departureTimeout ?? 0)),
       keepsSequence: !version || compareVersions(version, SEQUENCE_SINCE) >= 0,
     });
     this.updateSelf(self);

@@ -11,7 +11,7 @@ const POLL_INTERVAL = 25;
 /** Upstream's fixed sleep, used where the platform's statistics do not count ICE responses. */
 const BLIND_WAIT = 2000;
 
-export const isSevered = ({ client }: StockRTCEngine): boolean =>
+export const isSignalDown = ({ client }: StockRTCEngine): boolean =>
   client.currentState !== SignalConnectionState.CONNECTED;
 
 const isConnected = ({ pcManager }: StockRTCEngine): boolean =>
@@ -25,7 +25,8 @@ async function until(
   const deadline = clock.now() + BLIND_WAIT + Math.max(0, engine.peerConnectionTimeout - waited);
   while (engine.pcManager && !(await isOver())) {
     // Transports cannot connect without signalling, so its loss ends the attempt at once.
-    if (isSevered(engine)) throw new Error('signalling was lost before the transports connected');
+    if (isSignalDown(engine))
+      throw new Error('signalling was lost before the transports connected');
     if (clock.now() > deadline) throw new Error('the transports did not connect');
     await sleep(clock, POLL_INTERVAL);
   }

@@ -1,9 +1,10 @@
+import type { CoreRoom } from '../../CoreRoom';
 import { UplinkState } from '../../core/events';
 import { writeBeat } from '../../link/beat';
 import { Timer } from '../../session/Timer';
 import { Track } from '../../track/Track';
+import type { EngineData } from '../engine/EngineData';
 import { clock } from '../platform/clock';
-import type { RoomData } from '../room/RoomData';
 import { MicrophoneMonitor } from './MicrophoneMonitor';
 
 /** A heartbeat is sent on every second tick, or on the first tick after an outage. */
@@ -30,7 +31,7 @@ export class Beats {
   private rejoinedAt = -Infinity;
 
   constructor(
-    private readonly data: Pick<RoomData, 'room' | 'engine'>,
+    private readonly data: { readonly room: CoreRoom; readonly engine: EngineData },
     private readonly onEnd: () => void,
   ) {
     this.timer.set(0);

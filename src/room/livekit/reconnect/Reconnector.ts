@@ -5,7 +5,7 @@ import type { RegionStrategy } from '../../StockRTCEngine';
 import { roomConnectOptionDefaults } from '../../defaults';
 import { EngineEvent } from '../../events';
 import { RetryBudget, TRIES } from '../../reconnect/RetryBudget';
-import { type Move, Search } from '../../reconnect/Search';
+import { type RetryAction, RetryScheduler } from '../../reconnect/RetryScheduler';
 import { DROPPED_AFTER } from '../../reconnect/lifetime';
 import { Timer } from '../../session/Timer';
 import { clock } from '../platform/clock';
@@ -14,11 +14,11 @@ import { OwnUpdates } from './OwnUpdates';
 import { UnsetPolicy } from './UnsetPolicy';
 import { Watchdog } from './Watchdog';
 import { findRegion } from './findRegion';
-import { look } from './look';
+import { httpProbe } from './httpProbe';
 
 interface Outage {
   readonly startedAt: number;
-  readonly search: Search;
+  readonly scheduler: RetryScheduler;
   readonly budget: RetryBudget;
   readonly ending: AbortController;
   /** What the watchdog found, for the first attempt to tell the server. */
@@ -29,7 +29,7 @@ interface Outage {
 }
 
 /**
- * Drives an engine's reconnects. A `Watchdog` detects a dead connection, and a `Search` starts
+ * Drives an engine's reconnects. A `Watchdog` detects a dead connection, and a `RetryScheduler` starts
  * attempts sooner than upstream's back-off would.
  */
 export class Reconnector {
@@ -53,7 +53,7 @@ export class Reconnector {
   private readonly timer = new Timer(clock, () => this.poll());
 
   /** False under an app's own policy, which decides every wait and the end. */
-  private readonly isEager: boolean;
+  private readonly usesDefaultPolicy: boolean;
 
   private outage?: Outage;
 
@@ -63,15 +63,15 @@ export class Reconnector {
   constructor(private readonly engine: StockRTCEngine) {
     this.updates = new OwnUpdates(engine);
     const policy: ReconnectPolicy = engine['reconnectPolicy'];
-    this.isEager = policy instanceof UnsetPolicy;
-    if (this.isEager)
+    this.usesDefaultPolicy = policy instanceof UnsetPolicy;
+    if (this.usesDefaultPolicy)
       engine['reconnectPolicy'] = { nextRetryDelayInMs: (at) => this.nextWait(policy, at) };
     // Skip the first back-off delay: detecting the silence took time, and has already spread the
     // clients out.
     this.watchdog = new Watchdog(
       engine,
       this.closing.signal,
-      (reason) => this.isEager && this.hurry(reason),
+      (reason) => this.usesDefaultPolicy && this.retryNow(reason),
     );
     const { liveness } = this.watchdog;
     engine.client.watcher = {
@@ -85,7 +85,7 @@ export class Reconnector {
     // Upstream would resume a working connection on the browser's `offline` and `online` events.
     // Here only silence starts a reconnect, and `online` just speeds up one that is under way.
     engine['handleBrowserOffline'] = async () => {};
-    engine['handleBrowserOnLine'] = async () => this.hurry();
+    engine['handleBrowserOnLine'] = async () => this.retryNow();
     const leave = (): void => void (this.isAway = true);
     const arrive = (): void => void (this.isAway = false);
     engine
@@ -105,13 +105,13 @@ export class Reconnector {
    */
   async attempt(run: () => Promise<void>): Promise<void> {
     const outage = this.ensureOutage();
-    const { search, budget } = outage;
+    const { scheduler, budget } = outage;
     outage.reason = undefined;
-    search.attempted();
+    scheduler.attempted();
     budget.attempted(clock.now());
     await run();
     if (this.engine['reconnectAttempts'] > 0) {
-      search.failed(clock.now());
+      scheduler.failed(clock.now());
       budget.failed(clock.now());
       void this.seekRegion(outage);
     } else {
@@ -151,14 +151,19 @@ export class Reconnector {
   }
 
   private ensureOutage(): Outage {
-    const { engine, isEager } = this;
-    const { isOvertaken: isFound, roundTrip } = this.watchdog.liveness;
+    const { engine, usesDefaultPolicy } = this;
+    const { isServerReachable: isServerReachable, roundTrip } = this.watchdog.liveness;
     const { websocketTimeout } = engine.client.connectOptions ?? roomConnectOptionDefaults;
     const departureTimeout = 1000 * (engine.latestJoinResponse?.room?.departureTimeout ?? 0);
     const startedAt = clock.now();
     return (this.outage ??= {
       startedAt,
-      search: new Search(startedAt, { isEager, isFound, roundTrip, random: Math.random }),
+      scheduler: new RetryScheduler(startedAt, {
+        usesDefaultPolicy,
+        isServerReachable,
+        roundTrip,
+        random: Math.random,
+      }),
       budget: new RetryBudget(startedAt, { departureTimeout, dialTimeout: websocketTimeout }),
       ending: new AbortController(),
     });
@@ -171,10 +176,10 @@ export class Reconnector {
     this.timer.clear();
   }
 
-  private hurry(reason?: ReconnectReason): void {
+  private retryNow(reason?: ReconnectReason): void {
     if (this.engine.pendingReconnect && !this.closing.signal.aborted)
       this.ensureOutage().reason ??= reason;
-    this.outage?.search.hurry(clock.now());
+    this.outage?.scheduler.retryNow(clock.now());
     this.poll();
   }
 
@@ -186,15 +191,15 @@ export class Reconnector {
     outage.isSeekingRegion = true;
     outage.regionUrl = await findRegion(regions, engine['url']!, outage.ending.signal);
     outage.isSeekingRegion = !!outage.regionUrl;
-    if (outage.regionUrl && this.isEager && outage === this.outage) this.hurry();
+    if (outage.regionUrl && this.usesDefaultPolicy && outage === this.outage) this.retryNow();
   }
 
   private dialled(opened: Promise<unknown>, abandon: () => void): void {
-    const search = this.outage?.search;
+    const scheduler = this.outage?.scheduler;
     const end = (isOpen: boolean): void => {
       if (this.abandon !== abandon) return;
       this.abandon = undefined;
-      search?.dialEnded(clock.now(), isOpen);
+      scheduler?.dialEnded(clock.now(), isOpen);
       this.poll();
     };
     if (!this.engine['attemptingReconnect']) return;
@@ -205,33 +210,34 @@ export class Reconnector {
     );
     // A resume that was being prepared when the engine closed would leave its socket open.
     if (this.closing.signal.aborted) void Promise.resolve().then(abandon);
-    search?.dialled(clock.now());
+    scheduler?.dialled(clock.now());
     this.poll();
   }
 
   private poll(): void {
     const { outage } = this;
     if (!outage) return;
-    const { search } = outage;
-    const move = search.poll(clock.now());
-    if (search.dueAt < Infinity) this.timer.set(search.dueAt - clock.now());
+    const { scheduler } = outage;
+    const action = scheduler.poll(clock.now());
+    if (scheduler.dueAt < Infinity) this.timer.set(scheduler.dueAt - clock.now());
     else this.timer.clear();
-    if (move) void this.perform(move, outage);
+    if (action) void this.perform(action, outage);
   }
 
-  private async perform(move: Move, { search, reason }: Outage): Promise<void> {
+  private async perform(action: RetryAction, { scheduler, reason }: Outage): Promise<void> {
     const { engine } = this;
-    if (move === 'attempt') {
+    if (action === 'attempt') {
       engine['clearReconnectTimeout']();
       await engine['attemptReconnect'](reason ?? ReconnectReason.RR_SIGNAL_DISCONNECTED);
-    } else if (move === 'abandon') {
+    } else if (action === 'abandon') {
       // A try that we cut short is not one of those that the app's policy allows.
-      if (!this.isEager && engine['reconnectAttempts'] > 0) engine['reconnectAttempts'] -= 1;
+      if (!this.usesDefaultPolicy && engine['reconnectAttempts'] > 0)
+        engine['reconnectAttempts'] -= 1;
       this.abandon?.();
     } else {
       const startedAt = clock.now();
-      const isAnswered = await look(engine['url']!, this.closing.signal);
-      search.looked(clock.now(), startedAt, isAnswered);
+      const isAnswered = await httpProbe(engine['url']!, this.closing.signal);
+      scheduler.httpProbeEnded(clock.now(), startedAt, isAnswered);
       this.poll();
     }
   }

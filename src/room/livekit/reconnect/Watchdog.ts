@@ -8,7 +8,7 @@ import { Timer } from '../../session/Timer';
 import { inboundStatsOf, requiredTransports } from '../engine/transportStats';
 import { clock } from '../platform/clock';
 import { StalledSocket } from './StalledSocket';
-import { look } from './look';
+import { httpProbe } from './httpProbe';
 
 /** Runs `Liveness` on an engine while its signalling is connected, and starts the reconnect. */
 export class Watchdog {
@@ -84,10 +84,10 @@ export class Watchdog {
       // Bypass the signal client's queue, which holds requests until a resume is complete.
       return client['sendRequest']({ case: 'pingReq', value: new Ping({ timestamp, rtt }) }, true);
     }
-    if (finding === 'look') {
+    if (finding === 'httpProbe') {
       const startedAt = clock.now();
-      if (!(await look(engine['url']!, this.closed))) return;
-      liveness.lookAnswered(startedAt);
+      if (!(await httpProbe(engine['url']!, this.closed))) return;
+      liveness.httpProbeAnswered(startedAt);
       if (this.isWatching) this.timer.set(0);
       return;
     }
@@ -112,9 +112,9 @@ export class Watchdog {
 
   /** The reason to give for an ICE restart, or nothing to wait for the server's fallback to TCP. */
   private reasonToRestart(): ReconnectReason | undefined {
-    const remedy = this.fallback.died(clock.now());
-    if (remedy === 'wait') return undefined;
-    if (remedy === 'restart') return ReconnectReason.RR_UNKNOWN;
+    const action = this.fallback.died(clock.now());
+    if (action === 'wait') return undefined;
+    if (action === 'restart') return ReconnectReason.RR_UNKNOWN;
     return this.engine.pcManager?.subscriber?.getConnectionState() === 'disconnected'
       ? ReconnectReason.RR_SUBSCRIBER_FAILED
       : ReconnectReason.RR_PUBLISHER_FAILED;

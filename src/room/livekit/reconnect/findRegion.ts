@@ -1,7 +1,7 @@
 import type { RegionStrategy } from '../../StockRTCEngine';
 import { withDeadline } from '../../session/Timer';
 import { clock } from '../platform/clock';
-import { look } from './look';
+import { httpProbe } from './httpProbe';
 
 /** The list of regions may have to be fetched, over a network that may be gone. */
 const LIST_TIMEOUT = 5000;
@@ -17,7 +17,7 @@ export async function findRegion(
       () => null,
     );
   for (let url; !signal.aborted && (url = await next());) {
-    if (url !== lostUrl && (await look(url, signal))) return url;
+    if (url !== lostUrl && (await httpProbe(url, signal))) return url;
   }
   regions.resetAttempts();
   return undefined;

@@ -57,7 +57,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
    * Set when the agent's identity sends from a SID that has not shown this link. It may be the same
    * agent after a rejoin, or a replacement.
    */
-  stranger?: { sid: string; since: number };
+  unverifiedSid?: { sid: string; since: number };
 
   /** Whether the agent has ended the link, and had sent more than we got or does not say. */
   isCutShort = false;
@@ -205,7 +205,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
       // Data arrives before the server's announcement, so the SID listed now is no newer than this
       // one.
       this.listedSid = peer.announcedSid;
-      this.stranger = undefined;
+      this.unverifiedSid = undefined;
     }
     trim(this.sids.add(sid), MAX_SIDS);
     if (!link.backlog && !this.outgoing.bodies.unconfirmed().length) this.isSecret = false;
@@ -236,7 +236,7 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     // written.
     if (context.uplink !== UplinkState.Open || !this.isStarted) return;
     const isKnown = this.sids.has(peer.announcedSid) || peer.announcedSid === this.listedSid;
-    const isInDoubt = !!this.stranger || peer.isAway || (peer.present && !isKnown);
+    const isInDoubt = !!this.unverifiedSid || peer.isAway || (peer.present && !isKnown);
     if (this.openedAt !== context.uplinkChangedAt || (link.isSuspended && !isInDoubt))
       link.resync(context.now);
     if (isInDoubt && !link.isSuspended) link.suspend(context.now);
@@ -253,8 +253,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const silentAt = this.deadline(link.isWaiting && link.quietSince, SILENCE_TIMEOUT);
     // If the server lists a new SID that does not show this link in time, the agent has been
     // replaced.
-    const isListed = peer.present && peer.announcedSid === this.stranger?.sid;
-    const replacedAt = this.deadline(isListed && this.stranger!.since, SENDER_WAIT);
+    const isListed = peer.present && peer.announcedSid === this.unverifiedSid?.sid;
+    const replacedAt = this.deadline(isListed && this.unverifiedSid!.since, SENDER_WAIT);
     // A page that may not publish goes on reading, since directed messages have no plain copy.
     // But it cannot answer, so after a reconnect the agent could not find it again.
     const isLost =

@@ -53,8 +53,12 @@ export class Links<P extends Incoming> {
       return true;
     const agent = this.agents.size && !ping ? this.senderOf(identity, packet) : undefined;
     if (!agent) return this.count(packet);
-    if (!agent.sids.has(sid) && identity === agent.peer.identity && agent.stranger?.sid !== sid) {
-      agent.stranger = { sid, since: this.driver.clock.now() };
+    if (
+      !agent.sids.has(sid) &&
+      identity === agent.peer.identity &&
+      agent.unverifiedSid?.sid !== sid
+    ) {
+      agent.unverifiedSid = { sid, since: this.driver.clock.now() };
       this.driver.handle({ type: 'tick' });
     }
     return agent.incoming.takePlain(packet);

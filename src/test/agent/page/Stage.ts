@@ -217,7 +217,7 @@ export class Stage {
     };
     this.session = new Session(dependencies, { ...CONFIG, drainTimeout: 2000 });
     const join = { identity: 'page', sid: 'PA_page', peers: [], keepsSequence: true };
-    this.session.handle({ type: 'joined', isNewRoom: true, ...join });
+    this.session.handle({ type: 'joined', isNewRoom: true, returnWindow: 220_000, ...join });
     this.permit(canPublish);
     this.session.handle({ type: 'channelReplaced' });
     this.session.handle({ type: 'signalConnected' });

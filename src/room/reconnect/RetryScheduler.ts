@@ -1,27 +1,27 @@
 /** For about this long the server keeps our session, or at least a room that only an agent is in. */
 const SAVABLE_FOR = 45_000;
 /**
- * The pace during `SAVABLE_FOR`, and after it. `look`: the mean time between HTTP probes. `dial`:
+ * The pace during `SAVABLE_FOR`, and after it. `httpProbe`: the mean time between HTTP probes. `dial`:
  * how long a WebSocket may take to open, beyond its round trips. From about the 13th failed socket
  * on, Chromium delays each new one by up to 5 s.
  */
-const FAST = { look: 1000, dial: 2500 };
-const SLOW = { look: 3000, dial: 8000 };
+const FAST = { httpProbe: 1000, dial: 2500 };
+const SLOW = { httpProbe: 3000, dial: 8000 };
 const DIAL_ROUND_TRIPS = 3;
 /**
  * Once a probe is answered, a socket that is still opening gets this long, beyond its round trips.
  */
 const DIAL_GRACE = 200;
 
-export type Move = 'look' | 'abandon' | 'attempt';
+export type RetryAction = 'httpProbe' | 'abandon' | 'attempt';
 
-export interface SearchOptions {
+export interface RetrySchedulerOptions {
   /**
    * False under an app's own `reconnectPolicy`, whose delays only the `online` event cuts short.
    */
-  isEager: boolean;
+  usesDefaultPolicy: boolean;
   /** Whether the server has just answered an HTTP probe. */
-  isFound: boolean;
+  isServerReachable: boolean;
   roundTrip: number;
   /** From 0 to 1. */
   random(): number;
@@ -31,13 +31,13 @@ export interface SearchOptions {
  * Decides, during one outage, when to reconnect sooner than the back-off would. Call `poll` after
  * each event and at `dueAt`.
  *
- * While connections are refused, HTTP probes ("looks") detect the server's return, because browsers
+ * While connections are refused, HTTP probes detect the server's return, because browsers
  * throttle WebSockets after failures. While connections hang, we abandon each socket and open
  * another, because a new HTTP request would only queue behind the first one's connection. If the
  * server is reachable ("found") and attempts still fail, the normal back-off applies.
  */
-export class Search {
-  private isFound: boolean;
+export class RetryScheduler {
+  private isServerReachable: boolean;
 
   private foundAt: number;
 
@@ -59,9 +59,9 @@ export class Search {
 
   constructor(
     private readonly startedAt: number,
-    private readonly options: SearchOptions,
+    private readonly options: RetrySchedulerOptions,
   ) {
-    this.isFound = options.isFound;
+    this.isServerReachable = options.isServerReachable;
     this.foundAt = startedAt;
   }
 
@@ -74,12 +74,12 @@ export class Search {
   }
 
   dialled(now: number): void {
-    const { isEager, roundTrip } = this.options;
-    this.dialsSinceFound = this.isFound ? this.dialsSinceFound + 1 : 0;
+    const { usesDefaultPolicy, roundTrip } = this.options;
+    this.dialsSinceFound = this.isServerReachable ? this.dialsSinceFound + 1 : 0;
     const timeout =
       (this.pace(now).dial + DIAL_ROUND_TRIPS * roundTrip) * 2 ** this.dialsSinceFound;
-    this.dialEndsAt = isEager ? now + timeout : Infinity;
-    if (!this.isFound) this.scheduleProbe(now);
+    this.dialEndsAt = usesDefaultPolicy ? now + timeout : Infinity;
+    if (!this.isServerReachable) this.scheduleProbe(now);
   }
 
   dialEnded(now: number, isOpen: boolean): void {
@@ -94,52 +94,52 @@ export class Search {
   failed(now: number): void {
     this.isWaiting = true;
     // One probe tells a server that refuses us from a network that has gone down again.
-    if (this.isFound && this.options.isEager) this.probeAt = now;
+    if (this.isServerReachable && this.options.usesDefaultPolicy) this.probeAt = now;
     else this.scheduleProbe(now);
   }
 
   /** Takes the result of an HTTP probe. Any response counts as an answer, an error status too. */
-  looked(now: number, startedAt: number, isAnswered: boolean): void {
-    if (isAnswered && !this.isFound) {
+  httpProbeEnded(now: number, startedAt: number, isAnswered: boolean): void {
+    if (isAnswered && !this.isServerReachable) {
       this.markFound(now);
-      this.hurry(now + DIAL_GRACE + DIAL_ROUND_TRIPS * this.options.roundTrip);
+      this.retryNow(now + DIAL_GRACE + DIAL_ROUND_TRIPS * this.options.roundTrip);
     } else if (!isAnswered && startedAt >= this.foundAt) {
-      this.isFound = false;
+      this.isServerReachable = false;
       this.scheduleProbe(now);
     }
   }
 
   /** Asks for an attempt at once. A socket that is opening gets until `dialEndsAt`. */
-  hurry(dialEndsAt: number): void {
+  retryNow(dialEndsAt: number): void {
     this.isUrgent = true;
     if (this.dialEndsAt !== undefined) this.dialEndsAt = Math.min(this.dialEndsAt, dialEndsAt);
   }
 
-  poll(now: number): Move | undefined {
+  poll(now: number): RetryAction | undefined {
     if (this.isWaiting && this.isUrgent) {
       this.isUrgent = false;
       return 'attempt';
     }
     if (now >= (this.dialEndsAt ?? Infinity)) {
       this.dialEndsAt = undefined;
-      this.isUrgent ||= !this.isFound;
+      this.isUrgent ||= !this.isServerReachable;
       return 'abandon';
     }
     if (now < this.probeAt) return undefined;
     this.probeAt = Infinity;
-    if (!this.isFound) this.scheduleProbe(now);
-    return 'look';
+    if (!this.isServerReachable) this.scheduleProbe(now);
+    return 'httpProbe';
   }
 
   private markFound(now: number): void {
-    this.isFound = true;
+    this.isServerReachable = true;
     this.foundAt = now;
     this.probeAt = Infinity;
   }
 
   private scheduleProbe(now: number): void {
-    if (!this.options.isEager || this.probeAt < Infinity) return;
-    this.probeAt = now + this.pace(now).look * (0.75 + this.options.random() / 2);
+    if (!this.options.usesDefaultPolicy || this.probeAt < Infinity) return;
+    this.probeAt = now + this.pace(now).httpProbe * (0.75 + this.options.random() / 2);
   }
 
   private pace(now: number): typeof FAST {

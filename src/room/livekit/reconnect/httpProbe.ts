@@ -2,15 +2,15 @@ import { withDeadline } from '../../session/Timer';
 import { toHttpUrl } from '../../utils';
 import { clock } from '../platform/clock';
 
-const LOOK_TIMEOUT = 5000;
+const HTTP_PROBE_TIMEOUT = 5000;
 
 /** Whether anything answers HTTP at the server's address. */
-export function look(url: string, signal: AbortSignal): Promise<boolean> {
+export function httpProbe(url: string, signal: AbortSignal): Promise<boolean> {
   // `no-cors`, because a proxy's error page has no CORS header. A cross-origin isolated page has to
   // use `cors`.
   const mode =
     typeof crossOriginIsolated !== 'undefined' && crossOriginIsolated ? 'cors' : 'no-cors';
-  return withDeadline(clock, LOOK_TIMEOUT, signal, (deadline) =>
+  return withDeadline(clock, HTTP_PROBE_TIMEOUT, signal, (deadline) =>
     fetch(toHttpUrl(url), {
       method: 'HEAD',
       mode,
