@@ -220,6 +220,7 @@ export class Page {
       sid: seat.sid,
       peers,
       isNewRoom,
+      returnWindow: 220_000,
       keepsSequence: true,
     });
     session.handle({ type: 'permitted', canPublish: true, isHidden: false });
