@@ -2,7 +2,7 @@ from math import inf
 
 _MIN_WINDOW = 48 * 1024
 MAX_WINDOW = 2 * 1024 * 1024
-# What the window holds beyond two round trips, in milliseconds of the link's rate.
+# The window's headroom beyond two round trips, in milliseconds at the link's rate.
 _SLACK = 250
 _MAX_ROUND_TRIP = 2000
 
@@ -24,7 +24,7 @@ class AckWindow:
         self._since = -inf
 
     def restart(self, now: float) -> None:
-        """Data follows a pause, and the pause says nothing about the rate."""
+        """Restarts the rate measurement after idle time, which says nothing about the path."""
         if now > self._since + self._span:
             self._since, self._bytes = now, 0
 

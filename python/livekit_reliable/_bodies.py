@@ -10,7 +10,7 @@ from . import _packets as packets
 from ._frame import Form
 from ._link import MAX_BACKLOG, OVERHEAD, Delivered, Link, Message, Outcome
 
-# Progress is told after a pause in the writing, and without one after this long or this much.
+# PROGRESS is sent after a pause in writing, and otherwise after this much time or data.
 _PAUSE = 1000
 _PROGRESS_INTERVAL = 5000
 _PROGRESS_BYTES = 256 * 1024
@@ -30,7 +30,7 @@ class Body:
     first_write_at: float = 0
     last_write_at: float = 0
     chunks: deque[bytes] = field(default_factory=deque)
-    # Set once the reader has asked: where the link goes on.
+    # The offset to resend from, set once the reader has asked for a repair.
     next: int | None = None
     is_closed: bool = False
 
@@ -53,7 +53,7 @@ class Bodies:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._bodies: dict[int, Body] = {}
-        # Those with progress to tell or bytes to send.
+        # The bodies with progress to report or bytes to resend.
         self._active: dict[Body, None] = {}
         self._last_stream = self._cost = 0
 
@@ -62,7 +62,7 @@ class Bodies:
         return min((body.progress_at for body in self._active), default=inf)
 
     def unconfirmed(self) -> list[Body]:
-        """Those of which the reader may lack something."""
+        """The bodies that the reader has not fully confirmed."""
         return [body for body in self._bodies.values() if body.chunks or body.is_closed]
 
     def open(self, is_directed: bool, size: int) -> Body:
@@ -73,7 +73,7 @@ class Bodies:
         return body
 
     def write(self, body: Body, chunk: bytes, now: float) -> None:
-        """Past the bound the oldest bytes go, and a break before the rest cannot be repaired."""
+        """Keeps a chunk for repair. Past the backlog limit, the oldest chunks are dropped."""
         if body.stream not in self._bodies:
             return
         if body.told == body.size:
@@ -97,9 +97,9 @@ class Bodies:
             self._active[body] = None
 
     def acked(self, message: Message, outcome: Outcome) -> None:
-        """Takes what became of each message of ours."""
+        """Frees the bytes that the peer has confirmed or refused with this message's ack."""
         body = self._bodies.get(message.stream)
-        # The number in an `ASK` is the peer's.
+        # An `ASK` carries the number of one of the peer's streams, not of ours.
         if not body or message.form == Form.ASK or outcome == "waiting":
             return
         if outcome == "refused" or message.form == Form.TRAILER:
@@ -108,7 +108,7 @@ class Bodies:
             self._drop_up_to(body, message.size)
 
     def tick(self, now: float, is_urgent: bool = False) -> None:
-        """Sends what is due. With `is_urgent`, all progress is."""
+        """Sends due progress reports and repairs. `is_urgent` reports all progress now."""
         for body in list(self._active):
             if now >= body.progress_at or (is_urgent and body.progress_at < inf):
                 body.told = body.size

@@ -32,9 +32,9 @@ _DRAIN_TIMEOUT = 2000
 _CLOSE_SECONDS = 0.2
 # A warning that a page can cause again and again is logged no more often than this.
 _WARNING_INTERVAL = 10_000
-# The SDK's own.
+# The same value as the SDK's default.
 _DEFAULT_MAX_STREAM_SIZE = 5_000_000_000
-# Identities whose `messageId`s are remembered.
+# How many identities without a link keep their `Sender` record, for deduplication.
 _MAX_SENDERS = 100
 
 
@@ -44,15 +44,20 @@ class _Linked(NamedTuple):
 
 
 class Companion:
-    """One room's links: makes and ends them, and stands between the SDK's events and the app."""
+    """Manages one room's links, which are reliable channels to pages on this package. It intercepts
+    the room's events, so that the app sees no link frames and no duplicates. A "plain" packet is
+    one sent outside a link. The link "names" it by sending a message that identifies it, which
+    fixes its place in the order.
+    """
 
     def __init__(self, room: rtc.Room) -> None:
         self._on_delivery_failed: Callable[[DeliveryFailure], object] | None = None
         self._room = room
         self._links: dict[str, _Linked] = {}
         self._senders: dict[str, Sender] = {}
-        # Plain packets whose sender the room does not list, as it does not a page that rejoins.
-        self._nameless = HeldPackets(lambda: [p for p in self._peers() if not p.is_caught_up])
+        # Plain packets with no known sender. A page's packets arrive so for a while when it
+        # rejoins.
+        self._unattributed = HeldPackets(lambda: [p for p in self._peers() if not p.is_caught_up])
         self._presence = PresenceTracker(room, self._peers)
         self._outbox = Outbox(room, self._peers)
         self._rpc = Rpc(room, self._outbox, self._find_callee, self._pause)
@@ -60,13 +65,14 @@ class Companion:
         self._handlers = Handlers(room, self._receive_stream)
         self._local: rtc.LocalParticipant | None = None
         self._max_stream_size = _DEFAULT_MAX_STREAM_SIZE
-        # By kind of warning.
+        # When each kind of warning was last logged.
         self._warned_at: dict[str, float] = {}
-        # What pages have sent while an RPC handler, which must not be overtaken, has yet to start.
+        # Packets from linked pages, deferred until a new RPC handler's task has started, so that
+        # they do not overtake its request.
         self._deferred: deque[tuple[str, Any]] = deque()
         self._is_paused = False
 
-        # Listeners would not do: the app must not see frames.
+        # Wrap `emit` rather than listen, because the app must not see link frames.
         self._emit: Callable[..., None] = room.emit
         self._plain_connect, self._plain_disconnect = room.connect, room.disconnect
         vars(room).update(emit=self._intercept, connect=self._connect, disconnect=self._disconnect)
@@ -114,7 +120,7 @@ class Companion:
         await self._plain_disconnect(*args, **options)
 
     def _attach(self) -> None:
-        """Each `connect()` makes a new local participant."""
+        """Wraps the local participant if it is new, as it is after each `connect()`."""
         if not self._room.isconnected() or self._room.local_participant is self._local:
             return
         local = self._local = self._room.local_participant
@@ -135,7 +141,7 @@ class Companion:
             self._unlisted(args[0])
         elif event == "reconnecting":
             for _, incoming in list(self._links.values()):
-                incoming.distrust_plain()
+                incoming.repair_plain_streams()
         elif event == "reconnected":
             self._reconnected()
         elif event in ("disconnected", "moved"):
@@ -159,11 +165,11 @@ class Companion:
             self._emit(event, packet)
 
     def _held_for(self, identity: str) -> HeldPackets | None:
-        """Where a plain packet waits for its name, if a link may give it one."""
+        """Returns where to hold this sender's plain packets, if a link may yet name them."""
         if identity:
             return self._senders[identity].held if identity in self._links else None
         is_any_unlisted = any(peer.link.is_suspended for peer in self._peers())
-        return self._nameless if is_any_unlisted or not self._nameless.is_empty else None
+        return self._unattributed if is_any_unlisted or not self._unattributed.is_empty else None
 
     def _pause(self) -> None:
         self._is_paused = True
@@ -175,7 +181,7 @@ class Companion:
             run_app(self._arrive, *self._deferred.popleft())
 
     def _receive_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
-        """The SDK may hand one over after its link has named it, or even after that has ended."""
+        """Routes a plain stream. The SDK may deliver it after its link named it, or ended."""
         plain = Plain(stream_key(reader.info.stream_id, reader.info.timestamp), 0, deliver, reader)
         if identity in self._links and self._links[identity].incoming.adopt(plain):
             return
@@ -201,7 +207,7 @@ class Companion:
         self._handlers.wake_soon()
 
     def _unlisted(self, participant: rtc.RemoteParticipant) -> None:
-        # Its last words come before the news that it has gone.
+        # Process deferred packets first, so that the app gets them before the disconnect event.
         while self._deferred:
             self._resume()
         self._greeter.forget(participant.identity)
@@ -232,9 +238,10 @@ class Companion:
                 return self._presence.beat(read_beat(data))
             frame = read_frame(data)
             if self._greeter.has_offered(identity, frame.link):
-                self._take_up(identity, frame)
+                self._accept_offer(identity, frame)
             if not origin:
-                # Only the server's word names a writer. One that is not listed will write again.
+                # Trust only the sender that the server reports. An unlisted page will resend the
+                # frame.
                 for peer in self._peers():
                     if peer.link.id == frame.link:
                         peer.note_activity()
@@ -250,7 +257,7 @@ class Companion:
 
         def read(message: Delivered | None) -> None:
             if frame.flags & Flag.REJOINED or (not message and peer.link.has_gap):
-                incoming.distrust_plain()
+                incoming.repair_plain_streams()
             incoming.receive(message, origin)
 
         self._greeter.forget(peer.identity)
@@ -258,10 +265,10 @@ class Companion:
         if frame.flags & Flag.LEAVING:
             peer.end("left")
 
-    def _take_up(self, identity: str, frame: Frame) -> None:
-        """A page's first frame comes before all that its link names.
-
-        If that one was lost, the app may have got plain copies that the link would bring again.
+    def _accept_offer(self, identity: str, frame: Frame) -> None:
+        """Opens the link that a page has accepted, if this frame precedes all its link messages.
+        Otherwise the app may already have plain copies that the link would deliver again, so a new
+        link is offered.
         """
         self._greeter.forget(identity)
         if frame.n or frame.flags & Flag.BUSY:
@@ -281,7 +288,8 @@ class Companion:
         sender = self._senders.pop(identity, None) or Sender(
             HeldPackets(
                 lambda: [each for each in self._peers() if each.identity == identity],
-                # A frame would be shown to the app of a stock page that has taken the identity.
+                # Probe with a greeting RPC: if a stock page took the identity, its app would see a
+                # frame.
                 PagePort(lambda: self._greet(identity), self._has_another_agent),
             )
         )
@@ -289,14 +297,19 @@ class Companion:
         if len(idle := [each for each in self._senders if each not in self._links]) > _MAX_SENDERS:
             del self._senders[idle[0]]
         port = FromPagePort(
-            self._room, self._handlers, self._rpc, self._nameless, self._max_stream_size, self._emit
+            self._room,
+            self._handlers,
+            self._rpc,
+            self._unattributed,
+            self._max_stream_size,
+            self._emit,
         )
         self._links[identity] = _Linked(peer, FromPage(peer, sender, port))
         self._presence.watch()
         self._writers.join(peer)
 
     def _declined(self, identity: str) -> None:
-        """Whoever holds this identity wants no link."""
+        """The participant refused the greeting, so any link to its identity is stale."""
         self._replace(identity)
         self._presence.declined(identity)
 
@@ -312,18 +325,19 @@ class Companion:
             m.is_directed for m in peer.link.unacked() if m.is_directed is not None and not m.stream
         ]
         lost += [body.is_directed for body in peer.bodies.unconfirmed()]
-        # A page that outlasts us may yet give its app what waits for a handler.
+        # If it is the agent that leaves, messages that wait for a handler in the page may still be
+        # delivered.
         waiting = [] if reason == "disconnected" else list(peer.link.waiting.values())
         lost += [True for m in waiting if m.topic is not None and not m.stream]
         had_streams = incoming.has_open_streams or self._writers.is_writing_to(peer)
         self._rpc.ended(peer, reason)
         incoming.end()
         self._senders[identity].held.review()
-        self._nameless.review()
+        self._unattributed.review()
         if reason in ("away", "overflow", "reset"):
             self._greet(identity)
 
-        # Someone who hangs up during broadcasts is no failure.
+        # Broadcasts that a page misses because it hung up are not reported as a failure.
         is_lossy = any(is_directed or reason != "left" for is_directed in lost)
         if is_lossy or (had_streams and reason not in ("left", "disconnected")):
             self._report(DeliveryFailure(identity, reason, len(lost)))
@@ -351,7 +365,8 @@ class Companion:
         self._greeter.clear()
         self._presence.stop()
         self._rpc.cancel_handlers()
-        # The frameworks leave as soon as their user has, which is within that page's grace.
+        # The agent frameworks disconnect as soon as their user leaves, before that page's grace
+        # period is over. Such a link ends as "left".
         peers = self._peers()
         ends = [peer.end("left" if peer.leaves_at < inf else "disconnected") for peer in peers]
         return [told for told in ends if told]

@@ -19,13 +19,14 @@ from ._readers import ByteReader, Collector, Sink, TextReader
 from ._rpc import RPC_TOPICS, Rpc
 from ._sdk import discard, has_listener, now, remember, run_app
 
-# Bounds for one page: its streams that are open or waiting, and what the app has not read of them.
+# Limits for each page: the number of open streams, and the bytes that the agent's app has not read.
 _MAX_STREAMS = 1000
 _MAX_UNREAD = 64 * MiB
 _MAX_STREAM_ID_LENGTH = 1024
 _MAX_MESSAGE_IDS = 10_000
-# LiveKit's own components send these in case an agent has a use for them.
-_SPARE_TOPICS = ("lk-chat-topic", "lk.agent.pre-connect-audio-buffer")
+# LiveKit's UI components send these topics whether or not the agent uses them, so a missing handler
+# is not reported to the page as a failure.
+_IGNORABLE_TOPICS = ("lk-chat-topic", "lk.agent.pre-connect-audio-buffer")
 
 # Where a packet stands in a message that has a `messageId`.
 _WHOLE, _FIRST, _FURTHER, _LAST = range(4)
@@ -33,10 +34,10 @@ _WHOLE, _FIRST, _FURTHER, _LAST = range(4)
 
 @dataclass
 class Sender:
-    """What is kept of one identity, across its links."""
+    """Deduplication state for one identity, which outlives its links."""
 
     held: HeldPackets
-    # The `messageId`s that the app has got.
+    # The `messageId`s that have been delivered to the app.
     seen: dict[int, None] = field(default_factory=dict)
 
 
@@ -46,7 +47,7 @@ class FromPagePort:
     handlers: Handlers
     rpc: Rpc
     # Plain packets whose sender the room did not list.
-    nameless: HeldPackets
+    unattributed: HeldPackets
     # The longest stream that the room accepts.
     max_stream_size: int
     # The room's own `emit`.
@@ -54,26 +55,30 @@ class FromPagePort:
 
 
 def event_key(packet: rtc.DataPacket | rtc.SipDTMF) -> Hashable:
-    """What a packet's two copies have in common."""
+    """The key that matches a packet's plain copy with its copy on the link."""
     if isinstance(packet, rtc.SipDTMF):
         return (packet.code, packet.digit)
     return data_key(packet.data, packet.topic)
 
 
 class FromPage:
-    """Gives the app what one page sends over its link, and one copy of what it sends plainly."""
+    """Delivers one page's link messages to the agent's app, in order. A broadcast also arrives
+    outside the link, as a "plain" copy. The link's message identifies ("names") that copy, and only
+    one of the two is delivered.
+    """
 
     def __init__(self, peer: LinkedPage, sender: Sender, port: FromPagePort) -> None:
         self._peer, self._sender, self._port = peer, sender, port
         # The streams that are open or wait for a handler, each with its place in the waiting room.
         self._streams: dict[IncomingStream, WaitingStream | None] = {}
-        # Those whose end has yet to come: by the page's number if sent plainly, or else by id.
+        # Streams that await their trailer: by the link's stream number if the body is sent plainly,
+        # or else by stream id.
         self._open: dict[int | str, IncomingStream] = {}
-        # By key: those whose plain copy the SDK has yet to hand us.
+        # Streams that the link has named, but whose plain copy the SDK has not delivered yet.
         self._awaited: dict[Hashable, IncomingStream] = {}
-        # The `messageId`s that have begun and have lost nothing so far.
+        # The `messageId`s of multi-part messages that are under way with no part lost.
         self._begun: dict[int, None] = {}
-        # How much more may come before the unread bytes are counted again.
+        # How many more bytes may arrive before the unread total must be recounted.
         self._allowance = _MAX_UNREAD
 
     @property
@@ -81,23 +86,25 @@ class FromPage:
         return bool(self._streams)
 
     def adopt(self, plain: Plain) -> bool:
-        """Returns whether the link has named this plain stream, and so reads it."""
+        """Attaches a plain stream to the link's stream that awaits it. Returns whether one did."""
         if stream := self._awaited.pop(plain.key, None):
             stream.read_plain(plain.reader)
         return stream is not None
 
-    def distrust_plain(self) -> None:
-        """Plain chunks may have been lost, which not every SDK notices."""
+    def repair_plain_streams(self) -> None:
+        """Asks the page to send the rest of each open plain stream over the link. Chunks may have
+        been lost, which not every SDK version detects.
+        """
         for stream in list(self._streams):
             stream.ask_for_rest()
 
     def receive(self, message: Delivered | None, origin: rtc.RemoteParticipant) -> None:
-        """Takes each frame, with the message that it completes. Raises if that is malformed."""
+        """Handles a frame and the message that it completes, if any. Fails if that is malformed."""
         try:
             deliver = message and self._read(message, origin)
-            # Packets that the link will never name are older than this one.
+            # Release held packets that the link will never name first: they predate this message.
             self._sender.held.heard()
-            self._port.nameless.heard()
+            self._port.unattributed.heard()
             if deliver:
                 deliver()
         except Exception:
@@ -110,7 +117,7 @@ class FromPage:
             stream.abandon(f"the link to {self._peer.identity} has ended")
 
     def _read(self, message: Delivered, origin: rtc.RemoteParticipant) -> Callable[[], object]:
-        """Claims the plain copy, if there is one. Returns what gives the message to the app."""
+        """Decodes a message and claims its plain copy. Returns the function that delivers it."""
         peer, rpc = self._peer, self._port.rpc
         if message.form == Form.ASK:
             return partial(peer.bodies.asked, message)
@@ -151,8 +158,8 @@ class FromPage:
         def deliver() -> None:
             if (copy and not copy.deliver) or message.id in self._sender.seen:
                 return self._remember(message)
-            is_spare = getattr(packet, "topic", None) in _SPARE_TOPICS
-            if not is_spare and not has_listener(self._port.room, event):
+            is_ignorable = getattr(packet, "topic", None) in _IGNORABLE_TOPICS
+            if not is_ignorable and not has_listener(self._port.room, event):
                 return self._refuse(message)
             self._remember(message)
             run_app(self._port.emit, event, packet)
@@ -165,7 +172,8 @@ class FromPage:
             raise ValueError("a stream header that cannot be read")
         key = stream_key(header.stream_id, header.timestamp)
         copy = self._claim(key) if message.form else None
-        # The app is reading the plain copy, and only one that came whole can be vouched for.
+        # The app already has the plain copy. Confirm only a single-packet stream, since a longer
+        # one may have lost chunks.
         if copy and not copy.deliver:
             return partial(self._remember if message.form == Form.COPY else self._refuse, message)
 
@@ -180,7 +188,7 @@ class FromPage:
 
     def _claim(self, key: Hashable) -> Plain | None:
         held = self._sender.held
-        copy = held.claim(key) or self._port.nameless.claim(key)
+        copy = held.claim(key) or self._port.unattributed.claim(key)
         if not copy:
             held.expect(key)
         return copy
@@ -208,7 +216,7 @@ class FromPage:
             sink = reader_class(header, is_compressed, port.max_stream_size)
         stream = IncomingStream(peer, message, sink, self._fits, partial(self._ended, key))
         waiting_stream = self._streams[stream] = (
-            None if is_call else self._guest(stream, header, sink)
+            None if is_call else self._make_waiting_stream(stream, header, sink)
         )
         if header.HasField("inline_content"):
             stream.write(header.inline_content)
@@ -223,14 +231,16 @@ class FromPage:
             stream.enter(is_repeat=False)
         return stream
 
-    def _guest(self, stream: IncomingStream, header: Header, reader: Sink) -> WaitingStream:
+    def _make_waiting_stream(
+        self, stream: IncomingStream, header: Header, reader: Sink
+    ) -> WaitingStream:
         message, identity = stream.first, self._peer.identity
 
         def enter(handler: Handler) -> None:
             is_repeat = message.id in self._sender.seen
             if not is_repeat and message.part == _FIRST:
                 remember(self._begun, message.id, _MAX_STREAMS)
-            # Confirmed first, because the app may answer it by leaving.
+            # Confirm before the handler runs, because the handler may disconnect the room.
             stream.enter(is_repeat)
             if not is_repeat:
                 run_app(handler, reader, identity)
@@ -239,8 +249,9 @@ class FromPage:
             ("text" if is_text(header) else "byte", header.topic),
             identity,
             enter,
-            turn_away=lambda _: stream.turn_away(header.topic in _SPARE_TOPICS),
-            # Whether this is a repeat depends on how the first one ends.
+            expire=lambda _: stream.expire(header.topic in _IGNORABLE_TOPICS),
+            # A retry with the same `messageId` waits: it is a duplicate only if the first attempt
+            # completes.
             is_blocked=lambda: message.part == _FIRST and message.id in self._begun,
         )
 
@@ -255,11 +266,12 @@ class FromPage:
     def _close(self, message: Delivered, trailer: Any) -> None:
         stream = self._open.get(message.stream or trailer.stream_id)
         if trailer.reason:
-            self._port.rpc.recalled(self._peer, trailer.stream_id)
+            self._port.rpc.cancelled(self._peer, trailer.stream_id)
             return stream.fail(trailer.reason) if stream else None
         if not stream:
             return self._refuse(message)
-        # An id is free from here on. A number is not, since bytes that were asked for may follow.
+        # The trailer frees a stream id for reuse. A stream number stays open, because retransmitted
+        # bytes may follow the trailer.
         if not message.stream:
             del self._open[trailer.stream_id]
         stream.close(message, dict(trailer.attributes))
@@ -271,7 +283,7 @@ class FromPage:
             self._port.handlers.dismiss(waiting_stream)
         if last:
             self._remember(last)
-        # A message of which a part is lost may come again.
+        # This part failed, so forget the message as under way and let the page retry it.
         elif not stream.is_waiting or stream.first.part == _FURTHER:
             self._conclude(stream.first.id)
 
@@ -290,7 +302,7 @@ class FromPage:
             remember(self._sender.seen, message.id, _MAX_MESSAGE_IDS)
 
     def _conclude(self, message_id: int) -> bool:
-        """Returns whether the message had begun."""
+        """Marks a multi-part message as no longer under way. Returns whether it was."""
         if message_id not in self._begun:
             return False
         del self._begun[message_id]

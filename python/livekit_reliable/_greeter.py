@@ -10,9 +10,10 @@ from livekit import rtc
 from ._frame import write_greeting
 from ._sdk import after, spawn
 
-# The waits between greetings that have no answer. A page that may not publish never gives one.
+# Retry delays for an unanswered greeting. A page that may not publish data never answers.
 _RETRIES = (2000, 4000, 8000, 16_000)
-# A link stands still until its page has been greeted again.
+# The retry delay if a link exists. It is short, since that link may be stalled until the page
+# answers.
 _RETRY_WITH_LINK = 1000
 
 
@@ -23,7 +24,9 @@ class _Offer:
 
 
 class Greeter:
-    """Offers each participant a link, in an RPC that other SDKs refuse without telling the app."""
+    """Offers each participant a link by calling a reserved RPC method (the "greeting"). Stock SDKs
+    answer UNSUPPORTED_METHOD without involving their app.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class Greeter:
         self._asking: set[asyncio.Future[None]] = set()
 
     def greet(self, identity: str) -> None:
-        # An earlier offer may yet be taken up, so its id stays.
+        # Reuse the id of a pending offer, since the page may still accept it.
         earlier = self._offers.get(identity)
         self.forget(identity)
         offer = _Offer(earlier.id if earlier else 1 + secrets.randbelow(2**48 - 1))
@@ -68,7 +71,7 @@ class Greeter:
         task.add_done_callback(self._asking.discard)
 
     async def _ask(self, identity: str, offer: _Offer) -> None:
-        """A page answers with a frame too, and only that ends the greeting."""
+        """A successful response does not stop the retries: the page's link frame does."""
         try:
             await self._call(identity, write_greeting(offer.id, self._current_link(identity)))
         except Exception as error:

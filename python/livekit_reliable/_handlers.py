@@ -12,7 +12,7 @@ _CHAT = ("text", "lk.chat")
 # How long a stream waits for its handler. Chat waits for `session.start()`, which takes longer.
 _HANDLER_WAIT = 5000
 _CHAT_WAIT = 30_000
-# Streams that wait, from each sender.
+# The most streams from one sender that may wait for a handler.
 _MAX_WAITING = 1000
 
 Handler = Callable[[Any, str], object]
@@ -26,25 +26,24 @@ class WaitingStream:
     key: tuple[str, str]
     identity: str
     enter: Callable[[Handler], None]
-    # It has waited too long. It is given the handler, if there is one.
-    turn_away: Callable[[Optional[Handler]], None]  # noqa: UP045
-    # Whether it waits for something more than its handler and its sender's listing.
+    # Called on a timeout or a full queue, with the topic's handler if there is one.
+    expire: Callable[[Optional[Handler]], None]  # noqa: UP045
+    # Whether the stream must wait even if its handler is registered and its sender is listed.
     is_blocked: Callable[[], bool] = lambda: False
 
 
 class Handlers:
-    """The app's stream handlers, and the waiting room for streams that come before them.
-
-    `screen` stands between the SDK and each stream that did not come over a link.
+    """Holds the app's stream handlers, and queues streams that arrive before their handler.
+    `intercept` gets each stream from the SDK first, and calls back if it is to be delivered.
     """
 
     def __init__(
-        self, room: rtc.Room, screen: Callable[[Any, str, Callable[[], None]], None]
+        self, room: rtc.Room, intercept: Callable[[Any, str, Callable[[], None]], None]
     ) -> None:
         self._room = room
-        self._screen = screen
+        self._intercept = intercept
         self._handlers: dict[tuple[str, str], Handler] = {}
-        # By sender, each with the time at which it is turned away.
+        # The waiting streams of each sender, with the time at which each expires.
         self._waiting: dict[str, dict[WaitingStream, float]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._wrap("text")
@@ -52,15 +51,16 @@ class Handlers:
 
     def admit(self, waiting_stream: WaitingStream) -> None:
         handler = self._handlers.get(waiting_stream.key)
-        # Those of one topic enter in order, and a topic without a handler holds up no other.
+        # Deliver queued streams first, to keep each topic in order. A topic without a handler
+        # blocks no other.
         if handler and waiting_stream.identity in self._waiting:
             self._wake()
-        if handler and self._may_enter(waiting_stream):
+        if handler and self._can_deliver(waiting_stream):
             return waiting_stream.enter(handler)
-        line = self._waiting.setdefault(waiting_stream.identity, {})
-        if len(line) >= _MAX_WAITING:
-            return waiting_stream.turn_away(handler)
-        line[waiting_stream] = now() + (
+        queue = self._waiting.setdefault(waiting_stream.identity, {})
+        if len(queue) >= _MAX_WAITING:
+            return waiting_stream.expire(handler)
+        queue[waiting_stream] = now() + (
             _CHAT_WAIT if waiting_stream.key == _CHAT and not handler else _HANDLER_WAIT
         )
         self._timer = self._timer or after(_HANDLER_WAIT, self._wake)
@@ -69,36 +69,35 @@ class Handlers:
         self._waiting.get(waiting_stream.identity, {}).pop(waiting_stream, None)
 
     def wake_soon(self) -> None:
-        """Call it when something that a stream may wait for has happened.
-
-        Not at once: the code that registers a handler does not expect it to run before it goes on.
+        """Schedules a recheck of the waiting streams. It is deferred because code that registers a
+        handler does not expect the handler to run during that call.
         """
         if self._waiting:
             after(0, self._wake)
 
     def _wake(self) -> None:
         soonest = now() + _HANDLER_WAIT
-        for identity, line in list(self._waiting.items()):
-            for waiting_stream, until in list(line.items()):
+        for identity, queue in list(self._waiting.items()):
+            for waiting_stream, until in list(queue.items()):
                 handler = self._handlers.get(waiting_stream.key)
-                if waiting_stream not in line:
+                if waiting_stream not in queue:
                     continue
-                if handler and self._may_enter(waiting_stream):
-                    del line[waiting_stream]
+                if handler and self._can_deliver(waiting_stream):
+                    del queue[waiting_stream]
                     waiting_stream.enter(handler)
                 elif now() >= until:
-                    del line[waiting_stream]
-                    waiting_stream.turn_away(handler)
+                    del queue[waiting_stream]
+                    waiting_stream.expire(handler)
                 else:
                     soonest = min(soonest, until)
-            if not line:
+            if not queue:
                 del self._waiting[identity]
         if self._timer:
             self._timer.cancel()
         self._timer = after(soonest - now(), self._wake) if self._waiting else None
 
-    def _may_enter(self, waiting_stream: WaitingStream) -> bool:
-        """The frameworks drop chat from anyone whom the room does not list."""
+    def _can_deliver(self, waiting_stream: WaitingStream) -> bool:
+        """Chat waits until its sender is listed, because the agent frameworks would drop it."""
         is_listed = (
             not waiting_stream.identity or waiting_stream.identity in self._room.remote_participants
         )
@@ -114,9 +113,10 @@ class Handlers:
                     run_app(handler, reader, identity) if handler else discard(reader)
 
                 waiting_stream = WaitingStream((kind, topic), identity, enter, enter)
-                self._screen(reader, identity, lambda: self.admit(waiting_stream))
+                self._intercept(reader, identity, lambda: self.admit(waiting_stream))
 
-            # If the app has one already, the SDK raises its own error.
+            # If the app already has a handler, leave it registered so that the SDK reports the
+            # duplicate.
             if (kind, topic) not in self._handlers:
                 unregister(topic)
             register(topic, arrive)

@@ -15,11 +15,12 @@ from ._sdk import Alarm, now, remember
 # Bounds for the packets that are held. Past them, the oldest are delivered.
 _MAX_HELD = 10_000
 _MAX_HELD_BYTES = 16 * MiB
-# How many packets are remembered after their delivery, and how many names before their packet.
+# How many delivered packets are remembered, and how many that were named before they came.
 _MAX_REMEMBERED = 10_000
-# How long a plain packet may trail its name.
+# How long after the link named a packet its plain copy is still expected.
 _TRAILING_TIME = 30_000
-# How long a packet is held before the page is asked whether it will name it, and for the answer.
+# How long a packet is held before the page is probed, and how long for a silent page if another
+# agent may have sent it.
 _PROBE_WAIT = 100
 _NAME_WAIT = 2000
 
@@ -34,7 +35,7 @@ def stream_key(stream_id: str, timestamp: int) -> Hashable:
 
 
 class PagePort(NamedTuple):
-    # Asks the page whether it will name what is held.
+    # Prompts the page for a frame, which shows whether its link will name the held packets.
     probe: Callable[[], None]
     # Whether another agent is in the room, which may send streams in the page's name.
     has_another_agent: Callable[[], bool]
@@ -46,18 +47,17 @@ class Plain:
 
     key: Hashable
     size: int
-    # Gives it to the app as the SDK would have. Unset once that has happened.
+    # Delivers the packet to the app as the SDK would have. Unset after delivery.
     deliver: Callable[[], None] | None
     reader: Any = None
     arrived_at: float = 0
 
 
 class HeldPackets:
-    """Holds plain packets until a link names them, and so gives them their place in the order.
-
-    One that no link names is delivered as it came, and remembered in case its name still comes.
-    `writers` gives the links that may name them. There is no `page` for senders that the room does
-    not list.
+    """Holds "plain" packets, which arrived outside a link, until a link message identifies
+    ("names") them and so fixes their order. A packet that no link names is delivered as it came,
+    and remembered in case it is named later. `writers` returns the links that may name the packets.
+    `page` is unset for unknown senders.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class HeldPackets:
         self._delivered_data: dict[Plain, None] = {}
         self._delivered_streams: dict[Plain, None] = {}
         self._by_key: dict[Hashable, deque[Plain]] = {}
-        # By key: until when each plain packet is expected whose name came first.
+        # For packets that the link named before their plain copy came: until when each is expected.
         self._expected: dict[Hashable, list[float]] = {}
         self._bytes = 0
         self._probed_for = -inf
@@ -80,7 +80,7 @@ class HeldPackets:
         return not self._held
 
     def hold(self, plain: Plain) -> bool:
-        """Returns False if a link has brought it already."""
+        """Holds a packet, and returns whether it did: a link may have delivered it already."""
         if times := self._take_expected(plain.key):
             if len(times) > 1:
                 self._expected[plain.key] = times[1:]
@@ -105,7 +105,9 @@ class HeldPackets:
         remember(self._expected, key, _MAX_REMEMBERED, times)
 
     def heard(self) -> None:
-        """A frame has come, behind all that is held."""
+        """Call it on each link frame. Once the links are caught up, nothing that is still held will
+        be named, so it is delivered.
+        """
         if not all(peer.is_caught_up for peer in self._writers()):
             return self.review()
         self._release(inf)
@@ -129,17 +131,18 @@ class HeldPackets:
                 return self._alarm.set(since + _PROBE_WAIT)
             self._probed_for = since
             page.probe()
-        # The wait gets shorter when the page is unlisted, or when a reconnect is long past.
+        # Recheck early: the hold time shrinks if the page is unlisted or its catch-up time ends.
         self._alarm.set(min(since + wait, now() + UNLISTED_WAIT))
 
     def _wait_for(self, writers: list[LinkedPage], listed_page: PagePort | None) -> float:
-        """How long a packet is held if no frame settles it."""
-        # What a page's link is known to owe us comes before that page's packets.
+        """How long to hold a packet if no link frame names or releases it."""
+        # The link has messages outstanding, which must be delivered before the held packets.
         if self._page and not all(peer.link.is_caught_up for peer in writers):
             return inf
         if listed_page and not listed_page.has_another_agent():
             return inf
-        # A page's own packets wait for it also while it is unlisted, as in our own rejoin.
+        # Packets from a known page also wait while it is unlisted, as during the agent's own
+        # rejoin.
         if any(not p.is_caught_up if self._page else now() < p.holds_until for p in writers):
             return CATCH_UP_WAIT
         return _NAME_WAIT if listed_page else UNLISTED_WAIT if writers else 0

@@ -12,17 +12,17 @@ from ._linked_page import LinkedPage
 from ._readers import Sink
 from ._sdk import HAS_NATIVE_STREAMS, after, discard, now, spawn
 
-# The SDK gives us a stream's chunks a little after the frames that came behind them. A plain copy
-# counts as broken when two checks in a row, this far apart, find bytes missing and none new.
+# The SDK delivers a stream's chunks slightly later than link frames that were sent after them. So a
+# plain copy counts as broken only when two checks in a row, this far apart, find bytes missing and
+# no progress.
 _CHECK_INTERVAL = 500
 
 
 class IncomingStream:
-    """One stream from a page, which is told how much of it the app has got.
-
-    Its bytes come over the link, or, if the link only names it, from the SDK's reader of its plain
-    copy for as long as that works. `fits` says whether the page's unread streams leave room for so
-    many more bytes. `ended` is given the message that completed it, if the app has got all of it.
+    """One stream from a page. Its bytes come over the link, or from the SDK's reader of its "plain"
+    copy, which was sent outside the link. If that copy breaks, the link carries the rest. `fits`
+    says whether more bytes stay within the page's unread limit. `ended` gets the final message if
+    the stream was delivered in full.
     """
 
     def __init__(
@@ -33,35 +33,35 @@ class IncomingStream:
         fits: Callable[[int], bool],
         ended: Callable[[IncomingStream, Delivered | None], None],
     ) -> None:
-        # The messages with its header, and, once that has come, with its end.
+        # The link messages that carry the stream's header and, once it has arrived, its end.
         self.first = first
         self.last: Delivered | None = None
-        # Whether the app's handler has yet to be given it.
+        # Whether the stream has yet to be passed to the app's handler.
         self.is_waiting = True
         self._peer, self._sink, self._fits, self._ended = peer, sink, fits, ended
-        # The bytes that have come.
+        # The number of bytes received so far.
         self._size: float = 0
         self._last_attributes: dict[str, str] = {}
-        # The messages that are not confirmed yet. Each stands for the bytes up to its `size`.
+        # Link messages not yet confirmed to the page. Each needs the stream's first `size` bytes.
         self._claims: deque[Delivered] = deque()
         self._is_complete = self._is_ended = False
-        # Whether its bytes are to come from the plain copy, what reads that, and if it has ended.
+        # Whether bytes come from the plain copy; then that copy's reader, and whether it has ended.
         self._uses_plain = first.form == Form.HEADER
         self._plain: Any = None
         self._reading: asyncio.Future[None] | None = None
         self._has_plain_ended = False
-        # Set once the link has ended.
+        # The reason to fail with if the plain copy breaks. Set once the link has ended.
         self._abandoned_for = ""
         self._check_timer: asyncio.TimerHandle | None = None
         self.claim(first)
 
     @property
     def cost(self) -> int:
-        """What it costs to keep."""
+        """The bytes that this stream holds in memory."""
         return len(self.first.packet) + self._sink.size
 
     def enter(self, is_repeat: bool) -> None:
-        """The app's handler has it now. A repeat is confirmed without being read."""
+        """Marks the stream as passed to its handler. A duplicate is confirmed but not read."""
         self.is_waiting = False
         if is_repeat:
             self._sink, self._size = Sink(), inf
@@ -78,7 +78,7 @@ class IncomingStream:
         self._review()
 
     def claim(self, message: Delivered) -> None:
-        """The page is told when the app has the stream up to this message."""
+        """Withholds this message's confirmation until the app has the stream up to it."""
         if self._is_ended:
             return self._peer.link.settle(message.n, False, now())
         if not self._claims or message is not self._claims[-1]:
@@ -96,7 +96,7 @@ class IncomingStream:
         self._plain, self._reading = reader, spawn(self._read(reader))
 
     def ask_for_rest(self) -> None:
-        """The plain copy is broken, or may have lost chunks unnoticed."""
+        """Asks for the rest over the link, because the plain copy broke or may have lost chunks."""
         if self._uses_plain and self._abandoned_for:
             self.fail(self._abandoned_for)
         elif self._uses_plain and (HAS_NATIVE_STREAMS or not self._has_plain_ended):
@@ -109,16 +109,18 @@ class IncomingStream:
             self._end(None)
 
     def abandon(self, reason: str) -> None:
-        """The link has ended. A plain copy stands if it comes to its end, as with no link."""
+        """Handles the link's end. A plain copy that the app is reading may still finish. Any other
+        stream fails.
+        """
         self._abandoned_for = reason
         if self._uses_plain and not self.is_waiting:
             self._review()
         else:
             self.fail(reason)
 
-    def turn_away(self, is_spare: bool) -> None:
-        """Nothing in the app wants it. With `is_spare`, nothing is the worse for that."""
-        if is_spare:
+    def expire(self, is_ignorable: bool) -> None:
+        """Gives up waiting for a handler. An ignorable stream is confirmed, and any other fails."""
+        if is_ignorable:
             self.enter(is_repeat=True)
         else:
             self.fail("no handler")
@@ -155,7 +157,8 @@ class IncomingStream:
         if is_whole or (self._abandoned_for and self._has_plain_ended and not self._is_short):
             self._complete()
         if self._has_plain_ended and self._is_short:
-            # Only a lost tail can be made up for. After a hole, what the app has got is wrong.
+            # An SDK without native streams reads on past a lost chunk, so the app's bytes may be
+            # wrong and cannot be repaired.
             if not HAS_NATIVE_STREAMS:
                 return self.fail("a part of it was lost")
             self.ask_for_rest()
@@ -175,14 +178,14 @@ class IncomingStream:
             self._drop_plain()
             self._sink.finish(self._last_attributes)
 
-    def _check(self, strikes: int) -> None:
+    def _check(self, stalls: int) -> None:
         size = self._size
 
         def check() -> None:
             self._check_timer = None
             if not self._awaits_plain:
                 return
-            if self._size == size and strikes:
+            if self._size == size and stalls:
                 self.ask_for_rest()
             else:
                 self._check(int(self._size == size))

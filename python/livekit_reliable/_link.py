@@ -120,7 +120,7 @@ class Link:
 
     @property
     def is_caught_up(self) -> bool:
-        """Whether, as of the last frame, we have the name of every plain packet of the peer's."""
+        """Whether, as of its last frame, the peer has no link message that we lack."""
         return not self.has_gap and not self._is_peer_busy
 
     @property
@@ -168,7 +168,7 @@ class Link:
         self._offset = -inf
 
     def resync(self, now: float) -> None:
-        """After a reconnect: asks until the peer answers, which shows both what was lost."""
+        """After a reconnect, probes until the peer answers, so both ends learn what was lost."""
         self._begin_waiting(now)
         self.is_suspended = False
         self.is_resyncing = True
@@ -214,7 +214,8 @@ class Link:
         self._held.discard(n)
         self._ack_at = min(self._ack_at, now + self._ack_delay)
         self._new_holes += not is_taken and _add(self._holes, n)
-        # Holes are sent before their list overflows, and starts to claim what the app did get.
+        # Ack before the list of holes overflows, since merged ranges would cover delivered
+        # messages.
         if self._new_holes >= MAX_RANGES // 2:
             self._ack_at = now
 
@@ -227,7 +228,7 @@ class Link:
         return self.control(PROBE if now >= self._probe_at else ACK, now)
 
     def control(self, kind: int, now: float) -> Frame:
-        """Says where we stand. With `CLOSE`, the link ends."""
+        """Builds an ack, probe or close frame with this end's state. `CLOSE` ends the link."""
         self._ack_at, self._unacked_bytes, self._new_holes = inf, 0, 0
         waiting: list[int] = []
         for n in sorted(self._held):
@@ -364,7 +365,7 @@ def _add(ranges: list[int], n: int) -> bool:
     while start and ranges[start - 1] >= low:
         low, high, start = min(low, ranges[start - 2]), max(high, ranges[start - 1]), start - 2
     ranges[start:end] = (low, high)
-    # Past its bound it claims too many, never too few.
+    # Past the limit, merge the two oldest ranges: the list may cover too much, never too little.
     if len(ranges) > 2 * MAX_RANGES:
         del ranges[1:3]
     return start == end

@@ -13,16 +13,17 @@ from ._link import Delivered, Link, Message, MiB, Outcome
 from ._sdk import Alarm, now, spawn
 
 _ACK_DELAY = 20
-# The server holds a silent page for about this long, and the room then waits as it is set to.
+# The server drops a silent page after about this long. The room's departure timeout follows.
 _DROPPED_AFTER = 20_000
 # How long a page keeps trying while its connections hang, if the room does not wait longer.
 _LONGEST_RETRY = 200_000
-# For a page to notice its loss, and for its last try.
+# Extra time for a page to detect the outage, and for its last reconnect attempt.
 _MARGIN = 20_000
-# With this much unconfirmed, any send waits for a page that confirmed some within `_RESPONSIVE`.
+# Above this many unacked bytes, sends wait for the page, as long as it has acked some within the
+# time below.
 _CONGESTED = 8 * MiB
 _RESPONSIVE = 3000
-# How often a wait looks at a condition that time alone can change.
+# How often a waiting caller rechecks its condition, which may depend on the time.
 _POLL_SECONDS = 0.1
 # How long a plain packet is held after either side has reconnected, and for a page that the room
 # does not list and that shows no sign of life.
@@ -31,7 +32,9 @@ UNLISTED_WAIT = 500
 
 
 class LinkedPage:
-    """Runs the link to one page on the room and the clock."""
+    """Drives the `Link` (a reliable channel) to one page: publishes its frames and runs its timers.
+    A "plain" packet is one sent outside the link, which a link message may identify ("name").
+    """
 
     def __init__(
         self,
@@ -47,20 +50,21 @@ class LinkedPage:
         self.link = Link(link_id, _ACK_DELAY, now(), self._acked)
         self.bodies = Bodies(self.link)
         self.started_at = now()
-        # When it counts as gone, if it has hung up. A rejoin may look the same at first.
+        # When a page that sent a Leave counts as gone. It gets a grace period, since a rejoin may
+        # send one too.
         self.leaves_at = inf
-        # How long it may be silent while we wait for it, unless a call waits longer.
+        # How long the page may be silent before the link ends. A pending RPC can extend this.
         self._return_window = max(_LONGEST_RETRY, _DROPPED_AFTER + departure_timeout) + _MARGIN
-        # When the last call to it runs out of time.
+        # The latest deadline of any RPC to this page.
         self.calls_end_at = 0.0
         self._publish, self._dropped, self._ended = publish, dropped, ended
-        # Is told of a message that only this link was to bring, and that comes after its end.
+        # Called when a message with no plain copy is sent after the link has ended.
         self._missed = missed
         # Until when the link is taken to be catching up, if it is behind.
         self._active_until = 0.0
         # The sends for this page that the SDK has yet to finish.
         self._expected = 0
-        # The app's sends that the link does not have whole yet.
+        # The app's sends that are not yet fully queued on the link.
         self._sends: set[asyncio.Future[Any]] = set()
         # The frame that is being written.
         self._writing: asyncio.Future[None] | None = None
@@ -81,7 +85,7 @@ class LinkedPage:
 
     @property
     def holds_until(self) -> float:
-        """Until when a plain packet must wait, since earlier ones may still come over the link."""
+        """Until when to hold packets of unknown senders, since this link may bring earlier ones."""
         return 0 if self.is_caught_up else self._active_until
 
     @property
@@ -90,16 +94,18 @@ class LinkedPage:
         return not (self._expected or self.link.backlog or self.bodies.unconfirmed())
 
     def note_activity(self) -> None:
-        """The page shows signs of life, or one of us is back in the room."""
+        """Extends the catch-up time, after a frame from the page or a reconnect of either side."""
         self._active_until = now() + CATCH_UP_WAIT
 
     def suspend(self) -> None:
-        """The room no longer lists the page."""
+        """Stops writing frames, because the room no longer lists the page."""
         self.link.suspend(now())
         self._active_until = min(self._active_until, now() + UNLISTED_WAIT)
 
     def receive(self, frame: Frame, read: Callable[[Delivered | None], None]) -> None:
-        """Nothing is written until `read` has the message, or an ack could confirm it too soon."""
+        """Handles a frame. Writes pause during `read`, or an ack could confirm the message too
+        soon.
+        """
         self._is_reading = True
         try:
             message = self.link.handle(frame, now())
@@ -110,7 +116,7 @@ class LinkedPage:
             self.pump()
 
     def expect(self, count: int) -> None:
-        """Counts a send in, with 1, from its call until the link has it, with -1."""
+        """Counts pending sends: 1 when the app calls, and -1 when the send reaches the link."""
         self._expected += count
         self.link.is_expecting = self._expected > 0
 
@@ -131,13 +137,13 @@ class LinkedPage:
         self.pump()
 
     async def pace(self) -> None:
-        """Keeps the caller's loop from running ahead of the SDK, or far ahead of a reading page."""
+        """Backpressure: waits for the current write, and while a responsive page is far behind."""
         if self._writing:
             await asyncio.shield(self._writing)
         await self._wait_while(lambda: self._is_congested)
 
     async def room(self) -> None:
-        """Waits, also through an outage, until a stream's next chunk would hold up little else."""
+        """Waits until the link's send window has room for a chunk, even through an outage."""
         await self._wait_while(lambda: not self.link.has_room)
 
     async def flush(self, deadline: float) -> bool:
@@ -159,7 +165,7 @@ class LinkedPage:
         )
 
     def pump(self) -> None:
-        """Call it after anything that may have changed the link."""
+        """Writes the next frame or sets the timer. Call it after any change to the link."""
         self._wake_waiters()
         if self.link.end:
             self.end("overflow" if self.link.end == "overflow" else "reset")
@@ -173,7 +179,7 @@ class LinkedPage:
             self._alarm.set(min(self.link.wake_at, self.bodies.wake_at, self._gives_up_at))
 
     def end(self, reason: EndReason) -> asyncio.Future[None] | None:
-        """Returns the write that tells the page, if it can be told."""
+        """Ends the link. Returns the write of the CLOSE frame, if one is sent."""
         if self._end_reason:
             return None
         self._end_reason = reason
@@ -224,7 +230,7 @@ class LinkedPage:
         self._changed = None
 
     async def _write(self, frame: Frame) -> None:
-        # A frame that cannot be written is one more that was lost.
+        # A failed write is ignored: the link repairs it like any lost frame.
         with suppress(Exception):
             await self._publish(self.identity, write_frame(frame))
 

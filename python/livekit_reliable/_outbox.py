@@ -14,16 +14,17 @@ from ._sdk import spawn
 
 T = TypeVar("T")
 
-# The frameworks send these to every user, and a page that does not show them is no failure.
+# The agent frameworks send these topics to every user, so a page with no handler is not reported.
 _OPTIONAL_TOPIC = re.compile(r"lk\.(transcription$|agent\.)")
 
 
 class Route(NamedTuple):
-    """The way that one send takes."""
+    """How one send reaches its recipients: over links alone, or also through the SDK."""
 
     # The addressees that have a link.
     peers: list[LinkedPage]
-    # Whether they are all of its addressees. If not, the SDK sends it, and links name it.
+    # Whether links reach every recipient. If not, the SDK sends an ordinary ("plain") copy, and
+    # each link sends a message that identifies it.
     is_link_only: bool
     is_directed: bool
 
@@ -53,13 +54,13 @@ class Outbox:
         self._last_turn: asyncio.Future[Any] | None = None
 
     def restart(self) -> None:
-        """The SDK never finishes a send that a disconnect has cut short."""
+        """Forgets earlier sends: the SDK never finishes one that a disconnect cut short."""
         self._last_turn = None
 
     def route(self, destinations: Any) -> Route:
         if not destinations:
             return Route(self._peers(), False, False)
-        # What is no list of identities is the SDK's to judge.
+        # Leave destinations that are not a list for the SDK to validate.
         wanted = list(destinations) if isinstance(destinations, (list, tuple, set)) else [None]
         peers = [peer for peer in self._peers() if peer.identity in wanted]
         reached = [peer.identity for peer in peers if self._reaches(peer)]
@@ -71,9 +72,9 @@ class Outbox:
         accepted: asyncio.Future[Any] | None,
         commit: Callable[[Any], T],
     ) -> asyncio.Future[T]:
-        """Runs `commit` once the SDK has accepted a send, and earlier sends have had their turn.
-
-        So nothing enters a link that the SDK refuses, and a plain copy is always ahead of its name.
+        """Runs `commit` once the SDK has accepted this send and all earlier sends have settled. So
+        a send that the SDK rejects never enters a link, and a plain copy always precedes the link
+        message that identifies it.
         """
         waits = [work for work in (self._last_turn, accepted) if work and not work.done()]
 
@@ -91,7 +92,9 @@ class Outbox:
         return turn
 
     def _reaches(self, peer: LinkedPage) -> bool:
-        """Another page may hold a suspended link's identity. Acks need a permission."""
+        """Whether the link alone is enough. It is not while suspended, since another page may have
+        taken the identity, nor if the page may not publish data, since it cannot ack.
+        """
         participant = self._room.remote_participants.get(peer.identity)
         may_publish = bool(participant and participant.permissions.can_publish_data)
         return may_publish and not peer.link.is_suspended

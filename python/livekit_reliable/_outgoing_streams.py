@@ -59,7 +59,9 @@ class LinkOnlyStream:
 
 
 class NamedStream:
-    """A stream that the SDK sends. Links name it, and keep its bytes in case a page asks."""
+    """A stream that the SDK sends in the ordinary ("plain") way. Each link carries only its header,
+    progress and trailer, and keeps its bytes in case the page asks for a repair.
+    """
 
     def __init__(self, route: Route) -> None:
         self._route = route
@@ -71,12 +73,16 @@ class NamedStream:
         return peer in self._bodies
 
     def keep_place(self, size: int) -> None:
-        """For a stream of this size that the SDK sends in one go, and describes afterwards."""
+        """Reserves the stream's place in each link's order, since the SDK returns its info only
+        after sending it.
+        """
         for peer in self._route.peers:
             peer.send(Message(b"", Form.PLACE, self._body_for(peer).stream, size))
 
     def name_whole(self, header: Header, content: bytes) -> None:
-        """The SDK has sent all of it. If `content` falls short, a page that asks gets an error."""
+        """Puts a stream that the SDK has fully sent on the links. If `content` is incomplete, a
+        repair request gets an error.
+        """
         self.name(header)
         is_kept = len(content) == header.total_length
         chunks = list(packets.split(content, packets.is_text(header))) if is_kept else []
@@ -99,7 +105,7 @@ class NamedStream:
         peer.send(Message(self._header_packet, Form.EARLIER_HEADER, self._body_for(peer).stream))
 
     async def write(self, data: bytes) -> None:
-        """The SDK has sent these bytes."""
+        """Keeps bytes that the SDK has sent, for repair."""
         chunks = list(packets.split(data, packets.is_text(self._header)))
         self._size += len(data)
         for peer, body in list(self._bodies.items()):

@@ -11,7 +11,7 @@ from livekit.protocol.models import DataPacket, DataStream
 
 Header = DataStream.Header
 
-# The SDKs' own.
+# The same value as the SDK's default.
 CHUNK_SIZE = 15_000
 # Shorter content is not worth compressing.
 _MIN_COMPRESSED = 200

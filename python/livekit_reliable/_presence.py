@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, NamedTuple
 
-# How often `tick` is due. A longer step than two is time in which our own loop stood still.
+# The interval of `tick`. Any time beyond two intervals counts as a stall of the event loop.
 TICK = 100
-# Silence may last this much longer than the page's pace. That is three lost beats and a bit.
-_BASE_PATIENCE = 1500
-# A slow page, as in a hidden tab, gets this many times its pace, so that it may lose two beats.
+# A page is away after silence this much longer than its beat interval (`pace`): about three lost
+# beats.
+_BASE_TIMEOUT = 1500
+# The timeout is at least this many beat intervals, so that a throttled tab may lose two beats.
 _MIN_PACES = 3
-_MAX_PATIENCE = 8000
-# With each beat, this much is left of the worst lateness so far.
+_MAX_TIMEOUT = 8000
+# The factor by which the jitter estimate decays with each beat.
 _JITTER_DECAY = 0.95
-# A beat is on time if it follows the last as it was sent, to within this.
+# A beat is on time if its arrival gap and its send gap differ by less than this.
 _ON_TIME = 200
 
 
@@ -25,7 +26,7 @@ class PresenceChange:
     identity: str
     state: Literal["away", "back"]
     seconds: float
-    """Since the page was last heard before it went silent."""
+    """Seconds since the last packet before the page went silent."""
     missed_speech: bool = False
     """With ``back``: its published, unmuted microphone carried speech in that time."""
 
@@ -48,12 +49,12 @@ def read_beat(data: bytes) -> Beat:
 
 
 class Presence:
-    """Decides from a page's beats when it is away and when back."""
+    """Decides from a page's heartbeats ("beats") when it is away and when it is back."""
 
     def __init__(self, identity: str, now: float) -> None:
         self.is_away = False
         self._identity = identity
-        # A clock that stops while our loop does, since the page's packets are then waiting for us.
+        # Elapsed time without event loop stalls, during which the page's packets wait unread.
         self._awake_for = 0.0
         self._ticked_at = now
         self._heard_at, self._heard_awake_for = now, 0.0
@@ -63,12 +64,12 @@ class Presence:
 
     def tick(self, now: float) -> PresenceChange | None:
         self._advance(now)
-        # Our wish for beats may still be on its way.
+        # No timeout before the first beat: the page may not have our request for beats yet.
         if not self._last:
             return None
-        base = max(_BASE_PATIENCE + self._last.pace, _MIN_PACES * self._last.pace)
-        patience = min(_MAX_PATIENCE, base + 2 * self._jitter)
-        if self.is_away or self._awake_for < self._heard_awake_for + patience:
+        base = max(_BASE_TIMEOUT + self._last.pace, _MIN_PACES * self._last.pace)
+        timeout = min(_MAX_TIMEOUT, base + 2 * self._jitter)
+        if self.is_away or self._awake_for < self._heard_awake_for + timeout:
             return None
         self.is_away = True
         return PresenceChange(self._identity, "away", (now - self._heard_at) / 1000)
@@ -88,13 +89,14 @@ class Presence:
             return None
         gap = beat.sent_at - last.sent_at
         if self.is_away:
-            # Beats out of a buffer say only that the page was there when it sent them.
+            # Only an on-time beat counts: a burst of buffered beats does not show that the path
+            # works now.
             return self.arrive(now, beat.quiet_for) if abs(now - last_at - gap) < _ON_TIME else None
         self._jitter = max(self._jitter * _JITTER_DECAY, self._awake_for - last_awake_for - gap)
         return None
 
     def arrive(self, now: float, quiet_for: float = inf) -> PresenceChange | None:
-        """It counts as present from now on. Returns the change, if it was away."""
+        """Marks the page as present. Returns the change, if it was away."""
         was_away, silence = self.is_away, now - self._heard_at
         self.is_away = False
         self.hear(now)

@@ -11,9 +11,9 @@ from ._presence import TICK, Beat, Presence, PresenceChange
 from ._sdk import after, now, run_app
 from ._speech_hold import SpeechHold
 
-# Pages whose link has ended while they were away. They are remembered for their `back`.
+# How many away pages are remembered after their link ends, so that `back` can be reported.
 _MAX_ABSENT = 100
-_MACHINES = (
+_NON_USER_KINDS = (
     rtc.ParticipantKind.PARTICIPANT_KIND_AGENT,
     rtc.ParticipantKind.PARTICIPANT_KIND_EGRESS,
     rtc.ParticipantKind.PARTICIPANT_KIND_INGRESS,
@@ -21,13 +21,17 @@ _MACHINES = (
 
 
 def _is_user(participant: rtc.RemoteParticipant) -> bool:
-    """An avatar may join as a standard participant."""
+    """Whether this is a person. An avatar may be a standard participant, so its attribute is
+    checked.
+    """
     is_avatar = participant.attributes.get("lk.publish_on_behalf")
-    return participant.kind not in _MACHINES and not is_avatar
+    return participant.kind not in _NON_USER_KINDS and not is_avatar
 
 
 class PresenceTracker:
-    """Follows each linked page's presence, tells the app, and holds the speech for no user."""
+    """Tracks each linked page's presence, tells the app, and pauses speech while all users are
+    away.
+    """
 
     def __init__(self, room: rtc.Room, peers: Callable[[], list[LinkedPage]]) -> None:
         self.on_presence: Callable[[PresenceChange], object] | None = None
@@ -50,13 +54,15 @@ class PresenceTracker:
             self._pages[identity].hear(now())
 
     def beat(self, beat: Beat) -> None:
-        """A page that has rejoined beats before the room lists it, so its link's id names it."""
+        """Finds the page by link id, since after a rejoin its beats arrive before the room lists
+        it.
+        """
         for peer in self._peers():
             if peer.link.id == beat.link and peer.identity in self._pages:
                 self._tell(self._pages[peer.identity].beat(beat, now()))
 
     def declined(self, identity: str) -> None:
-        """Whoever holds this identity now sends no beats, and so counts as present."""
+        """Marks a participant as present because it cannot send beats to show that it is."""
         if identity in self._pages:
             self._tell(self._pages[identity].arrive(now()))
 
@@ -71,7 +77,7 @@ class PresenceTracker:
         self._timer = after(TICK, self._tick)
         pages, listed = self._pages, self._room.remote_participants
         linked = {peer.identity for peer in self._peers()}
-        # One that has hung up is not away.
+        # A page that has hung up is not reported as away.
         staying = {peer.identity for peer in self._peers() if peer.leaves_at == inf}
         for identity, presence in list(pages.items()):
             if identity in listed and not listed[identity].permissions.can_publish_data:

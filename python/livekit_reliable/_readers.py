@@ -23,7 +23,7 @@ else:
 class Sink:
     """Where the chunks of an open stream go. This one drops them."""
 
-    # The bytes that it holds.
+    # The number of bytes buffered in the sink.
     size = 0
 
     def write(self, content: bytes) -> None:
@@ -37,10 +37,10 @@ class Sink:
 
 
 class _Reader(Sink):
-    """Takes the place of all that the SDK's readers do, since those read from the FFI."""
+    """Reimplements the SDK's stream readers, which can only read from the FFI."""
 
     def __init__(self, header: Header, is_compressed: bool, max_size: int) -> None:
-        """`is_compressed` says whether what it is given is."""
+        """`is_compressed` says whether `write` gets deflated bytes."""
         self._attributes = dict(header.attributes)
         self._total_size = header.total_length if header.HasField("total_length") else None
         self._max_size = max_size
@@ -92,7 +92,7 @@ class _Reader(Sink):
         return content
 
     async def _read_unchecked(self) -> bytes:
-        """May give nothing. It inflates only as fast as the app reads."""
+        """Returns the next bytes, possibly none. Decompresses lazily, as the app reads."""
         if self._inflater and self._is_inflating:
             content = self._inflater.unconsumed_tail
         else:
@@ -151,7 +151,7 @@ class ByteReader(_Reader, ByteStreamReader):
 
 
 class Collector(Sink):
-    """Hands over the text in the turn in which it is complete, so that an RPC keeps its place."""
+    """Collects an RPC payload, and delivers it synchronously so that nothing overtakes it."""
 
     def __init__(self, header: Header, done: Callable[[str], Any]) -> None:
         self._is_compressed = bool(header.compression)

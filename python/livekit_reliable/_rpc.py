@@ -35,12 +35,14 @@ from ._sdk import (
 _REQUEST_TOPIC, _RESPONSE_TOPIC = RPC_TOPICS = ("lk.rpc_request", "lk.rpc_response")
 _ID, _METHOD = "lk.rpc_request_id", "lk.rpc_request_method"
 _TIMEOUT, _VERSION = "lk.rpc_request_response_timeout_ms", "lk.rpc_request_version"
-# The SDK's own.
+# The same value as the SDK's default.
 _DEFAULT_TIMEOUT = 15_000
-# How long a call waits for its method, and for how long after its link began.
+# An incoming request waits this long for its method to be registered, but only during the start-up
+# time after its link began.
 _METHOD_WAIT = 5000
 _START_UP_TIME = 10_000
-# The payloads of one identity's running calls, of which there may be 10,000 small ones.
+# Limits the payload size of one identity's running requests. The minimum cost caps their number at
+# 10,000.
 _MAX_LOAD = 64 * MiB
 _MIN_COST = ceil(_MAX_LOAD / 10_000)
 
@@ -50,8 +52,9 @@ class _Call:
     peer: LinkedPage
     result: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
     is_acked: bool = False
-    # Set if it was made to a page that is back, and may be another: when the old one was heard.
-    in_doubt_since: float | None = None
+    # Set if the identity was listed again but its link was still suspended, so a new page may hold
+    # it. The value is the link's `quiet_since` at the time of the call.
+    suspended_quiet_since: float | None = None
 
     def settle(self, outcome: str | rtc.RpcError | None) -> None:
         if self.result.done():
@@ -66,11 +69,11 @@ class _Call:
 
 
 @dataclass(eq=False)
-class _Early:
-    """A page's call that waits for its method."""
+class _WaitingRequest:
+    """A page's request that waits for its method to be registered."""
 
     peer: LinkedPage
-    # The id by which its caller recalls it.
+    # The id by which the page can cancel the request.
     id: str
     method: str
     may_start: asyncio.Future[bool] = field(default_factory=asyncio.Future)
@@ -98,7 +101,7 @@ class Rpc:
         self._methods: dict[str, Callable[..., Any]] = {}
         self._interceptors: list[Any] = []
         self._calls: dict[str, _Call] = {}
-        self._early: set[_Early] = set()
+        self._early: set[_WaitingRequest] = set()
         self._running: dict[asyncio.Future[None], rtc.RpcInvocationData] = {}
         self._loads: dict[str, int] = {}
 
@@ -140,7 +143,7 @@ class Rpc:
         replace_method(local, "perform_rpc", self._perform_rpc)
 
     def serve(
-        self, peer: LinkedPage, request: models.RpcRequest, deadline: float, recall_id: str
+        self, peer: LinkedPage, request: models.RpcRequest, deadline: float, cancel_id: str
     ) -> None:
         loads, identity, timeout = self._loads, peer.identity, request.response_timeout_ms
         peer.send(Message(packets.encode(rpc_ack=models.RpcAck(request_id=request.id))))
@@ -148,7 +151,7 @@ class Rpc:
             return self._respond(peer, request.id, rpc_error("APPLICATION_ERROR"))
         call = rtc.RpcInvocationData(request.id, identity, request.payload, timeout / 1000)
         vars(call).update(method=request.method, cancel_reason=None)
-        task = spawn(self._answer(peer, call, deadline, recall_id))
+        task = spawn(self._answer(peer, call, deadline, cancel_id))
         timer = after(timeout, lambda: _cancel(task, call, "RESPONSE_TIMEOUT"))
         cost = max(_MIN_COST, len(request.id) + len(request.payload))
         self._running[task], loads[identity] = call, loads.get(identity, 0) + cost
@@ -186,10 +189,10 @@ class Rpc:
             failure = rtc.RpcError(error.code, error.message, error.data)
             call.settle(failure if response.HasField("error") else response.payload)
 
-    def recalled(self, peer: LinkedPage, recall_id: str) -> None:
-        """The page has given up on the request with this id, or in the stream with this id."""
+    def cancelled(self, peer: LinkedPage, cancel_id: str) -> None:
+        """Drops a waiting request that the page cancelled, by its request id or stream id."""
         for call in self._early:
-            if call.peer is peer and call.id == recall_id:
+            if call.peer is peer and call.id == cancel_id:
                 call.end(False)
 
     def ended(self, peer: LinkedPage, reason: EndReason) -> None:
@@ -198,11 +201,13 @@ class Rpc:
                 early.end(False)
         for call in self._calls.values():
             if call.peer is peer:
-                is_unsent = reason == "replaced" and call.in_doubt_since == peer.link.quiet_since
+                is_unsent = (
+                    reason == "replaced" and call.suspended_quiet_since == peer.link.quiet_since
+                )
                 call.settle(None if is_unsent else rpc_error("RECIPIENT_DISCONNECTED"))
 
     def cancel_handlers(self) -> None:
-        """As in the SDK, a handler outlives its caller, but not the room."""
+        """Cancels running handlers. As in the SDK, the room's end does so, but not a caller's."""
         for task, call in self._running.items():
             _cancel(task, call, "RECIPIENT_DISCONNECTED")
 
@@ -225,7 +230,7 @@ class Rpc:
         seconds = arguments.get("response_timeout")
         seconds = _DEFAULT_TIMEOUT / 1000 if seconds is None else seconds
         is_usual = isinstance(seconds, (int, float)) and 0 <= seconds < 2**32 / 1000
-        # Unusual arguments are the SDK's to judge.
+        # Leave invalid or unusual arguments for the SDK to validate.
         if not (is_usual and isinstance(method, str) and isinstance(payload, str)):
             return await self._perform_bare(**arguments)
         timeout = int(min(seconds * 1000, 2**31 - 1))
@@ -245,7 +250,9 @@ class Rpc:
     async def _call(
         self, peer: LinkedPage, request: models.RpcRequest, deadline: float
     ) -> str | None:
-        """Gives nothing if the call never left, and is for whoever has taken this page's place."""
+        """Sends a request over the link. Yields no outcome if it was never written and a new page
+        has taken the identity, in which case the caller retries.
+        """
         timeout = str(request.response_timeout_ms)
         attributes = {_ID: request.id, _METHOD: request.method, _TIMEOUT: timeout, _VERSION: "2"}
         packet = _as_stream(peer, _REQUEST_TOPIC, attributes, request.payload)
@@ -255,14 +262,14 @@ class Rpc:
         message.deadline = deadline
         call = self._calls[request.id] = _Call(peer)
         if peer.link.is_suspended and peer.identity in self._room.remote_participants:
-            call.in_doubt_since = peer.link.quiet_since
+            call.suspended_quiet_since = peer.link.quiet_since
         peer.calls_end_at = max(peer.calls_end_at, deadline)
         self._send_in_turn(peer, message)
         timer = after(deadline - now(), call.time_out)
         try:
             return await call.result
         except asyncio.CancelledError:
-            # The page may have it, and be waiting for its method.
+            # Tell the page, where the request may be waiting for its method to be registered.
             self._send_in_turn(peer, Message(packets.trailer(request.id, "cancelled")))
             raise
         finally:
@@ -274,12 +281,12 @@ class Rpc:
         self._outbox.in_turn([peer], None, lambda _: peer.send(message))
 
     async def _answer(
-        self, peer: LinkedPage, call: rtc.RpcInvocationData, deadline: float, recall_id: str
+        self, peer: LinkedPage, call: rtc.RpcInvocationData, deadline: float, cancel_id: str
     ) -> None:
         outcome: str | rtc.RpcError
         try:
             if call.method not in self._methods:
-                await self._await_method(_Early(peer, recall_id, call.method), deadline)
+                await self._await_method(_WaitingRequest(peer, cancel_id, call.method), deadline)
             chain: Callable[[rtc.RpcInvocationData], Awaitable[str | None]] = self._invoke
             for layer in reversed(self._interceptors):
                 chain = partial(_intercept, layer.intercept_incoming, chain)
@@ -293,7 +300,7 @@ class Rpc:
                 call.cancel_reason.name if call.cancel_reason else "APPLICATION_ERROR"
             )
         except Exception:
-            # In the SDK's log and its words, which an app's alerts may look for.
+            # Log exactly as the SDK does, since an app's alerts may match this text.
             logging.getLogger("livekit").exception(
                 f"Uncaught error returned by RPC handler for {call.method}. "
                 "Returning APPLICATION_ERROR instead. "
@@ -301,8 +308,8 @@ class Rpc:
             outcome = rpc_error("APPLICATION_ERROR")
         self._respond(peer, call.request_id, outcome)
 
-    async def _await_method(self, call: _Early, deadline: float) -> None:
-        """Raises unless the call may start, which it may not once its caller has given up."""
+    async def _await_method(self, call: _WaitingRequest, deadline: float) -> None:
+        """Waits for the method to be registered. Raises on a timeout, cancel or link end."""
         start_up = call.peer.started_at + _START_UP_TIME - now()
         wait = min(_METHOD_WAIT, start_up, (deadline - now()) / 2)
         timer = after(wait, lambda: call.end(True))
@@ -334,7 +341,7 @@ class Rpc:
 
 
 def _as_stream(peer: LinkedPage, topic: str, attributes: dict[str, str], payload: str) -> bytes:
-    """As the SDK sends a request or a response: as a text stream, here of one packet."""
+    """Encodes a request or response as the SDK does: as a text stream, here of one packet."""
     content, timestamp = payload.encode(), int(time.time() * 1000)
     info = rtc.TextStreamInfo(attributes[_ID], "text/plain", topic, timestamp, 0, attributes, [])
     return packets.inline(packets.to_header(info, len(content)), content, peer.can_inflate)

@@ -33,7 +33,7 @@ _CLASSES = "TextStreamReader ByteStreamReader TextStreamInfo ByteStreamInfo"
 HAS_NATIVE_STREAMS = hasattr(rtc, "StreamError")
 StreamError: type[Exception] = getattr(rtc, "StreamError", ConnectionError)
 
-# Older SDKs build one send method on another, which must not meet our stand-in for that one.
+# Older SDKs call one send method from another. Such inner calls must bypass our wrappers.
 _is_inside_sdk = ContextVar("is_inside_sdk", default=False)
 
 _tasks: set[asyncio.Future[Any]] = set()
@@ -55,7 +55,9 @@ def check_sdk(room: rtc.Room) -> None:
 
 
 def sdk_class(name: str) -> Any:
-    """A class to derive from. If the SDK lacks it, `check_sdk` says so, and not an import."""
+    """Returns an SDK base class, or `object` so that `check_sdk`, not the import, reports its
+    absence.
+    """
     return getattr(rtc, name, object)
 
 
@@ -153,7 +155,7 @@ async def _await_app(work: Awaitable[object]) -> None:
 
 
 def spawn(work: Awaitable[T]) -> asyncio.Future[T]:
-    """The loop itself holds a task only weakly."""
+    """Starts a task and keeps a reference to it, since the event loop holds tasks only weakly."""
     task = asyncio.ensure_future(work)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)

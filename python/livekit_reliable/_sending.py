@@ -1,8 +1,8 @@
-"""Stands in for the SDK's methods that send a whole message.
-
-The SDK sees every call, so it judges the arguments and makes the result. A call that links alone
-carry is first made to ourselves, with no content: the server drops what a participant addresses to
-itself. Unusual content is left to the SDK.
+"""Wraps the SDK's methods that send a whole message. Every call still goes to the SDK, which
+validates the arguments and builds the result. If only links carry the message, that call is a dry
+run addressed to the agent itself, which the server drops. Otherwise the SDK sends an ordinary
+("plain") copy, and each link identifies ("names") it. Content of an unexpected type is left to the
+SDK.
 """
 
 from __future__ import annotations
@@ -51,9 +51,9 @@ class Sending:
         if not route.peers or not is_usual or not call.arguments.get("reliable", True):
             return None
         payload = given.encode() if isinstance(given, str) else bytes(given)
-        # The SDK has a limit on the size, so it is shown what may pass that.
+        # The dry run gets a large payload in full, so that the SDK applies its size limit.
         sample = payload if len(payload) > CHUNK_SIZE else payload[:1]
-        accepted = self._rehearse(call, payload=sample) if route.is_link_only else call.start()
+        accepted = self._dry_run(call, payload=sample) if route.is_link_only else call.start()
         topic = call.arguments.get("topic") or ""
         return self._send_packet(
             route,
@@ -73,7 +73,7 @@ class Sending:
             return packets.to_header(info, size, call.arguments.get("reply_to_id"))
 
         if route.is_link_only:
-            sent = spawn(_corrected(self._rehearse(call, **{parameter: kind()}), size=size))
+            sent = spawn(_corrected(self._dry_run(call, **{parameter: kind()}), size=size))
         elif size > _MAX_COPIED:
             return self._send_plainly(call, route, size, describe, content)
         else:
@@ -101,14 +101,14 @@ class Sending:
             content = spawn(asyncio.to_thread(_keep, path))
             return self._send_plainly(call, route, size, describe, content)
         mime_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
-        empty = self._rehearse(call, file_path=os.devnull)
+        empty = self._dry_run(call, file_path=os.devnull)
         sent = spawn(_corrected(empty, size=size, name=os.path.basename(path), mime_type=mime_type))
         return self._send_over_links(call, route, sent, describe, lambda: _blocks_in(path))
 
     def _route(self, call: SdkCall) -> Route:
         return self._outbox.route(call.arguments.get("destination_identities"))
 
-    def _rehearse(self, call: SdkCall, **content: object) -> asyncio.Future[Any]:
+    def _dry_run(self, call: SdkCall, **content: object) -> asyncio.Future[Any]:
         return call.start(destination_identities=[self._local.identity], **content)
 
     def _send_packet(
@@ -139,7 +139,7 @@ class Sending:
         describe: Callable[[Any], Header],
         read: Callable[[], AsyncIterator[bytes]],
     ) -> Awaitable[Any]:
-        """Each page reads at its own pace."""
+        """Sends a separate stream over each link, so that a slow page does not delay the others."""
 
         def begin(info: Any) -> list[Awaitable[None]]:
             page_writes: list[Awaitable[None]] = []

@@ -5,7 +5,7 @@ from typing import Any, Callable, Protocol
 
 from ._sdk import logger
 
-# These wait for the speech to end, and nobody may be left to hear it.
+# These session methods wait for speech to end, so the pause is lifted first or they could hang.
 _CLOSING_METHODS = ("aclose", "shutdown", "drain")
 
 
@@ -29,9 +29,8 @@ class Session(Protocol):
 
 
 class _Gate:
-    """One output's two holds: ours, and the framework's for a suspected interruption.
-
-    It plays when neither holds.
+    """Combines two reasons to pause one audio output: ours, and the framework's for a suspected
+    interruption. The output plays only when neither applies.
     """
 
     def __init__(self, output: AudioOutput) -> None:
@@ -71,7 +70,9 @@ class SpeechHold:
                 setattr(session, name, self._release_before(method))
 
     def set(self, is_held: bool) -> None:
-        """Call it often: the session sets its output as it starts, and an avatar replaces it."""
+        """Pauses or resumes. Call it often: the session sets its output late, and an avatar
+        replaces it.
+        """
         audio = self.session.output.audio
         if audio is not self._output:
             if self._gate:

@@ -12,17 +12,16 @@ from ._outbox import Outbox
 from ._outgoing_streams import LinkOnlyStream, NamedStream
 from ._sdk import HAS_NATIVE_STREAMS, SdkCall, finish, remember, replace_method, spawn
 
-# How many open streams a link that begins can take over.
+# How many open streams are tracked, so that a link that begins later can repair them.
 _MAX_WRITERS = 10_000
 
 _Stream = Union[LinkOnlyStream, NamedStream]
 
 
 class Writers:
-    """Stands in for the SDK's methods that open a stream.
-
-    The app gets the SDK's own writer. If links alone carry the stream, that writer is addressed to
-    ourselves, and only judges what it is given.
+    """Wraps the SDK's methods that open a stream. The app gets the SDK's own writer. If only links
+    carry the stream, that writer is addressed to the agent itself, so the server drops its packets.
+    It then serves to raise the SDK's errors for invalid writes.
     """
 
     def __init__(self, local: rtc.LocalParticipant, outbox: Outbox) -> None:
@@ -33,7 +32,7 @@ class Writers:
         replace_method(local, "stream_bytes", lambda call: self._open_writer(call, "data", bytes))
 
     def join(self, peer: LinkedPage) -> None:
-        """A link has begun."""
+        """Lets a new link repair the open streams that the SDK is sending to its page."""
         for stream in self._open:
             self._join(stream, peer)
 
@@ -92,7 +91,7 @@ class Writers:
                     ):
                         await call.run()
                 except ConnectionError as error:
-                    # A part of it may have left, and what follows could not be told from that.
+                    # Part of the chunk may have been sent, so later byte offsets would be wrong.
                     end(str(error) or "a write has failed")
                     raise
                 await stream.write(chunk.encode() if isinstance(chunk, str) else bytes(chunk))

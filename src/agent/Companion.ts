@@ -30,12 +30,12 @@ const DRAIN_TIMEOUT = 2000;
 const FLUSH_TIMEOUT = 10_000;
 /** A warning that a page can cause again and again is logged no more often than this. */
 const WARNING_INTERVAL = 10_000;
-/** The SDK's own. */
+/** The same value as the SDK's default. */
 const DEFAULT_MAX_STREAM_SIZE = 5_000_000_000;
-/** Identities whose `messageId`s are remembered. */
+/** How many identities without a link keep their `Sender` record, for deduplication. */
 const MAX_SENDERS = 100;
 
-/** By event: where its sender stands among the arguments. A page's link carries these too. */
+/** For each event that a link can also carry: the index of the sender in its arguments. */
 const SENDER_AT: Record<string, number> = { dataReceived: 1, chatMessage: 1, dtmfReceived: 2 };
 
 interface Linked {
@@ -43,7 +43,12 @@ interface Linked {
   readonly incoming: FromPage;
 }
 
-/** One room's links: makes and ends them, and stands between the SDK's events and the app. */
+/**
+ * Manages one room's links, which are reliable channels to pages on this package. It intercepts the
+ * room's events, so that the app sees no link frames and no duplicates. A "plain" packet is one
+ * sent outside a link. The link "names" it by sending a message that identifies it, which fixes its
+ * place in the order.
+ */
 export class Companion {
   private onDeliveryFailed: ReliableOptions['onDeliveryFailed'];
 
@@ -51,8 +56,8 @@ export class Companion {
 
   private readonly senders = new Map<string, Sender>();
 
-  /** Plain packets whose sender the room does not list. A page that rejoins is such a sender for a while. */
-  private readonly nameless = new HeldPackets(() =>
+  /** Plain packets with no known sender. A page's packets arrive so for a while when it rejoins. */
+  private readonly unattributed = new HeldPackets(() =>
     this.peers().filter((peer) => !peer.isCaughtUp),
   );
 
@@ -78,14 +83,14 @@ export class Companion {
 
   private local?: rtc.LocalParticipant;
 
-  /** The local participant's methods as they were. */
+  /** The local participant's original methods, which bypass the links. */
   private plain?: Pick<rtc.LocalParticipant, 'publishData' | 'performRpc'>;
 
   private writers?: Writers;
 
   private maxStreamSize = DEFAULT_MAX_STREAM_SIZE;
 
-  /** By kind of warning. */
+  /** When each kind of warning was last logged. */
   private readonly warnedAt = new Map<string, number>();
 
   constructor(private readonly room: rtc.Room) {
@@ -101,7 +106,8 @@ export class Companion {
       const key = streamKey(reader.info.streamId, reader.info.timestamp);
       this.receiveStream(identity, { key, size: 0, reader, deliver });
     });
-    // Listeners would not do: the app must not see frames, and may remove all listeners.
+    // Wrap `emit` rather than listen: the app must not see link frames, and may remove all
+    // listeners.
     this.emit = room.emit.bind(room) as Companion['emit'];
     room.emit = (event: string, ...args: unknown[]) => this.intercept(event, args);
     const connect = room.connect.bind(room);
@@ -140,7 +146,7 @@ export class Companion {
     return peers.filter((_, index) => !hasAll[index]).map(({ identity }) => identity);
   }
 
-  /** Each `connect()` makes a new local participant. */
+  /** Wraps the local participant if it is new, as it is after each `connect()`. */
   private attach(): void {
     const local = this.room.localParticipant;
     if (!local || local === this.local) return;
@@ -183,7 +189,7 @@ export class Companion {
     if (event === 'participantConnected') this.listed(participant!);
     else if (event === 'participantDisconnected') this.unlisted(participant!);
     else if (event === 'reconnecting')
-      this.links.forEach(({ incoming }) => incoming.distrustPlain());
+      this.links.forEach(({ incoming }) => incoming.repairPlainStreams());
     else if (event === 'reconnected') this.reconnected();
     else if (event === 'disconnected' || event === 'moved') void this.endAll();
     if (event === 'moved') this.greetAll();
@@ -222,14 +228,16 @@ export class Companion {
     }
   }
 
-  /** Where a plain packet waits for its name, if a link may give it one. */
+  /** Returns where to hold this sender's plain packets, if a link may yet name them. */
   private heldFor(identity: string | undefined): HeldPackets | undefined {
     if (identity) return this.links.has(identity) ? this.senders.get(identity)!.held : undefined;
     const isAnyUnlisted = this.peers().some(({ link }) => link.isSuspended);
-    return isAnyUnlisted || this.nameless.copies.heldSince < Infinity ? this.nameless : undefined;
+    return isAnyUnlisted || this.unattributed.copies.heldSince < Infinity
+      ? this.unattributed
+      : undefined;
   }
 
-  /** The SDK may hand over a stream after its link has named it, and even after that link has ended. */
+  /** Routes a plain stream. The SDK may deliver it after its link named it, or ended. */
   private receiveStream(identity: string, plain: Plain): void {
     const held = this.senders.get(identity)?.held;
     if (this.links.get(identity)?.incoming.adopt(plain)) return;
@@ -241,12 +249,12 @@ export class Companion {
     try {
       if (!isReliable) return this.presence.beat(readBeat(bytes));
       const frame = readLinkFrame(bytes);
-      // Only the server's word names a writer. One that is not listed yet will write again.
+      // Trust only the sender that the server reports. An unlisted page will resend the frame.
       if (!identity)
         return this.peers()
           .find(({ link }) => link.id === frame.link)
           ?.noteActivity();
-      if (this.greeter.hasOffered(identity, frame.link)) this.takeUp(identity, frame);
+      if (this.greeter.hasOffered(identity, frame.link)) this.acceptOffer(identity, frame);
       const linked = this.links.get(identity);
       const close = { link: frame.link, kind: LinkKind.Close };
       if (linked?.peer.link.id === frame.link) this.handleFrame(linked, frame);
@@ -264,17 +272,22 @@ export class Companion {
     const { flags = 0 } = frame;
     this.greeter.forget(peer.identity);
     peer.receive(frame, (message) => {
-      if (flags & LinkFlag.Rejoined || (!message && peer.link.hasGap)) incoming.distrustPlain();
+      if (flags & LinkFlag.Rejoined || (!message && peer.link.hasGap))
+        incoming.repairPlainStreams();
       incoming.receive(message);
     });
     if (flags & LinkFlag.Leaving) void peer.end('left');
   }
 
-  /** A page's first frame comes before all that its link names. Without it, the app may have got some twice. */
-  private takeUp(identity: string, { link: id, n, flags = 0 }: LinkFrame): void {
+  /**
+   * Opens the link that a page has accepted, if this frame precedes all its link messages.
+   * Otherwise the app may already have plain copies that the link would deliver again, so a new
+   * link is offered.
+   */
+  private acceptOffer(identity: string, { link: id, n, flags = 0 }: LinkFrame): void {
     this.greeter.forget(identity);
     if (n || flags & LinkFlag.Busy) return this.greeter.greet(identity);
-    const { room, handlers, rpc, emit, nameless, maxStreamSize, senders, links } = this;
+    const { room, handlers, rpc, emit, unattributed, maxStreamSize, senders, links } = this;
     void links.get(identity)?.peer.end('replaced');
     const peer = new LinkedPage(identity, id, {
       publish: (...frame) => this.publish(...frame),
@@ -286,7 +299,7 @@ export class Companion {
     const sender = senders.get(identity) ?? {
       seen: new Set(),
       held: new HeldPackets(() => this.peers().filter((each) => each.identity === identity), {
-        // A frame would be shown to the app of a stock page that has taken the identity.
+        // Probe with a greeting RPC: if a stock page took the identity, its app would see a frame.
         probe: () => this.greeter.greet(identity),
         hasAnotherAgent: () =>
           [...room.remoteParticipants.values()].some(
@@ -303,7 +316,7 @@ export class Companion {
       handlers,
       rpc,
       emit,
-      nameless,
+      unattributed,
       maxStreamSize,
     });
     links.set(identity, { peer, incoming });
@@ -314,7 +327,8 @@ export class Companion {
   private ended(peer: LinkedPage, reason: EndReason): void {
     const { identity, link, bodies } = peer;
     const { incoming } = this.links.get(identity)!;
-    // A page that outlasts us may yet give its app what waits for a handler.
+    // If it is the agent that leaves, messages that wait for a handler in the page may still be
+    // delivered.
     const waiting = reason === 'disconnected' ? [] : [...link.waiting.values()];
     const lost = [
       ...waiting.filter(({ topic, stream }) => topic !== undefined && !stream),
@@ -326,14 +340,15 @@ export class Companion {
     this.rpc.ended(peer, reason);
     incoming.end();
     this.senders.get(identity)!.held.review();
-    this.nameless.review();
+    this.unattributed.review();
     const participant = this.room.remoteParticipants.get(identity);
     if (participant && ['away', 'overflow', 'reset'].includes(reason)) this.greet(participant);
 
-    // Someone who hangs up during broadcasts is no failure.
-    const isMeant = reason === 'left' || reason === 'disconnected';
+    // Broadcasts that a page misses because it hung up are not reported as a failure.
+    const isIntended = reason === 'left' || reason === 'disconnected';
     const isLossy = lost.some(({ isDirected }) => isDirected || reason !== 'left');
-    if (isLossy || (hadStreams && !isMeant)) this.report({ identity, reason, count: lost.length });
+    if (isLossy || (hadStreams && !isIntended))
+      this.report({ identity, reason, count: lost.length });
   }
 
   private report(failure: DeliveryFailure): void {
@@ -352,7 +367,8 @@ export class Companion {
   private endAll(): Promise<unknown> {
     this.greeter.clear();
     this.presence.stop();
-    // The frameworks leave as soon as their user has, which is within that page's grace.
+    // The agent frameworks disconnect as soon as their user leaves, before that page's grace period
+    // is over. Such a link ends as "left".
     const end = ({ peer }: Linked): Promise<void> =>
       peer.end(peer.leavesAt < Infinity ? 'left' : 'disconnected');
     return Promise.all([...this.links.values()].map(end));

@@ -13,18 +13,24 @@ import { RPC_TOPICS, type Rpc } from './Rpc';
 import { collectText, openReader } from './readers';
 import { now, runApp } from './sdk';
 
-/** Bounds for one page: its streams that are open or waiting, and what its app has not read of them. */
+/**
+ * Limits for each page: the number of open streams, and the bytes that the agent's app has not
+ * read.
+ */
 const MAX_STREAMS = 1000;
 const MAX_UNREAD = 64 * 1024 * 1024;
 const MAX_STREAM_ID_LENGTH = 1024;
 const MAX_MESSAGE_IDS = 10_000;
-/** LiveKit's own components send these in case an agent has a use for them. */
-const SPARE_TOPICS = ['lk-chat-topic', 'lk.agent.pre-connect-audio-buffer'];
+/**
+ * LiveKit's UI components send these topics whether or not the agent uses them, so a missing
+ * handler is not reported to the page as a failure.
+ */
+const IGNORABLE_TOPICS = ['lk-chat-topic', 'lk.agent.pre-connect-audio-buffer'];
 
-/** What is kept of one identity, across its links. */
+/** Deduplication state for one identity, which outlives its links. */
 export interface Sender {
   readonly held: HeldPackets;
-  /** The `messageId`s that the app has got. */
+  /** The `messageId`s that have been delivered to the app. */
   readonly seen: Set<number>;
 }
 
@@ -33,14 +39,14 @@ export interface FromPagePort {
   readonly handlers: Handlers;
   readonly rpc: Rpc;
   /** Plain packets whose sender the room did not list. */
-  readonly nameless: HeldPackets;
+  readonly unattributed: HeldPackets;
   /** The longest stream that the room accepts. */
   readonly maxStreamSize: number;
   /** The room's own `emit`. */
   emit(event: string, ...args: unknown[]): void;
 }
 
-/** What a packet's two copies have in common, from the arguments of the room's event for it. */
+/** The key that matches a packet's plain copy with its copy on the link. */
 export function eventKey(event: string, args: unknown[]): string {
   if (event === 'dataReceived') return dataKey(args[0] as Uint8Array, args[3] as string);
   if (event === 'dtmfReceived') return `dtmf ${args[0]} ${args[1]}`;
@@ -48,21 +54,28 @@ export function eventKey(event: string, args: unknown[]): string {
   return `chat ${id} ${editTimestamp || 0}`;
 }
 
-/** Gives the app what one page sends over its link, and one copy of what it also sends plainly. */
+/**
+ * Delivers one page's link messages to the agent's app, in order. A broadcast also arrives outside
+ * the link, as a "plain" copy. The link's message identifies ("names") that copy, and only one of
+ * the two is delivered.
+ */
 export class FromPage {
   /** The streams that are open or wait for a handler, each with its place in the waiting room. */
   private readonly streams = new Map<IncomingStream, WaitingStream | undefined>();
 
-  /** Those whose end has yet to come: by the page's number if they are sent plainly, or else by id. */
+  /**
+   * Streams that await their trailer: by the link's stream number if the body is sent plainly, or
+   * else by stream id.
+   */
   private readonly open = new Map<string | number, IncomingStream>();
 
-  /** By key: those whose plain copy the SDK has yet to hand us. */
+  /** Streams that the link has named, but whose plain copy the SDK has not delivered yet. */
   private readonly awaited = new Map<string, IncomingStream>();
 
-  /** The `messageId`s that have begun and have lost nothing so far. */
+  /** The `messageId`s of multi-part messages that are under way with no part lost. */
   private readonly begun = new Set<number>();
 
-  /** How much more may come before the unread bytes are counted again. */
+  /** How many more bytes may arrive before the unread total must be recounted. */
   private allowance = MAX_UNREAD;
 
   constructor(
@@ -75,7 +88,7 @@ export class FromPage {
     return this.streams.size > 0;
   }
 
-  /** Returns whether the link has named this plain stream, and so reads it. */
+  /** Attaches a plain stream to the link's stream that awaits it. Returns whether one did. */
   adopt({ key, reader }: Plain): boolean {
     const stream = this.awaited.get(key);
     this.awaited.delete(key);
@@ -83,19 +96,22 @@ export class FromPage {
     return !!stream;
   }
 
-  /** Plain chunks may have been lost, which not every SDK notices. */
-  distrustPlain(): void {
+  /**
+   * Asks the page to send the rest of each open plain stream over the link. Chunks may have been
+   * lost, which not every SDK version detects.
+   */
+  repairPlainStreams(): void {
     for (const stream of this.streams.keys()) stream.askForRest();
   }
 
-  /** Takes each frame, with the message that it completes. Throws if that is malformed. */
+  /** Handles a frame and the message that it completes, if any. Fails if that is malformed. */
   receive(message: Delivered | undefined): void {
     const { sender, port } = this;
     try {
       const deliver = message && this.read(message);
-      // Packets that the link will never name are older than this one.
+      // Release held packets that the link will never name first: they predate this message.
       sender.held.heard();
-      port.nameless.heard();
+      port.unattributed.heard();
       deliver?.();
     } catch (error) {
       this.refuse(message!);
@@ -108,7 +124,7 @@ export class FromPage {
       stream.abandon(`the link to ${this.peer.identity} has ended`);
   }
 
-  /** Claims the plain copy, if there is one. Returns what gives the message to the app. */
+  /** Decodes a message and claims its plain copy. Returns the function that delivers it. */
   private read(message: Delivered): (() => void) | undefined {
     const { port, peer, open } = this;
     const { form, stream: number = 0 } = message;
@@ -152,7 +168,7 @@ export class FromPage {
       case 'streamTrailer':
         if (!value.reason) return () => this.continue(number || value.streamId, message, true);
         return () => {
-          port.rpc.recalled(peer, value.streamId);
+          port.rpc.cancelled(peer, value.streamId);
           open.get(number || value.streamId)?.fail(value.reason);
         };
       default:
@@ -167,7 +183,7 @@ export class FromPage {
     if (this.isRepeat(message)) return undefined;
     return () => {
       const isWanted =
-        port.room.listenerCount(event as never) || SPARE_TOPICS.includes(args[3] as string);
+        port.room.listenerCount(event as never) || IGNORABLE_TOPICS.includes(args[3] as string);
       if (!isWanted) return this.refuse(message);
       this.remember(message);
       runApp(() => port.emit(event, ...args));
@@ -180,7 +196,8 @@ export class FromPage {
       throw new RangeError('a stream header that cannot be read');
     const key = streamKey(streamId, Number(timestamp));
     const copy = message.form ? this.claim(key) : undefined;
-    // The app is reading the plain copy, and only one that came whole can be vouched for.
+    // The app already has the plain copy. Confirm only a single-packet stream, since a longer one
+    // may have lost chunks.
     if (copy?.isDelivered)
       return () => (message.form === LinkForm.Copy ? this.remember(message) : this.refuse(message));
     return () => {
@@ -195,7 +212,7 @@ export class FromPage {
 
   private claim(key: string): Copy<Plain> | undefined {
     const { copies } = this.sender.held;
-    const copy = copies.claim(key) ?? this.port.nameless.copies.claim(key);
+    const copy = copies.claim(key) ?? this.port.unattributed.copies.claim(key);
     if (!copy) copies.expect(key, now());
     return copy;
   }
@@ -227,17 +244,18 @@ export class FromPage {
       kind: contentHeader.case === 'textHeader' ? 'Text' : 'Byte',
       topic,
       identity,
-      // Whether this is a repeat depends on how the first one ends.
+      // A retry with the same `messageId` waits: it is a duplicate only if the first attempt
+      // completes.
       isBlocked: () => message.part === Part.First && this.begun.has(message.id!),
       enter: (handler) => {
         const isRepeat = this.isRepeat(message);
         if (!isRepeat && message.part === Part.First)
           trim(this.begun.add(message.id!), MAX_STREAMS);
-        // Confirmed first, because the app may answer it by leaving.
+        // Confirm before the handler runs, because the handler may disconnect the room.
         stream.enter(isRepeat);
         if (!isRepeat) runApp(() => handler(reader, { identity }));
       },
-      turnAway: () => stream.turnAway(SPARE_TOPICS.includes(topic)),
+      expire: () => stream.expire(IGNORABLE_TOPICS.includes(topic)),
     };
     this.streams.set(stream, waitingStream);
     if (inlineContent) {
@@ -254,7 +272,8 @@ export class FromPage {
 
   private continue(key: string | number, message: Delivered, isLast = false): void {
     const stream = this.open.get(key);
-    // An id is free from here on. A number is not, since bytes that were asked for may follow.
+    // The trailer frees a stream id for reuse. A stream number stays open, because retransmitted
+    // bytes may follow the trailer.
     if (isLast && typeof key === 'string') this.open.delete(key);
     if (stream) stream.claim(message, isLast);
     else this.refuse(message);
@@ -266,7 +285,7 @@ export class FromPage {
     this.streams.delete(stream);
     if (waitingStream) this.port.handlers.dismiss(waitingStream);
     if (last) this.remember(last);
-    // A message of which a part is lost may come again.
+    // This part failed, so forget the message as under way and let the page retry it.
     else if (!isWaiting || first.part === Part.Further) this.conclude(first.id);
   }
 
@@ -290,7 +309,7 @@ export class FromPage {
       trim(this.sender.seen.add(id), MAX_MESSAGE_IDS);
   }
 
-  /** Returns whether the message had begun. */
+  /** Marks a multi-part message as no longer under way. Returns whether it was. */
   private conclude(id = 0): boolean {
     const hadBegun = this.begun.delete(id);
     if (hadBegun) this.port.handlers.wakeSoon();

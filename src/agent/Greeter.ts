@@ -1,16 +1,19 @@
 import { randomInt } from 'node:crypto';
 import { writeGreeting } from '../room/link/frame';
 
-/** The waits between greetings that have no answer. A page that may not publish data never gives one. */
+/** Retry delays for an unanswered greeting. A page that may not publish data never answers. */
 const RETRIES = [2000, 4000, 8000, 16_000];
-/** A link stands still until its page has been greeted again. */
+/**
+ * The retry delay if a link exists. It is short, since that link may be stalled until the page
+ * answers.
+ */
 const RETRY_WITH_LINK = 1000;
 const UNSUPPORTED_METHOD = 1400;
 
 export interface GreeterPort {
   call(identity: string, method: string): Promise<unknown>;
   currentLink(identity: string): number;
-  /** Whoever holds this identity has no link, and wants none. */
+  /** Called when the participant refuses the greeting, as a stock client does. */
   declined(identity: string): void;
 }
 
@@ -19,14 +22,17 @@ interface Offer {
   timer?: NodeJS.Timeout;
 }
 
-/** Offers each participant a link, in an RPC that other SDKs refuse without a word to their app. */
+/**
+ * Offers each participant a link by calling a reserved RPC method (the "greeting"). Stock SDKs
+ * answer UNSUPPORTED_METHOD without involving their app.
+ */
 export class Greeter {
   private readonly offers = new Map<string, Offer>();
 
   constructor(private readonly port: GreeterPort) {}
 
   greet(identity: string): void {
-    // An earlier offer may yet be taken up, so its id stays.
+    // Reuse the id of a pending offer, since the page may still accept it.
     const offer = { id: this.offers.get(identity)?.id ?? randomInt(1, 2 ** 48) };
     this.forget(identity);
     this.offers.set(identity, offer);
@@ -51,7 +57,7 @@ export class Greeter {
     const current = port.currentLink(identity);
     const [wait, next] = current ? [RETRY_WITH_LINK, 0] : [RETRIES[attempt], attempt + 1];
     if (wait) offer.timer = setTimeout(() => this.send(identity, offer, next), wait).unref();
-    // A page answers with a frame too, and only that ends the greeting.
+    // A successful response does not stop the retries: the page's link frame does.
     port.call(identity, writeGreeting({ offer: offer.id, current })).catch((error) => {
       if (error?.code !== UNSUPPORTED_METHOD || this.offers.get(identity) !== offer) return;
       this.forget(identity);

@@ -5,7 +5,7 @@ const CHAT_TOPIC = 'lk.chat';
 /** How long a stream waits for its handler. Chat waits for `session.start()`, which takes longer. */
 const HANDLER_WAIT = 5000;
 const CHAT_WAIT = 30_000;
-/** Streams that wait, from each sender. */
+/** The most streams from one sender that may wait for a handler. */
 const MAX_WAITING = 1000;
 
 export type Kind = 'Text' | 'Byte';
@@ -17,50 +17,52 @@ export interface WaitingStream {
   readonly kind: Kind;
   readonly topic: string;
   readonly identity: string;
-  /** Whether it waits for something more than its handler and its sender's listing. */
+  /** Whether the stream must wait even if its handler is registered and its sender is listed. */
   isBlocked?(): boolean;
   enter(handler: Handler): void;
-  /** It has waited too long. It is given the handler, if there is one. */
-  turnAway(handler?: Handler): void;
+  /** Called on a timeout or a full queue, with the topic's handler if there is one. */
+  expire(handler?: Handler): void;
 }
 
 /** Lets go of a reader that nobody will read. */
 export const discard = (reader: Reader): void => void reader.close();
 
-/** The app's stream handlers, and the waiting room for streams that come before them. */
+/** Holds the app's stream handlers, and queues streams that arrive before their handler. */
 export class Handlers {
   private readonly handlers = new Map<string, Handler>();
 
-  /** By sender, each with the time at which it is turned away. */
+  /** The waiting streams of each sender, with the time at which each expires. */
   private readonly waiting = new Map<string, Map<WaitingStream, number>>();
 
   private timer?: NodeJS.Timeout;
 
-  /** `screen` stands between the SDK and each stream that did not come over a link. */
+  /** `intercept` gets each stream from the SDK first, and calls back if it is to be delivered. */
   constructor(
     private readonly room: Room,
-    private readonly screen: (reader: Reader, identity: string, pass: () => void) => void,
+    private readonly intercept: (reader: Reader, identity: string, pass: () => void) => void,
   ) {
     this.wrap('Text');
     this.wrap('Byte');
   }
 
   admit(waitingStream: WaitingStream): void {
-    const line = this.waiting.get(waitingStream.identity) ?? new Map<WaitingStream, number>();
+    const queue = this.waiting.get(waitingStream.identity) ?? new Map<WaitingStream, number>();
     const handler = this.handlerOf(waitingStream);
-    if (!line.size && handler && this.mayEnter(waitingStream)) return waitingStream.enter(handler);
-    if (line.size >= MAX_WAITING && handler) this.wake();
-    if (line.size >= MAX_WAITING) {
-      return handler && this.mayEnter(waitingStream)
+    if (!queue.size && handler && this.canDeliver(waitingStream))
+      return waitingStream.enter(handler);
+    if (queue.size >= MAX_WAITING && handler) this.wake();
+    if (queue.size >= MAX_WAITING) {
+      return handler && this.canDeliver(waitingStream)
         ? waitingStream.enter(handler)
-        : waitingStream.turnAway(handler);
+        : waitingStream.expire(handler);
     }
     const isEarlyChat = waitingStream.topic === CHAT_TOPIC && !handler;
     this.waiting.set(
       waitingStream.identity,
-      line.set(waitingStream, now() + (isEarlyChat ? CHAT_WAIT : HANDLER_WAIT)),
+      queue.set(waitingStream, now() + (isEarlyChat ? CHAT_WAIT : HANDLER_WAIT)),
     );
-    // Those of one topic enter in order, and a topic without a handler holds up no other.
+    // Deliver queued streams first, to keep each topic in order. A topic without a handler blocks
+    // no other.
     if (handler) this.wake();
     else this.timer ??= setTimeout(() => this.wake(), HANDLER_WAIT).unref();
   }
@@ -70,8 +72,8 @@ export class Handlers {
   }
 
   /**
-   * Call it when something that a stream may wait for has happened. Not at once: the code that
-   * registers a handler does not expect it to run before it goes on.
+   * Schedules a recheck of the waiting streams. It is deferred because code that registers a
+   * handler does not expect the handler to run during that call.
    */
   wakeSoon(): void {
     if (this.waiting.size) setImmediate(() => this.wake());
@@ -79,16 +81,16 @@ export class Handlers {
 
   private wake(): void {
     let next = now() + HANDLER_WAIT;
-    for (const [identity, line] of this.waiting) {
-      for (const [waitingStream, until] of line) {
+    for (const [identity, queue] of this.waiting) {
+      for (const [waitingStream, until] of queue) {
         const handler = this.handlerOf(waitingStream);
-        const mayEnter = handler && this.mayEnter(waitingStream);
-        if (mayEnter || now() >= until) line.delete(waitingStream);
-        if (mayEnter) waitingStream.enter(handler);
-        else if (line.has(waitingStream)) next = Math.min(next, until);
-        else waitingStream.turnAway(handler);
+        const canDeliver = handler && this.canDeliver(waitingStream);
+        if (canDeliver || now() >= until) queue.delete(waitingStream);
+        if (canDeliver) waitingStream.enter(handler);
+        else if (queue.has(waitingStream)) next = Math.min(next, until);
+        else waitingStream.expire(handler);
       }
-      if (!line.size) this.waiting.delete(identity);
+      if (!queue.size) this.waiting.delete(identity);
     }
     clearTimeout(this.timer);
     this.timer = this.waiting.size
@@ -100,8 +102,8 @@ export class Handlers {
     return this.handlers.get(`${kind} ${topic}`);
   }
 
-  /** The frameworks drop chat from anyone whom the room does not list. */
-  private mayEnter({ topic, identity, isBlocked }: WaitingStream): boolean {
+  /** Chat waits until its sender is listed, because the agent frameworks would drop it. */
+  private canDeliver({ topic, identity, isBlocked }: WaitingStream): boolean {
     const isEarly = topic === CHAT_TOPIC && identity && !this.room.remoteParticipants.has(identity);
     return !isEarly && !isBlocked?.();
   }
@@ -115,12 +117,13 @@ export class Handlers {
       register(topic, (reader: Reader, { identity }: { identity: string }) => {
         const enter = (handler?: Handler): void =>
           handler ? runApp(() => handler(reader, { identity })) : discard(reader);
-        this.screen(reader, identity, () =>
-          this.admit({ kind, topic, identity, enter, turnAway: enter }),
+        this.intercept(reader, identity, () =>
+          this.admit({ kind, topic, identity, enter, expire: enter }),
         );
       });
     const add = (topic: string, handler: unknown): void => {
-      // If the app has one already, the SDK throws its own error.
+      // If the app already has a handler, leave it registered so that the SDK reports the
+      // duplicate.
       if (!handlers.has(`${kind} ${topic}`)) unregister(topic);
       listen(topic);
       handlers.set(`${kind} ${topic}`, handler as Handler);

@@ -8,18 +8,21 @@ export interface Plain {
   readonly key: string;
   readonly size: number;
   readonly reader?: Reader;
-  /** Gives it to the app as the SDK would have. */
+  /** Delivers the packet to the app as the SDK would have. */
   deliver(): void;
 }
 
 export interface PagePort {
-  /** Asks the page whether it will name what is held. */
+  /** Prompts the page for a frame, which shows whether its link will name the held packets. */
   probe(): void;
   /** Whether another agent is in the room, which may send streams in the page's name. */
   hasAnotherAgent(): boolean;
 }
 
-/** Holds plain packets until a link names them, and delivers those that none does. */
+/**
+ * Holds "plain" packets, which arrived outside a link, until a link message identifies ("names")
+ * them and so fixes their order. A packet that no link names is delivered as it came.
+ */
 export class HeldPackets {
   readonly copies = new Copies<Plain>();
 
@@ -29,20 +32,23 @@ export class HeldPackets {
 
   private probedFor = -Infinity;
 
-  /** `writers`: the links that may name them. There is no `page` for senders that the room does not list. */
+  /** `writers` returns the links that may name the packets. `page` is unset for unknown senders. */
   constructor(
     private readonly writers: () => LinkedPage[],
     private readonly page?: PagePort,
   ) {}
 
-  /** Returns false if a link has brought it already. */
+  /** Holds a packet, and returns whether it did: a link may have delivered it already. */
   hold(plain: Plain): boolean {
     const copy = this.copies.hold(plain.key, plain, plain.size, now());
     this.review();
     return !!copy;
   }
 
-  /** A frame has come, behind all that is held. */
+  /**
+   * Call it on each link frame. Once the links are caught up, nothing that is still held will be
+   * named, so it is delivered.
+   */
   heard(): void {
     if (this.writers().every(({ isCaughtUp }) => isCaughtUp))
       this.copies.releaseAll().forEach((plain) => plain.deliver());
@@ -64,17 +70,17 @@ export class HeldPackets {
       this.probedFor = heldSince;
       page.probe();
     }
-    // The wait gets shorter when the page is unlisted, or when a reconnect is long past.
+    // Recheck early: the hold time shrinks if the page is unlisted or its catch-up time ends.
     this.wakeAt(Math.min(heldSince + wait, now() + UNLISTED_WAIT));
   }
 
-  /** How long a packet is held if no frame settles it. */
+  /** How long to hold a packet if no link frame names or releases it. */
   private waitFor(writers: LinkedPage[], canAnswer: boolean): number {
     const { page } = this;
-    // What a page's link is known to owe us comes before that page's packets.
+    // The link has messages outstanding, which must be delivered before the held packets.
     if (page && writers.some(({ link }) => !link.isCaughtUp)) return Infinity;
     if (canAnswer && !page!.hasAnotherAgent()) return Infinity;
-    // A page's own packets wait for it also while it is unlisted, as in our own rejoin.
+    // Packets from a known page also wait while it is unlisted, as during the agent's own rejoin.
     if (writers.some((peer) => (page ? !peer.isCaughtUp : now() < peer.holdsUntil)))
       return CATCH_UP_WAIT;
     return canAnswer ? NAME_WAIT : writers.length && UNLISTED_WAIT;

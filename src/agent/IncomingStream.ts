@@ -6,47 +6,51 @@ import { NOWHERE, type Sink } from './readers';
 import { chunksOf, now } from './sdk';
 
 /**
- * The SDK gives us a stream's chunks a little after the frames that came behind them. A plain copy
- * counts as broken when two checks in a row, this far apart, find bytes missing and none new.
+ * The SDK delivers a stream's chunks slightly later than link frames that were sent after them. So
+ * a plain copy counts as broken only when two checks in a row, this far apart, find bytes missing
+ * and no progress.
  */
 const CHECK_INTERVAL = 500;
 
 export interface IncomingStreamPort {
   /** Whether the page's unread streams leave room for this many more bytes. */
   fits(size: number): boolean;
-  /** `last`: the message that completed it, if the app has got all of it. */
+  /**
+   * Called when the stream ends. `last` is its final message, set only if it was delivered in full.
+   */
   ended(stream: IncomingStream, last?: Delivered): void;
 }
 
 /**
- * One stream from a page. Its bytes come over the link, or, if the link only names it, from the
- * SDK's reader of its plain copy for as long as that works. The page is told what the app has got.
+ * One stream from a page. Its bytes come over the link, or from the SDK's reader of its "plain"
+ * copy, which was sent outside the link. If that copy breaks, the link carries the rest. The link's
+ * acks tell the page how much has reached the app.
  */
 export class IncomingStream {
-  /** Whether the app's handler has yet to be given it. */
+  /** Whether the stream has yet to be passed to the app's handler. */
   isWaiting = true;
 
-  /** The message that completes it, once that has come. */
+  /** The stream's final link message, once it has arrived. */
   last?: Delivered;
 
-  /** The bytes that have come. */
+  /** The number of bytes received so far. */
   private size = 0;
 
-  /** The messages that are not confirmed yet. Each stands for the bytes up to its `size`. */
+  /** Link messages not yet confirmed to the page. Each needs the stream's first `size` bytes. */
   private readonly claims: Delivered[] = [];
 
   private isComplete = false;
 
   private isEnded = false;
 
-  /** Whether its bytes are to come from the plain copy, the reader of that, and whether it has ended. */
+  /** Whether bytes come from the plain copy; then that copy's reader, and whether it has ended. */
   private usesPlain: boolean;
 
   private plain?: ReadableStreamDefaultReader<{ content: Uint8Array }>;
 
   private hasPlainEnded = false;
 
-  /** Set once the link has ended. */
+  /** The reason to fail with if the plain copy breaks. Set once the link has ended. */
   private abandonedFor?: string;
 
   private checkTimer?: NodeJS.Timeout;
@@ -62,12 +66,12 @@ export class IncomingStream {
     this.claim(first);
   }
 
-  /** What it costs to keep. */
+  /** The bytes that this stream holds in memory. */
   get cost(): number {
     return this.first.packet.length + this.sink.size;
   }
 
-  /** The app's handler has it now. A repeat is confirmed without being read. */
+  /** Marks the stream as passed to its handler. A duplicate is confirmed but not read. */
   enter(isRepeat: boolean): void {
     this.isWaiting = false;
     if (isRepeat) {
@@ -87,7 +91,7 @@ export class IncomingStream {
     this.review();
   }
 
-  /** The page is told when the app has the stream up to this message. */
+  /** Withholds this message's confirmation until the app has the stream up to it. */
   claim(message: Delivered, isLast = false): void {
     if (this.isEnded) return this.peer.link.settle(message.n, false, now());
     if (message !== this.claims.at(-1)) this.claims.push(message);
@@ -109,7 +113,7 @@ export class IncomingStream {
     }
   }
 
-  /** The plain copy is broken, or may have lost chunks unnoticed. */
+  /** Asks for the rest over the link, because the plain copy broke or may have lost chunks. */
   askForRest(): void {
     if (!this.usesPlain) return;
     if (this.abandonedFor) return this.fail(this.abandonedFor);
@@ -125,23 +129,26 @@ export class IncomingStream {
     this.end();
   }
 
-  /** The link has ended. A plain copy stands if it comes to its end, as it would with no link. */
+  /**
+   * Handles the link's end. A plain copy that the app is reading may still finish. Any other stream
+   * fails.
+   */
   abandon(reason: string): void {
     this.abandonedFor = reason;
     if (this.usesPlain && !this.isWaiting) this.review();
     else this.fail(reason);
   }
 
-  /** Nothing in the app wants it. With `isSpare`, nothing is the worse for that. */
-  turnAway(isSpare: boolean): void {
-    if (isSpare) this.enter(true);
+  /** Gives up waiting for a handler. An ignorable stream is confirmed, and any other fails. */
+  expire(isIgnorable: boolean): void {
+    if (isIgnorable) this.enter(true);
     else this.fail('no handler');
   }
 
   private review(): void {
     const { claims, last, peer } = this;
     if (this.isEnded) return;
-    // A plain copy that ends well may still have lost its last chunks.
+    // A plain copy can end without an error and still lack its last chunks.
     if (this.hasPlainEnded && this.isShort && this.usesPlain) return this.askForRest();
     const hasAll = this.usesPlain ? this.hasPlainEnded : !this.isShort;
     if (hasAll && (last || this.abandonedFor)) this.complete();
@@ -173,13 +180,13 @@ export class IncomingStream {
     return (this.claims.at(-1)?.size ?? 0) > this.size;
   }
 
-  private check(strikes: number): void {
+  private check(stalls: number): void {
     const { size } = this;
     this.checkTimer = setTimeout(() => {
       this.checkTimer = undefined;
       if (!this.awaitsPlain) return;
       if (this.size > size) this.check(0);
-      else if (strikes) this.askForRest();
+      else if (stalls) this.askForRest();
       else this.check(1);
     }, CHECK_INTERVAL).unref();
   }

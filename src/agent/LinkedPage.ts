@@ -7,17 +7,20 @@ import { now } from './sdk';
 const ACK_DELAY = 20;
 /** Node's timers take no infinite delay. */
 const MAX_SLEEP = 60_000;
-/** With this much unconfirmed, any send waits for a page that confirmed some within `RESPONSIVE`. */
+/**
+ * Above this many unacked bytes, sends wait for the page, as long as it has acked some within the
+ * time below.
+ */
 const CONGESTED = 8 * 1024 * 1024;
 const RESPONSIVE = 3000;
-/** How often a wait looks at a condition that time alone can change. */
+/** How often a waiting caller rechecks its condition, which may depend on the time. */
 const POLL_INTERVAL = 100;
 /** How long a plain packet is held after either side has reconnected. */
 export const CATCH_UP_WAIT = 10_000;
 /** How long a plain packet is held for a page that the room does not list, and that shows no sign of life. */
 export const UNLISTED_WAIT = 500;
 
-/** On each message that holds something of the app's. */
+/** Local metadata on each link message that carries app data, for failure reports. */
 export interface Label {
   readonly isDirected?: boolean;
   /** Set on the first packet of a message that the app should be told of, if the page drops it. */
@@ -30,15 +33,18 @@ export type EndReason = Exclude<DeliveryFailure['reason'], 'dropped'>;
 
 export interface LinkedPagePort {
   publish(identity: string, frame: Uint8Array): Promise<void>;
-  /** How long the page may be silent while we wait for it, unless a call waits longer. */
+  /** How long the page may be silent before the link ends. A pending RPC can extend this. */
   readonly returnWindow: number;
   dropped(topic: string): void;
-  /** A message that only this link was to bring has come after its end. */
+  /** Called when a message with no plain copy is sent after the link has ended. */
   missed(reason: EndReason): void;
   ended(reason: EndReason): void;
 }
 
-/** Runs the link to one page on the room and the clock. */
+/**
+ * Drives the `Link` (a reliable channel) to one page: publishes its frames and runs its timers. A
+ * "plain" packet is one sent outside the link, which a link message may identify ("name").
+ */
 export class LinkedPage {
   readonly link: Link<Outgoing>;
 
@@ -46,10 +52,13 @@ export class LinkedPage {
 
   readonly startedAt = now();
 
-  /** When it counts as gone, if it has hung up. A rejoin may look the same at first. */
+  /**
+   * When a page that sent a Leave counts as gone. It gets a grace period, since a rejoin may send
+   * one too.
+   */
   leavesAt = Infinity;
 
-  /** When the last call to it runs out of time. */
+  /** The latest deadline of any RPC to this page. */
   callsEndAt = 0;
 
   /** Until when the link is taken to be catching up, if it is behind. */
@@ -58,7 +67,7 @@ export class LinkedPage {
   /** The sends for this page that the SDK has yet to finish. */
   private expected = 0;
 
-  /** The app's sends that the link does not have whole yet. */
+  /** The app's sends that are not yet fully queued on the link. */
   private readonly sends = new Set<Promise<unknown>>();
 
   /** The frame that is being written. */
@@ -96,7 +105,7 @@ export class LinkedPage {
     return link.isCaughtUp && !link.isBehind && !link.isSuspended;
   }
 
-  /** Until when a plain packet must wait, since earlier ones may still come over the link. */
+  /** Until when to hold packets of unknown senders, since this link may bring earlier ones. */
   get holdsUntil(): number {
     return this.isCaughtUp ? 0 : this.activeUntil;
   }
@@ -106,18 +115,18 @@ export class LinkedPage {
     return !this.expected && !this.link.backlog && !this.bodies.unconfirmed().length;
   }
 
-  /** The page shows signs of life, or one of us is back in the room. */
+  /** Extends the catch-up time, after a frame from the page or a reconnect of either side. */
   noteActivity(): void {
     this.activeUntil = now() + CATCH_UP_WAIT;
   }
 
-  /** The room no longer lists the page. */
+  /** Stops writing frames, because the room no longer lists the page. */
   suspend(): void {
     this.link.suspend(now());
     this.activeUntil = Math.min(this.activeUntil, now() + UNLISTED_WAIT);
   }
 
-  /** Nothing is written until `read` has taken the message, or an ack could confirm it too soon. */
+  /** Handles a frame. Writes pause during `read`, or an ack could confirm the message too soon. */
   receive(frame: LinkFrame, read: (message: Delivered | undefined) => void): void {
     this.isReading = true;
     try {
@@ -130,7 +139,7 @@ export class LinkedPage {
     }
   }
 
-  /** Counts a send in, with 1, from its call until the link has it, with -1. */
+  /** Counts pending sends: 1 when the app calls, and -1 when the send reaches the link. */
   expect(count: 1 | -1): void {
     this.expected += count;
     this.link.isExpecting = this.expected > 0;
@@ -156,7 +165,7 @@ export class LinkedPage {
     this.pump();
   }
 
-  /** Keeps the caller's loop from running ahead of the SDK, or far ahead of a page that is reading. */
+  /** Backpressure: waits for the current write, and while a responsive page is far behind. */
   async pace(): Promise<void> {
     const { link } = this;
     await this.writing;
@@ -165,7 +174,7 @@ export class LinkedPage {
     );
   }
 
-  /** Waits, also through an outage, until a stream's next chunk would hold up little else. */
+  /** Waits until the link's send window has room for a chunk, even through an outage. */
   room(): Promise<void> {
     return this.waitWhile(() => !this.link.hasRoom);
   }
@@ -189,7 +198,7 @@ export class LinkedPage {
     await this.waitWhile(() => this.isResponsive && !this.hasAll && now() < deadline);
   }
 
-  /** Call it after anything that may have changed the link. */
+  /** Writes the next frame or sets the timer. Call it after any change to the link. */
   pump(): void {
     const { link } = this;
     this.waiters.forEach((wake) => wake());
@@ -204,7 +213,7 @@ export class LinkedPage {
     });
   }
 
-  /** Resolves once the page has been told, if it can be. */
+  /** Ends the link. Resolves once the Close frame is written, if one is sent. */
   async end(reason: EndReason): Promise<void> {
     if (this.endReason) return;
     const { link } = this;
@@ -244,7 +253,7 @@ export class LinkedPage {
     }
   }
 
-  /** A frame that cannot be written is one more that was lost. */
+  /** A failed write is ignored: the link repairs it like any lost frame. */
   private write(frame: LinkFrame): Promise<void> {
     return this.port.publish(this.identity, writeLinkFrame(frame)).catch(() => {});
   }

@@ -1,19 +1,26 @@
 import type * as rtc from '@livekit/rtc-node';
 import type { Label, LinkedPage } from './LinkedPage';
 
-/** The frameworks send these to every user, and a page that does not show them is no failure. */
+/**
+ * The agent frameworks send these topics to every user, so a page with no handler is not reported.
+ */
 const OPTIONAL_TOPIC = /^lk\.(transcription$|agent\.)/;
 
-/** The way that one send takes. */
+/** How one send reaches its recipients: over links alone, or also through the SDK. */
 export interface Route {
   /** The addressees that have a link. */
   readonly peers: LinkedPage[];
-  /** Whether they are all of its addressees. If not, the SDK sends it to everyone, and links name it. */
+  /**
+   * Whether links reach every recipient. If not, the SDK sends an ordinary ("plain") copy, and each
+   * link sends a message that identifies it.
+   */
   readonly isLinkOnly: boolean;
   readonly isDirected: boolean;
 }
 
-/** For the first packet of a message with this topic. */
+/**
+ * Labels a message's first packet. `topic` is set only if a drop by the page should be reported.
+ */
 export const firstLabel = ({ isDirected }: Route, topic = ''): Label => ({
   isDirected,
   topic: isDirected && !OPTIONAL_TOPIC.test(topic) ? topic : undefined,
@@ -31,7 +38,7 @@ export class Outbox {
   route(destinations: readonly string[] | undefined): Route {
     const all = this.peers();
     if (!destinations?.length) return { peers: all, isLinkOnly: false, isDirected: false };
-    // A list that is none is the SDK's to judge.
+    // Leave destinations that are not a list for the SDK to validate.
     const list = Array.isArray(destinations) ? destinations : [];
     const peers = all.filter(({ identity }) => list.includes(identity));
     const isLinkOnly = list.every((to) => peers.some((peer) => this.reaches(peer, to)));
@@ -39,8 +46,9 @@ export class Outbox {
   }
 
   /**
-   * Runs `commit` once the SDK has accepted a send, and earlier sends have had their turn. So
-   * nothing enters a link that the SDK refuses, and a plain copy is always ahead of its name.
+   * Runs `commit` once the SDK has accepted this send and all earlier sends have settled. So a send
+   * that the SDK rejects never enters a link, and a plain copy always precedes the link message
+   * that identifies it.
    */
   inTurn<T, R>(
     peers: LinkedPage[],
@@ -58,7 +66,10 @@ export class Outbox {
     return turn;
   }
 
-  /** Another page may hold the identity of a suspended link, and one that may not publish cannot ack. */
+  /**
+   * Whether the link alone is enough. It is not while suspended, since another page may have taken
+   * the identity, nor if the page may not publish data, since it cannot ack.
+   */
   private reaches({ identity, link }: LinkedPage, destination: string): boolean {
     if (identity !== destination || link.isSuspended) return false;
     return this.room.remoteParticipants.get(identity)?.info.permission?.canPublishData !== false;

@@ -50,7 +50,10 @@ export class LinkOnlyStream {
   }
 }
 
-/** A stream that the SDK sends to everyone. Links name it, and keep its bytes in case a page asks. */
+/**
+ * A stream that the SDK sends in the ordinary ("plain") way. Each link carries only its header,
+ * progress and trailer, and keeps its bytes in case the page asks for a repair.
+ */
 export class NamedStream {
   private readonly bodies = new Map<LinkedPage, Body<Label>>();
 
@@ -66,15 +69,19 @@ export class NamedStream {
     return this.bodies.has(peer);
   }
 
-  /** For a stream of this size that the SDK sends in one go, and describes only when it has. */
+  /**
+   * Reserves the stream's place in each link's order, since the SDK returns its info only after
+   * sending it.
+   */
   keepPlace(size: number): void {
     for (const peer of this.route.peers)
       peer.send({ form: LinkForm.Place, stream: this.bodyFor(peer).stream, size, packet: NOTHING });
   }
 
   /**
-   * The SDK has sent all of it. `until`: the latest timestamp of the plain header, if this one's id
-   * is not the SDK's. If `content` falls short of the header's size, a page that asks gets an error.
+   * Puts a stream that the SDK has fully sent on the links. `until` is the latest timestamp that
+   * the plain header can have, set if the SDK's stream id is unknown. If `content` is incomplete, a
+   * repair request gets an error.
    */
   nameWhole(header: DataStream_Header, content: Uint8Array, until?: number): void {
     const size = Number(header.totalLength);
@@ -101,7 +108,7 @@ export class NamedStream {
     peer.send({ form: LinkForm.EarlierHeader, stream, packet: this.headerPacket });
   }
 
-  /** The SDK has sent these bytes. */
+  /** Keeps bytes that the SDK has sent, for repair. */
   write(bytes: Uint8Array): void {
     const chunks = splitIntoChunks(bytes, this.header!.contentHeader.case === 'textHeader');
     this.size += bytes.length;

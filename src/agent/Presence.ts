@@ -1,30 +1,36 @@
 import type { Beat } from '../room/link/beat';
 
-/** How often `tick` is due. A longer step than two is time in which our own loop stood still. */
+/** The interval of `tick`. Any time beyond two intervals counts as a stall of the event loop. */
 export const TICK = 100;
-/** Silence may last this much longer than the page's pace. That is three lost beats and a bit. */
-const BASE_PATIENCE = 1500;
-/** A slow page, as in a hidden tab, gets this many times its pace, so that it may lose two beats. */
+/**
+ * A page is away after silence this much longer than its beat interval (`pace`): about three lost
+ * beats.
+ */
+const BASE_TIMEOUT = 1500;
+/** The timeout is at least this many beat intervals, so that a throttled tab may lose two beats. */
 const MIN_PACES = 3;
-const MAX_PATIENCE = 8000;
-/** With each beat, this much is left of the worst lateness so far. */
+const MAX_TIMEOUT = 8000;
+/** The factor by which the jitter estimate decays with each beat. */
 const JITTER_DECAY = 0.95;
-/** A beat is on time if it follows the last as it was sent, to within this. */
+/** A beat is on time if its arrival gap and its send gap differ by less than this. */
 const ON_TIME = 200;
 
 export interface Change {
   readonly state: 'away' | 'back';
-  /** Since the page was last heard before it went silent. */
+  /** Seconds since the last packet before the page went silent. */
   readonly seconds: number;
   /** With `back`: its published, unmuted microphone carried speech in that time. */
   readonly missedSpeech: boolean;
 }
 
-/** Decides from a page's beats when it is away and when back. presence.json in the tests has its cases. */
+/**
+ * Decides from a page's heartbeats ("beats") when it is away and when it is back. The test cases
+ * are in src/test/agent/presence.json.
+ */
 export class Presence {
   isAway = false;
 
-  /** A clock that stops while our loop does, since the page's packets are then waiting for us. */
+  /** Elapsed time without event loop stalls, during which the page's packets wait unread. */
   private awakeFor = 0;
 
   private tickedAt: number;
@@ -42,12 +48,12 @@ export class Presence {
 
   tick(now: number): Change | undefined {
     this.advance(now);
-    // Our wish for beats may still be on its way.
+    // No timeout before the first beat: the page may not have our request for beats yet.
     if (!this.last) return undefined;
     const { pace } = this.last.beat;
-    const base = Math.max(BASE_PATIENCE + pace, MIN_PACES * pace);
-    const patience = Math.min(MAX_PATIENCE, base + 2 * this.jitter);
-    if (this.isAway || this.awakeFor < this.heard.awakeFor + patience) return undefined;
+    const base = Math.max(BASE_TIMEOUT + pace, MIN_PACES * pace);
+    const timeout = Math.min(MAX_TIMEOUT, base + 2 * this.jitter);
+    if (this.isAway || this.awakeFor < this.heard.awakeFor + timeout) return undefined;
     this.isAway = true;
     return { state: 'away', seconds: (now - this.heard.at) / 1000, missedSpeech: false };
   }
@@ -66,14 +72,15 @@ export class Presence {
     if (!last || beat.sentAt <= last.beat.sentAt) return undefined;
     const gap = beat.sentAt - last.beat.sentAt;
     if (this.isAway) {
-      // Beats out of a buffer say only that the page was there when it sent them.
+      // Only an on-time beat counts: a burst of buffered beats does not show that the path works
+      // now.
       return Math.abs(now - last.at - gap) < ON_TIME ? this.arrive(now, beat.quietFor) : undefined;
     }
     this.jitter = Math.max(this.jitter * JITTER_DECAY, this.awakeFor - last.awakeFor - gap);
     return undefined;
   }
 
-  /** It counts as present from now on. Returns the change, if it was away. */
+  /** Marks the page as present. Returns the change, if it was away. */
   arrive(now: number, quietFor = Infinity): Change | undefined {
     const { isAway } = this;
     const silence = now - this.heard.at;

@@ -6,10 +6,12 @@ import type { SpeechHold } from './SpeechHold';
 import type { ReliableOptions } from './options';
 import { now, runCallback } from './sdk';
 
-/** Pages whose link has ended while they were away. They are remembered for their `back`. */
+/** How many away pages are remembered after their link ends, so that `back` can be reported. */
 const MAX_ABSENT = 100;
 
-/** An avatar may join as a standard participant. */
+/**
+ * Whether this is a person. An avatar may be a standard participant, so its attribute is checked.
+ */
 function isUser({ kind, attributes }: rtc.RemoteParticipant): boolean {
   const { AGENT, EGRESS, INGRESS } = rtc.ParticipantKind;
   return ![AGENT, EGRESS, INGRESS].includes(kind) && !attributes['lk.publish_on_behalf'];
@@ -44,13 +46,13 @@ export class PresenceTracker {
     this.pages.get(identity)?.hear(now());
   }
 
-  /** A page that has rejoined beats before the room lists it, so its link's id names it. */
+  /** Finds the page by link id, since after a rejoin its beats arrive before the room lists it. */
   beat(beat: Beat): void {
     const identity = this.peers().find(({ link }) => link.id === beat.link)?.identity ?? '';
     this.tell(identity, this.pages.get(identity)?.beat(beat, now()));
   }
 
-  /** Whoever holds this identity now sends no beats, and so counts as present. */
+  /** Marks a participant as present because it cannot send beats to show that it is. */
   declined(identity: string): void {
     this.tell(identity, this.pages.get(identity)?.arrive(now()));
   }
@@ -69,7 +71,7 @@ export class PresenceTracker {
       const peer = peers.get(identity);
       const permission = listed.get(identity)?.info.permission;
       if (permission?.canPublishData === false) this.declined(identity);
-      // One that has hung up is not away.
+      // A page that has hung up is not reported as away.
       else if (peer?.leavesAt === Infinity) this.tell(identity, presence.tick(now()));
       if (!peer && !presence.isAway) pages.delete(identity);
     }

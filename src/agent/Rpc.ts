@@ -14,12 +14,18 @@ export const RPC_TOPICS = [REQUEST_TOPIC, RESPONSE_TOPIC];
 const ID = 'lk.rpc_request_id';
 const METHOD = 'lk.rpc_request_method';
 const TIMEOUT = 'lk.rpc_request_response_timeout_ms';
-/** How long a call waits for its method, and for how long after its link began. */
+/**
+ * An incoming request waits this long for its method to be registered, but only during the start-up
+ * time after its link began.
+ */
 const METHOD_WAIT = 5000;
 const START_UP_TIME = 10_000;
-/** The SDK's own. */
+/** The same value as the SDK's default. */
 const DEFAULT_TIMEOUT = 15_000;
-/** The payloads of one identity's running calls, of which there may be 10,000 small ones. */
+/**
+ * Limits the payload size of one identity's running requests. The minimum cost caps their number at
+ * 10,000.
+ */
 const MAX_LOAD = 64 * 1024 * 1024;
 const MIN_COST = Math.ceil(MAX_LOAD / 10_000);
 
@@ -30,15 +36,18 @@ type Outcome = string | { code: number; message: string; data?: string };
 interface Call {
   readonly peer: LinkedPage;
   isAcked: boolean;
-  /** Set if it was made to a page that is back, and may be another: when the old one was last heard. */
-  readonly inDoubtSince?: number;
+  /**
+   * Set if the identity was listed again but its link was still suspended, so a new page may hold
+   * it. The value is the link's `quietSince` at the time of the call.
+   */
+  readonly suspendedQuietSince?: number;
   settle(outcome: Outcome | undefined): void;
 }
 
-/** A page's call that waits for its method. */
-interface Early {
+/** A page's request that waits for its method to be registered. */
+interface WaitingRequest {
   readonly peer: LinkedPage;
-  /** The id by which its caller recalls it. */
+  /** The id by which the page can cancel the request. */
   readonly id: string;
   readonly method: string;
   end(mayStart: boolean): void;
@@ -53,7 +62,7 @@ const toOutcome = ({ code, message, data }: rtc.RpcError): Outcome => ({
   data,
 });
 
-/** As the SDK sends a request or a response: as a text stream, here of one packet. */
+/** Encodes a request or response as the SDK does: as a text stream, here of one packet. */
 function asStream(
   peer: LinkedPage,
   topic: string,
@@ -76,7 +85,7 @@ export class Rpc {
 
   private readonly loads = new Map<string, number>();
 
-  private readonly early = new Set<Early>();
+  private readonly early = new Set<WaitingRequest>();
 
   constructor(
     private readonly outbox: Outbox,
@@ -109,7 +118,7 @@ export class Rpc {
       const peer = this.linked(call.destinationIdentity);
       const { method, payload, responseTimeout = DEFAULT_TIMEOUT } = call;
       const isTimeout = responseTimeout === responseTimeout >>> 0;
-      // Unusual arguments are the SDK's to judge.
+      // Leave invalid or unusual arguments for the SDK to validate.
       if (!peer || typeof method !== 'string' || typeof payload !== 'string' || !isTimeout)
         return performBare(call);
       const deadline = now() + responseTimeout;
@@ -162,8 +171,8 @@ export class Rpc {
     if (call?.peer === peer) call.settle(outcome);
   }
 
-  /** The page has given up on the request with this id, or in the stream with this id. */
-  recalled(peer: LinkedPage, id: string): void {
+  /** Drops a waiting request that the page cancelled, by its request id or stream id. */
+  cancelled(peer: LinkedPage, id: string): void {
     for (const call of this.early) if (call.peer === peer && call.id === id) call.end(false);
   }
 
@@ -171,12 +180,16 @@ export class Rpc {
     for (const call of this.early) if (call.peer === peer) call.end(false);
     for (const call of this.calls.values()) {
       if (call.peer !== peer) continue;
-      const isForNewPage = reason === 'replaced' && call.inDoubtSince === peer.link.quietSince;
+      const isForNewPage =
+        reason === 'replaced' && call.suspendedQuietSince === peer.link.quietSince;
       call.settle(isForNewPage ? undefined : toOutcome(builtIn('RECIPIENT_DISCONNECTED')));
     }
   }
 
-  /** Gives nothing if the call never left, and was meant for a page that has taken this one's place. */
+  /**
+   * Sends a request over the link. Yields no outcome if it was never written and a new page has
+   * taken the identity, in which case the caller retries.
+   */
   private call(
     peer: LinkedPage,
     call: rtc.RpcCallInfo,
@@ -201,7 +214,8 @@ export class Rpc {
       const pending: Call = {
         peer,
         isAcked: false,
-        inDoubtSince: link.isSuspended && this.isListed(identity) ? link.quietSince : undefined,
+        suspendedQuietSince:
+          link.isSuspended && this.isListed(identity) ? link.quietSince : undefined,
         settle: (outcome) => {
           clearTimeout(timer);
           this.calls.delete(id);
@@ -218,7 +232,7 @@ export class Rpc {
     });
   }
 
-  /** Resolves with whether the call may start, which it may not once its caller has given up. */
+  /** Waits for the method to be registered. Resolves false if the page cancels or the link ends. */
   private awaitMethod(
     peer: LinkedPage,
     id: string,
@@ -283,7 +297,7 @@ export class Rpc {
       throw builtIn('RESPONSE_PAYLOAD_TOO_LARGE');
     } catch (error) {
       if (error instanceof rtc.RpcError) return toOutcome(error);
-      // In the SDK's words, which an app's alerts may look for.
+      // Log exactly as the SDK does, since an app's alerts may match this text.
       console.warn(
         `Uncaught error returned by RPC handler for ${method}. Returning APPLICATION_ERROR instead.`,
         error,

@@ -32,14 +32,16 @@ function sizeOf(path: PathLike): number | undefined {
 }
 
 /**
- * Stands in for the SDK's methods that send a whole message. The SDK sees every call, so it judges
- * the arguments and makes the result. A call that links alone carry is first made to ourselves, with
- * no content: the server drops what a participant addresses to itself. Unusual content is left to the SDK.
+ * Wraps the SDK's methods that send a whole message. Every call still goes to the SDK, which
+ * validates the arguments and builds the result. If only links carry the message, that call is a
+ * dry run addressed to the agent itself, which the server drops. Otherwise the SDK sends an
+ * ordinary ("plain") copy, and each link identifies ("names") it. Content of an unexpected type is
+ * left to the SDK.
  */
 export class Sending {
   private readonly sdk: Sdk;
 
-  /** By size: the last stream that is being sent plainly. The next waits for it. */
+  /** The latest plain stream of each size. The next one of that size waits for it. */
   private readonly lastBySize = new Map<number, Promise<unknown>>();
 
   constructor(
@@ -65,7 +67,7 @@ export class Sending {
     const { topic } = options;
     const payload = new Uint8Array(data);
     const to = { ...options, destination_identities: [local.identity] };
-    // The SDK has a limit on the size, so it is shown what may pass that.
+    // The dry run gets a large payload in full, so that the SDK applies its size limit.
     const sample = data.length > CHUNK_SIZE ? data : data.subarray(0, 1);
     const accepted = isLinkOnly ? sdk.publishData(sample, to) : sdk.publishData(data, options);
     await this.sendPacket(route, topic, accepted, () =>
@@ -130,7 +132,7 @@ export class Sending {
 
     const content = size <= MAX_LINK_BACKLOG ? readFile(path).catch(() => NOTHING) : NOTHING;
     await this.sendPlainly(route, size, content, async () => {
-      // The SDK does not say which id it gave a file, so a page knows it by its size and its time.
+      // The SDK does not return a file's stream id, so the page matches it by size and timestamp.
       const startedAt = Date.now();
       await sdk.sendFile(path, options);
       return { header: describe(startedAt), until: Date.now() };
@@ -152,7 +154,7 @@ export class Sending {
     for (const peer of peers) await peer.pace();
   }
 
-  /** Each page reads at its own pace. */
+  /** Sends a separate stream over each link, so that a slow page does not delay the others. */
   private async sendOverLinks(
     route: Route,
     accepted: Promise<DataStream_Header>,
@@ -205,7 +207,8 @@ export class Sending {
       stream.nameWhole(outcome.value.header, await content, outcome.value.until);
       return outcome.value;
     };
-    // A page knows a stream by its size until it is named, and a file by its millisecond even then.
+    // A page matches a plain stream by size, and a file also by timestamp. So streams of one size
+    // are sent one at a time, in different milliseconds.
     const named = lastBySize.get(size)?.then(sendAndName) ?? sendAndName();
     route.peers.forEach((peer) => peer.track(named));
     const isOver: Promise<unknown> = Promise.allSettled([named])

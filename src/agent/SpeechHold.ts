@@ -1,10 +1,15 @@
 import type { AudioOutput, Session } from './options';
 import { warn } from './sdk';
 
-/** These wait for the speech to end, and nobody may be left to hear it. */
+/**
+ * These session methods wait for speech to end, so the pause is lifted first or they could hang.
+ */
 const CLOSING_METHODS = ['close', 'shutdown', 'drain'];
 
-/** One output's two holds: ours, and the framework's for a suspected interruption. It plays when neither holds. */
+/**
+ * Combines two reasons to pause one audio output: ours, and the framework's for a suspected
+ * interruption. The output plays only when neither applies.
+ */
 class Gate {
   private isOurs = false;
 
@@ -57,7 +62,9 @@ export class SpeechHold {
     }
   }
 
-  /** Call it often: the session sets its output when it starts, and an avatar replaces that. */
+  /**
+   * Pauses or resumes. Call it often: the session sets its output late, and an avatar replaces it.
+   */
   set(isHeld: boolean): void {
     const { audio } = this.session.output;
     if (audio !== this.output) {

@@ -5,7 +5,7 @@ import { LinkOnlyStream, NamedStream } from './OutgoingStream';
 import type { LinkedPage } from './LinkedPage';
 import { toHeader } from './packets';
 
-/** How many open streams a link that begins can take over. */
+/** How many open streams are tracked, so that a link that begins later can repair them. */
 const MAX_WRITERS = 10_000;
 
 interface Options {
@@ -25,8 +25,9 @@ type Chunk = string | Uint8Array;
 const reasonOf = (error: unknown): string => (error as Error)?.message || 'a write has failed';
 
 /**
- * Stands in for the SDK's methods that open a stream. The app gets the SDK's own writer. If links
- * alone carry the stream, that writer is addressed to ourselves, and only judges what it is given.
+ * Wraps the SDK's methods that open a stream. The app gets the SDK's own writer. If only links
+ * carry the stream, that writer is addressed to the agent itself, so the server drops its packets.
+ * It then serves to raise the SDK's errors for invalid writes.
  */
 export class Writers {
   /** The open streams, with their destinations. */
@@ -42,7 +43,7 @@ export class Writers {
     local.streamBytes = (options) => this.openWriter(false, options, streamBytes);
   }
 
-  /** A link has begun. */
+  /** Lets a new link repair the open streams that the SDK is sending to its page. */
   join(peer: LinkedPage): void {
     for (const [stream, to] of this.open) {
       const isAddressed = !to.length || to.includes(peer.identity);

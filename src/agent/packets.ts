@@ -12,7 +12,9 @@ type Fields = NonNullable<ConstructorParameters<typeof DataPacket>[0]>;
 export const encode = (value: Fields['value'], participantIdentity?: string): Uint8Array =>
   new DataPacket({ value, participantIdentity }).toBinary();
 
-/** A byte stream's info has a name. */
+/**
+ * Builds a stream header. Only a byte stream's info has a `name`, which tells the two kinds apart.
+ */
 export function toHeader(info: rtc.TextStreamInfo | rtc.ByteStreamInfo): DataStream_Header {
   const { streamId, topic, attributes, mimeType, timestamp, totalSize } = info;
   return new DataStream_Header({

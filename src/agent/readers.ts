@@ -8,7 +8,7 @@ import type { Reader } from './Handlers';
 
 /** Where the chunks of an open stream go. */
 export interface Sink {
-  /** The bytes that it holds. */
+  /** The number of bytes buffered in the sink. */
   readonly size: number;
   write(content: Uint8Array): void;
   /** `isChecked`: the SDK has read all of it, and found its size right. */
@@ -24,7 +24,10 @@ class Content {
 
   private index = 0n;
 
-  /** The start of a character. The SDK's text reader needs whole ones in each chunk. */
+  /**
+   * The bytes of an incomplete UTF-8 character. The SDK's text reader needs whole ones in each
+   * chunk.
+   */
   private partial: Uint8Array = new Uint8Array();
 
   constructor(
@@ -51,7 +54,7 @@ class Content {
   }
 }
 
-/** `isCompressed`: whether what the sink is given is. */
+/** Makes an SDK reader and the sink that feeds it. `isCompressed`: the sink gets deflated bytes. */
 export function openReader(
   header: DataStream_Header,
   isCompressed: boolean,
@@ -69,7 +72,7 @@ export function openReader(
   const raw = new ReadableStream(
     {
       start: (controller) => void (source = controller),
-      // An error would wipe out the chunks that have yet to be read.
+      // Fail only once the queue is empty, because an error discards unread chunks.
       pull: (controller) => failure && controller.error(failure),
       cancel: () => (source = undefined),
     },
@@ -113,7 +116,7 @@ export function openReader(
   return [reader, sink];
 }
 
-/** Only as fast as the app reads. */
+/** Decompresses lazily, as the app reads. */
 function inflate(raw: ReadableStream, content: Content): ReadableStream {
   return raw.pipeThrough(new DecompressionStream('deflate-raw')).pipeThrough(
     new TransformStream({
@@ -126,7 +129,7 @@ function inflate(raw: ReadableStream, content: Content): ReadableStream {
   );
 }
 
-/** Hands over the text in the turn in which it is complete, so that an RPC keeps its place. */
+/** Collects an RPC payload, and delivers it synchronously so that nothing overtakes it. */
 export function collectText(
   { compression }: DataStream_Header,
   done: (text: string) => void,

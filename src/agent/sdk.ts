@@ -21,7 +21,7 @@ export function checkSdk(room: rtc.Room): void {
     ...lacking(room, ROOM_METHODS),
     ...lacking(room?.localParticipant ?? rtc.LocalParticipant?.prototype, PARTICIPANT_METHODS),
     ...lacking(rtc, CLASSES),
-    // Readers that lack it also take a broken stream for a whole one.
+    // SDK versions whose readers lack `close` also mistake a broken stream for a complete one.
     ...lacking(rtc.TextStreamReader?.prototype, ['close']),
   ];
   if (isSealed) missing.push('way to wrap its methods');
@@ -51,7 +51,9 @@ export function warn(message: string): void {
   console.warn(`livekit-client-reliable: ${message}`);
 }
 
-/** An error in the app's code surfaces as it does in the SDK, and leaves our state whole. */
+/**
+ * Runs the app's code. An error becomes an unhandled rejection, so it cannot interrupt our caller.
+ */
 export function runApp(run: () => unknown): void {
   try {
     run();
@@ -60,9 +62,9 @@ export function runApp(run: () => unknown): void {
   }
 }
 
-/** An error in one of the app's options is logged, and the call goes on. */
+/** Runs a callback that was passed to `reliable()`, and logs any error from it. */
 export function runCallback(name: string, run: () => unknown): void {
-  // Later, because the link may be in the middle of an ack, and the app may send from there.
+  // Deferred, because the link may be handling an ack and the callback may send.
   Promise.resolve()
     .then(run)
     .catch((error) => console.error(`livekit-client-reliable: error in ${name}`, error));
