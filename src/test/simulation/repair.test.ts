@@ -224,6 +224,27 @@ describe('repair between forks', () => {
     hidden.known.length = 0;
   });
 
+  for (const delay of [0, 4000]) {
+    it(`does not repair what arrived without a name, from a sender told ${delay} ms late that it is hidden`, async () => {
+      alice.publish();
+      await world.run(200);
+      // Each of these has a frame, and the server reads it after it has hidden the sender.
+      const hidden = [alice.publish()];
+      alice.connection.setTraits({ hidden: true }, delay);
+      await world.run(3500);
+      hidden.push(alice.track());
+      await world.run(2000);
+      alice.connection.setTraits({ hidden: false });
+      alice.publish();
+      await world.run(5000);
+      expect([log(bob, 'alice'), log(bob, '')]).to.eql([
+        [0, 3],
+        [1, 2],
+      ]);
+      expect(hidden[1].statuses.at(-1)!.confirmed.includes('bob')).to.equal(delay > 0);
+    });
+  }
+
   it('does not wait for a fork that lost its permission', async () => {
     bob.permit(false);
     await world.run(4000);

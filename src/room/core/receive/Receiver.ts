@@ -50,7 +50,8 @@ export class Receiver {
 
   receive(packet: Arrival): void {
     const { context, roster } = this;
-    const { identity, sid, frame } = packet;
+    const { sid, frame } = packet;
+    const identity = this.writerOf(packet);
     if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
       return this.receiveStock(packet);
     if (frame.to && frame.to !== context.epoch) return;
@@ -92,8 +93,9 @@ export class Receiver {
     this.watches.changed(peer);
   }
 
-  settle({ identity, frame }: Arrival, fate: Fate): void {
-    const inbox = this.inboxes.get(this.roster.find(identity)!);
+  settle(packet: Arrival, fate: Fate): void {
+    const { frame } = packet;
+    const inbox = this.inboxes.get(this.roster.find(this.writerOf(packet))!);
     if (inbox?.epoch !== frame!.epoch) return;
     inbox.receipts.settle(frame!.n, fate);
     if (inbox.isBusy) this.busy.add(inbox);
@@ -141,6 +143,16 @@ export class Receiver {
 
   tick(): void {
     this.busy.forEach((inbox) => (inbox.isBusy ? inbox.tick() : this.busy.delete(inbox)));
+  }
+
+  /**
+   * The server strips the identity from a hidden sender's packets, but leaves the SID. A fork writes
+   * frames until it learns that it is hidden. Its inbox must count those packets, or it would ask
+   * for them once the sender is shown again, and the app would get them twice.
+   */
+  private writerOf({ identity, sid, frame }: Arrival): string {
+    if (identity || !frame) return identity;
+    return this.roster.all().find((peer) => peer.floors.has(sid))?.identity ?? '';
   }
 
   private receiveStock(packet: Arrival): void {
