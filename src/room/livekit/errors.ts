@@ -6,8 +6,26 @@ import type { Errors, Subject } from '../session/ports';
 import { DataDeliveryError, DataDeliveryErrorReason } from './DataDeliveryError';
 import { RPC_RESPONSE_TOPIC } from './codec/topics';
 
+const { Disconnected, Expired, NotPermitted } = DataDeliveryErrorReason;
+
+/** These fail a whole queue at once. Their stack would show our teardown or timer, not the send. */
+const FAILS_QUEUE = [Disconnected, Expired, NotPermitted];
+
+/** Capturing a stack is most of an error's cost, and a queue can hold tens of thousands of messages. */
+function withoutStack<T>(create: () => T): T {
+  const limit: unknown = Reflect.get(Error, 'stackTraceLimit');
+  // Not every engine has the limit. Where `Error` is frozen, `Reflect.set` does not throw.
+  if (!limit || !Reflect.set(Error, 'stackTraceLimit', 0)) return create();
+  try {
+    return create();
+  } finally {
+    Reflect.set(Error, 'stackTraceLimit', limit);
+  }
+}
+
 function describe({ reason, cause, identities }: Failure, subject?: Subject): DataDeliveryError {
-  const error = new DataDeliveryError(reason, cause);
+  const create = (): DataDeliveryError => new DataDeliveryError(reason, cause);
+  const error = subject && FAILS_QUEUE.includes(reason) ? withoutStack(create) : create();
   if (!subject) return error;
   const { content } = subject;
   error.safeToResend = reason !== DataDeliveryErrorReason.Unconfirmed && !subject.hasLeft;
@@ -34,8 +52,9 @@ function describe({ reason, cause, identities }: Failure, subject?: Subject): Da
 function toRejection(error: Error): Error {
   const { reason, cause } = error as DataDeliveryError;
   if (cause instanceof PublishDataError) return cause;
-  if (reason !== DataDeliveryErrorReason.Disconnected) return error;
-  return Object.assign(new UnexpectedConnectionState(error.message), { cause: error });
+  if (reason !== Disconnected) return error;
+  const rejection = withoutStack(() => new UnexpectedConnectionState(error.message));
+  return Object.assign(rejection, { cause: error });
 }
 
 export const errors: Errors = {

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { closeBarrier } from '../../../staged/src/room/livekit/engine/barrier';
 import { errors } from '../../../staged/src/room/livekit/errors';
-import { joinedRoom, useFakeTime } from './fakeEngine';
+import { joinedRoom, rejection, useFakeTime } from './fakeEngine';
 
 describe('a rejoin', () => {
   useFakeTime();
@@ -93,6 +93,18 @@ describe('a backlog', () => {
     for (let i = 0; i < 1000; i++) void publish(1).then(() => resolved++);
     await time.pass(1);
     expect(resolved).to.be.within(95, 105);
+  });
+
+  it('fails at a disconnect without a stack trace for each message', async () => {
+    const { engine, channel, publish } = joinedRoom();
+    const { stackTraceLimit } = Error;
+    channel.bufferedAmount = Infinity;
+    const rejections = Array.from({ length: 100 }, () => rejection(publish(1)));
+    await time.pass(1);
+    engine.reliableData().end();
+    const all = (await Promise.all(rejections)).flatMap((error) => [error, error.cause]);
+    expect(all.filter(({ stack }) => /\n\s+at /.test(stack)).length).to.equal(0);
+    expect(Error.stackTraceLimit).to.equal(stackTraceLimit);
   });
 
   it('leaves no listener on a signal', async () => {
