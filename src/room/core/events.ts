@@ -25,6 +25,8 @@ export interface Arrival {
   /** Whether an agent sent it in another's name, so that the SID is not that identity's. */
   readonly isOnBehalf: boolean;
   readonly isEncrypted: boolean;
+  /** Whether it ends a stream with an error. */
+  readonly isAbort: boolean;
   readonly ping?: Ping;
 }
 

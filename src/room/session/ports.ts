@@ -51,8 +51,6 @@ export interface Incoming extends Arrival {
   readonly digest?: number;
   /** Whether the app gets it with a participant. */
   readonly needsName: boolean;
-  /** Whether it ends a stream with an error. */
-  readonly isAbort: boolean;
   /** What it is to an agent's link, if anything. */
   readonly linkFrame?: Uint8Array;
   readonly greeting?: Greeting & { readonly requestId: string };

@@ -9,9 +9,10 @@ function replay(
   steps: Step[],
   roundTrips: [number, number] = [4, 80],
   settings: Partial<Settings> = {},
+  seed = 0,
 ) {
   return play({
-    seed: 0,
+    seed,
     isHarsh: true,
     native: false,
     settings: { roundTrips, ...settings },
@@ -271,6 +272,24 @@ describe('schedules that once broke the promise', () => {
         [0, 1, 'stream', 1, []],
       ],
       [40, 40],
+    );
+  });
+
+  it("a fork's abort of a stream, which is the first packet to come from its new SID", () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'stream', 0, []],
+        [2, 0, 'unregister'],
+        [18, 1, 'unregister'],
+        [22, 1, 'outage', 0.02],
+        [973, 0, 'crash'],
+        [0, 1, 'signalDown', 0.24],
+        [0, 1, 'stream', 0, []],
+      ],
+      [10, 2000],
+      {},
+      16,
     );
   });
 });

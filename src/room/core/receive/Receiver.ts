@@ -157,9 +157,10 @@ export class Receiver {
 
   private receiveStock(packet: Arrival): void {
     const { roster, stockGaps } = this;
-    const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, ping } = packet;
-    // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
-    const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
+    const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, isAbort, ping } = packet;
+    // Forks send pings, answers and stream aborts without a sequence, so those are no sign of a stock page.
+    const isOwn =
+      !isOnBehalf && !((ping || isAbort) && !sequence) && roster.isOwnSid(identity, sid);
     // Whether a new SID is still that of a linked agent, only its link can tell.
     const isHeard = isOwn && !roster.find(identity)?.link;
     const writer = isHeard ? roster.hear(identity, sid, 0) : roster.find(roster.ownerOf(sid) ?? '');
