@@ -53,8 +53,8 @@ export class Connection implements Client, Transport {
 
   readonly firstFrameAt = new Map<Connection | undefined, number>();
 
-  /** How many bytes it has had from each other connection. */
-  readonly bytesFrom = new Map<Connection | undefined, number>();
+  /** When each message first reached it, by serial number, and what holding that packet costs. */
+  readonly arrivals = new Map<number, { at: number; bytes: number }>();
 
   /** How many numbered trailers it has written to end a stream with an error. */
   aborts = 0;
@@ -266,7 +266,8 @@ export class Connection implements Client, Transport {
     const { sid, sequence } = packet;
     if (!this.isCurrent(seat)) return;
     const from = this.world.connectionOf.get(sid);
-    this.bytesFrom.set(from, (this.bytesFrom.get(from) ?? 0) + packet.size + PACKET_OVERHEAD);
+    if (packet.id !== undefined && !this.arrivals.has(packet.id))
+      this.arrivals.set(packet.id, { at: this.now, bytes: packet.size + PACKET_OVERHEAD });
     if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
     if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
     // The Rust SDK has no such filter.

@@ -8,7 +8,7 @@ import { isCalm, longestCalm } from '../Troubles';
 import { type Facts, distance, isFor, isReceipt, name, partsOf } from './facts';
 
 /** In a small room an Ack comes within this time, and the answer to a ping too, plus the way. */
-const ACK_TIME = 2000;
+export const ACK_TIME = 2000;
 /** Within this time a healthy transport counts as a receipt, also after the longest outage. */
 const PRESUMPTION_TIME = 69_000;
 /** A fault shows within this time: the longest wait for a fork, and a suspicion after it. */

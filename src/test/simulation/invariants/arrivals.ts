@@ -7,6 +7,14 @@ import type { Page } from '../Page';
 import { isCalm } from '../Troubles';
 import { type Facts, headOf, isFor, isReceipt, name } from './facts';
 
+/** The bytes of `message` and of its sender's later ones that had reached `member` by then. */
+function backlogAt({ connection }: Member, { from, serial }: Sent, at: number) {
+  return from.sent
+    .filter((each) => each.serial >= serial)
+    .flatMap((each) => connection.arrivals.get(each.serial) ?? [])
+    .reduce((sum, arrival) => sum + (arrival.at <= at ? arrival.bytes : 0), 0);
+}
+
 function checkName({ world }: Facts, member: Member, message: Sent, heard: Heard & Receipt) {
   const { from, isChat, isOnBehalf, writtenAt } = message;
   if (heard.isNamed || isOnBehalf || world.server.isOld) return;
@@ -19,11 +27,14 @@ function checkName({ world }: Facts, member: Member, message: Sent, heard: Heard
     );
     return;
   }
-  if (member.connection.bytesFrom.get(from.connection)! > MAX_HELD_BYTES_PER_SENDER) return;
   const sids = [...world.connectionOf].filter(([, each]) => each === from.connection);
   const waitedSince = sids.map(([sid]) => member.connection.firstHeardAt.get(sid) ?? Infinity);
   const gaveUpAt = Math.min(Math.min(...waitedSince) + SENDER_WAIT, (member as Page).endedAt);
-  assert(heard.at >= gaveUpAt - 1, `${name(message, member)} had no name`);
+  // A message stops waiting for its sender's name once too much is held behind it.
+  assert(
+    heard.at >= gaveUpAt - 1 || backlogAt(member, message, heard.at) > MAX_HELD_BYTES_PER_SENDER,
+    `${name(message, member)} had no name`,
+  );
 }
 
 /** A reader that ends without an error has every chunk, unless a stock reader's own link lost one. */

@@ -5,6 +5,7 @@ import { GRACE_AFTER_LOSS, REMEMBER_ABSENT, SENDER_WAIT } from '../../../room/co
 import type { Member, Sent } from '../Member';
 import type { Page } from '../Page';
 import { isCalm, longestCalm } from '../Troubles';
+import { ACK_TIME } from './alarms';
 import { type Facts, distance, headOf, isFor, isReceipt, logOf, name, partsOf } from './facts';
 
 /** A report that names addressees excuses only those. A stream has one for all its packets. */
@@ -43,10 +44,15 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   // A status waits only so long for one that is new, gone or far behind, but then it says so.
   const { statuses } = headOf(message);
   const patience = Math.max(GRACE_AFTER_LOSS, settings.maxAge) - distance(from, member);
+  const refusedAt = member.refused.get(stream!)!;
+  // A rejoin makes it new or gone only between the write and the Ack that tells of the refusal.
+  const isDuringStream = (at: number) =>
+    longestCalm([member], at, writtenAt!) < 1 &&
+    longestCalm([member], refusedAt, at) < ACK_TIME + distance(from, member);
   const isUnheard =
     !knewFork(facts, message, member, writtenAt!) ||
-    member.connection.rejoins.length > 0 ||
-    longestCalm([member], member.refused.get(stream!)!, writtenAt! + patience) < 1;
+    member.connection.rejoins.some(isDuringStream) ||
+    longestCalm([member], refusedAt, writtenAt! + patience) < 1;
   if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
