@@ -142,6 +142,8 @@ class FromPage:
         if kind == "stream_chunk":
             chunk = packet.stream_chunk
             return partial(self._continue, chunk.stream_id, message, chunk.content)
+        if kind == "rpc_response" and packet.rpc_response.compressed_payload:
+            return partial(self._refuse, message)
         steps: dict[str | None, Callable[[Any], None]] = {
             "stream_trailer": partial(self._close, message),
             "rpc_request": lambda request: rpc.serve(peer, request, message.deadline, request.id),

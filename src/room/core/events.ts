@@ -26,6 +26,8 @@ export interface Arrival {
   /** Whether an agent sent it on behalf of `identity`, so that `sid` is the agent's. */
   readonly isOnBehalf: boolean;
   readonly isEncrypted: boolean;
+  /** Whether it ends a stream with an error. */
+  readonly isAbort: boolean;
   readonly ping?: Ping;
 }
 

@@ -53,8 +53,6 @@ export interface Incoming extends Arrival {
    * Whether the app's handler is given the sender, so that the packet waits for its announcement.
    */
   readonly needsSender: boolean;
-  /** Whether it ends a stream with an error. */
-  readonly isAbort: boolean;
   /** Set if it carries a frame of an agent link, or is the RPC request that offers a link. */
   readonly linkFrame?: Uint8Array;
   readonly greeting?: Greeting & { readonly requestId: string };

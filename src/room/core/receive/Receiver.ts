@@ -56,7 +56,8 @@ export class Receiver {
 
   receive(packet: Arrival): void {
     const { context, roster } = this;
-    const { identity, sid, frame } = packet;
+    const { sid, frame } = packet;
+    const identity = this.writerOf(packet);
     if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
       return this.receiveStock(packet);
     if (frame.to && frame.to !== context.epoch) return;
@@ -100,8 +101,9 @@ export class Receiver {
     this.watches.changed(peer);
   }
 
-  settle({ identity, frame }: Arrival, fate: Fate): void {
-    const inbox = this.inboxes.get(this.roster.find(identity)!);
+  settle(packet: Arrival, fate: Fate): void {
+    const { frame } = packet;
+    const inbox = this.inboxes.get(this.roster.find(this.writerOf(packet))!);
     if (inbox?.epoch !== frame!.epoch) return;
     inbox.receipts.settle(frame!.n, fate);
     if (inbox.isBusy) this.busy.add(inbox);
@@ -155,11 +157,23 @@ export class Receiver {
     this.busy.forEach((inbox) => (inbox.isBusy ? inbox.tick() : this.busy.delete(inbox)));
   }
 
+  /**
+   * The server strips the identity from a hidden sender's packets, but leaves the SID. A fork writes
+   * frames until it learns that it is hidden. Its inbox must count those packets, or it would ask
+   * for them once the sender is shown again, and the app would get them twice.
+   */
+  private writerOf({ identity, sid, frame }: Arrival): string {
+    if (identity || !frame) return identity;
+    return this.roster.all().find((peer) => peer.floors.has(sid))?.identity ?? '';
+  }
+
   private receiveStock(packet: Arrival): void {
     const { roster, stockGaps } = this;
-    const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, ping } = packet;
-    // Only forks send pings and answers without a sequence, so those are no sign of a stock page.
-    const isOwn = !isOnBehalf && !(ping && !sequence) && roster.isOwnSid(identity, sid);
+    const { identity, sid, sequence, frame, isOnBehalf, isEncrypted, isAbort, ping } = packet;
+    // Forks send pings, answers and stream aborts without a sequence, so those are no sign of a
+    // stock page.
+    const isOwn =
+      !isOnBehalf && !((ping || isAbort) && !sequence) && roster.isOwnSid(identity, sid);
     // Only the link can tell whether a new SID is still the same agent, so a linked agent's plain
     // packets do not update the roster.
     const isHeard = isOwn && !roster.find(identity)?.link;
