@@ -114,6 +114,9 @@ class LocalParticipant:
     def add_rpc_interceptor(self, interceptor):
         self._rpc_interceptors.append(interceptor)
 
+    def remove_rpc_interceptor(self, interceptor):
+        pass
+
     async def send(self, content, topic, to):
         await self.judge(topic)
         if to == [self.identity]:

@@ -204,3 +204,26 @@ async def test_waits_for_a_long_broadcast_before_it_disconnects_but_not_for_ever
     await call.room.disconnect()
     assert 2000 <= now() - start <= 2500
     assert call.failures == [DeliveryFailure("alice", "disconnected", 1)]
+
+
+async def test_repeats_what_was_lost_as_soon_as_its_own_reconnect_ends(call):
+    call.alice.is_online = False
+    await call.publish("lost", "alice")
+    await sleep(0.1)
+    call.alice.is_online = True
+    call.room.emit("reconnected")
+    await sleep(0.1)
+    assert (call.alice.texts, call.failures) == (["lost"], [])
+
+
+async def test_reports_what_a_page_lacks_when_the_agent_is_moved_and_links_to_the_pages_there(call):
+    call.alice.is_online = False
+    await call.publish("lost", "alice")
+    await sleep(0.1)
+    call.alice.is_online = True
+    call.room.emit("moved")
+    await sleep(0.1)
+    await call.publish("next", "alice")
+    await sleep(0.1)
+    assert call.failures == [DeliveryFailure("alice", "disconnected", 1)]
+    assert (call.alice.texts, call.me.plain) == (["next"], [])

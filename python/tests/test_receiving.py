@@ -8,6 +8,10 @@ from livekit import rtc
 from page import Page, user
 
 from livekit_reliable import _packets as packets
+from livekit_reliable._frame import LINK_TOPIC, Form
+
+# A frame's `part`, on the first packet of a message.
+FIRST_PART = 1
 
 
 async def test_keeps_chat_for_the_session_and_the_listing(call):
@@ -110,3 +114,56 @@ async def test_fails_a_stream_past_the_rooms_max_payload_byte_length(call):
         call.alice.text("t", text, text)
         await sleep(0.1)
     assert call.got == ["four", ", then stream payload exceeds maximum size"]
+
+
+async def test_gives_the_app_one_of_the_two_copies_of_a_dtmf_tone_with_its_sender(call):
+    call.room.on(
+        "sip_dtmf_received",
+        lambda tone: call.got.append(f"{tone.digit} from {tone.participant.identity}"),
+    )
+    call.room.emit("sip_dtmf_received", rtc.SipDTMF(1, "1", call.room.remote_participants["alice"]))
+    for code in (1, 2):
+        call.alice.send(packets.encode(sip_dtmf={"code": code, "digit": f"{code}"}), form=Form.COPY)
+    await sleep(5)
+    assert call.got == ["1 from alice", "2 from alice"]
+
+
+async def test_fails_the_reader_of_a_stream_that_the_page_aborts_and_takes_its_resend(call):
+    call.read("t")
+    call.alice.text("t", "s", id=5, part=FIRST_PART)
+    call.alice.send(packets.chunk("s", 0, b"half"))
+    await sleep(0.1)
+    call.alice.send(packets.trailer("s", "aborted"))
+    await sleep(0.1)
+    call.alice.text("t", "again", "whole", id=5)
+    await sleep(0.1)
+    assert call.got == ["half, then stream closed abnormally: aborted", "whole"]
+
+
+async def test_confirms_no_message_that_it_cannot_give_the_app_and_takes_the_next(call):
+    call.read("t")
+    call.alice.send(user(b"", LINK_TOPIC), "nested")
+    call.alice.text("t", "unreadable", "x", {"compression": 2})
+    call.alice.send(packets.trailer("unknown"), "stray")
+    call.alice.text("t", "next", "fine")
+    await sleep(0.1)
+    assert call.alice.outcomes == {
+        "nested": False,
+        "unreadable": False,
+        "stray": False,
+        "next": True,
+    }
+    assert call.got == ["fine"]
+
+
+async def test_gives_a_byte_stream_to_its_handler_with_its_name(call):
+    readers = []
+    call.room.register_byte_stream_handler("t", lambda reader, _: readers.append(reader))
+    header = {"stream_id": "s", "topic": "t", "byte_header": {"name": "a.bin"}}
+    call.alice.send(packets.encode(stream_header=header))
+    for index, byte in enumerate((255, 0)):
+        call.alice.send(packets.chunk("s", index, bytes([byte])))
+    call.alice.send(packets.trailer("s"))
+    await sleep(0.1)
+    (reader,) = readers
+    assert (reader.info.name, [chunk async for chunk in reader]) == ("a.bin", [b"\xff", b"\0"])

@@ -147,3 +147,15 @@ async def test_is_whole_if_its_plain_copy_was_though_the_page_leaves_before_the_
     call.room.unlist("alice", rtc.DisconnectReason.CLIENT_INITIATED)
     await sleep(6)
     assert call.got == ["last words"]
+
+
+async def test_is_not_trusted_once_the_agent_reconnects(call):
+    feed = begin(call)
+    feed.write("one ")
+    await sleep(0.1)
+    call.room.emit("reconnecting")
+    await sleep(0.1)
+    feed.write("three")
+    end(call, 13)
+    await rest(call, "two three")
+    assert (call.got, asks(call), feed.is_discarded) == (["one two three"], [4], True)

@@ -12,6 +12,10 @@ from livekit_reliable._frame import Flag
 from livekit_reliable._sdk import now
 
 
+def last_request_id(call):
+    return call.alice.got[-1].stream_header.attributes["lk.rpc_request_id"]
+
+
 def responses(call):
     found = [packet.rpc_response for packet in call.alice.got if packet.HasField("rpc_response")]
     headers = [packet.stream_header for packet in call.alice.got]
@@ -144,3 +148,59 @@ async def test_recalls_a_cancelled_call_that_the_page_has(call):
     sent, recall = call.alice.got
     assert recall.stream_trailer.stream_id == sent.stream_header.attributes["lk.rpc_request_id"]
     assert recall.stream_trailer.reason
+
+
+async def test_answers_with_the_error_that_fits_what_became_of_the_handler(call):
+    @call.me.register_rpc_method("tool")
+    async def tool(invocation):
+        if invocation.payload == "large":
+            return "x" * 2**23
+        raise rtc.RpcError(7, "no") if invocation.payload == "own" else ValueError("a bug")
+
+    for name in ("own", "bug", "large"):
+        call.alice.send(request(name, "tool", name))
+    await sleep(0.1)
+    call.me.unregister_rpc_method("tool")
+    call.alice.send(request("gone", "tool"))
+    await sleep(6)
+    assert responses(call) == {"own": 7, "bug": 1500, "large": 1504, "gone": 1400}
+
+
+async def test_takes_an_ack_and_an_answer_only_from_the_page_that_was_called(call):
+    bob = Page(call.room, "bob")
+    await sleep(0.1)
+    for page, code in ((bob, 1501), (call.alice, 1502)):
+        result = call.perform(1)
+        await sleep(0.1)
+        page.send(packets.encode(rpc_ack={"request_id": last_request_id(call)}))
+        bob.send(
+            packets.encode(rpc_response={"request_id": last_request_id(call), "payload": "bob"})
+        )
+        assert await result == code
+
+
+async def test_gives_the_caller_a_pages_error_or_its_response_that_comes_as_a_stream(call):
+    failing = call.perform(1)
+    await sleep(0.1)
+    response = {"request_id": last_request_id(call), "error": {"code": 7}}
+    call.alice.send(packets.encode(rpc_response=response))
+    answered = call.perform(1)
+    await sleep(0.1)
+    attributes = {"lk.rpc_request_id": last_request_id(call)}
+    call.alice.text("lk.rpc_response", "s", "done", {"attributes": attributes})
+    assert (await failing, await answered) == (7, "done")
+
+
+async def test_runs_an_interceptor_around_a_pages_calls_until_it_is_removed(call):
+    class Guard(rtc.RpcInterceptor):
+        async def intercept_incoming(self, invocation, proceed):
+            return "stopped"
+
+    call.me.register_rpc_method("tool", lambda _: "done")
+    call.me.add_rpc_interceptor(guard := Guard())
+    call.alice.send(request("first", "tool"))
+    await sleep(0.1)
+    call.me.remove_rpc_interceptor(guard)
+    call.alice.send(request("second", "tool"))
+    await sleep(0.1)
+    assert responses(call) == {"first": "stopped", "second": "done"}

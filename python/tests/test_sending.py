@@ -3,6 +3,7 @@
 import os
 import zlib
 from asyncio import gather, sleep
+from unittest.mock import AsyncMock
 
 import pytest
 from page import Page
@@ -248,3 +249,13 @@ async def test_sends_plainly_too_if_the_page_may_not_publish_and_so_cannot_ack(c
     call.room.remote_participants["alice"].permissions.can_publish_data = False
     await call.publish("x", "alice")
     assert (call.alice.forms, len(call.me.plain)) == ([Form.COPY], 1)
+
+
+async def test_ends_a_broadcast_stream_in_an_error_if_the_sdk_fails_a_write(call):
+    writer = await call.me.stream_text()
+    await writer.write("one")
+    call.me.send = AsyncMock(side_effect=ConnectionError("engine is closed"))
+    with pytest.raises(ConnectionError):
+        await writer.write("two")
+    await sleep(0.1)
+    assert call.alice.got[-1].stream_trailer.reason == "engine is closed"

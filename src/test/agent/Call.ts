@@ -79,6 +79,7 @@ class LocalParticipant {
   addRpcInterceptor(interceptor) {
     this.rpcInterceptors.push(interceptor);
   }
+  removeRpcInterceptor() {}
 
   private async open({ topic, destinationIdentities: to, streamId = 's', totalSize }: any, more) {
     await this.judge(topic);

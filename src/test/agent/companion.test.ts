@@ -192,4 +192,27 @@ describe('The companion for Node', () => {
     expect(performance.now() - start).to.be.within(2000, 2500);
     expect(failures).to.eql([{ identity: 'alice', reason: 'disconnected', count: 1 }]);
   });
+
+  it('repeats what was lost as soon as its own reconnect ends', async () => {
+    alice.isOnline = false;
+    await publish('lost', ['alice']);
+    await pass();
+    alice.isOnline = true;
+    room.emit('reconnected');
+    await pass();
+    expect([alice.texts, failures]).to.eql([['lost'], []]);
+  });
+
+  it('reports what a page lacks when the agent is moved, and links to the pages there', async () => {
+    alice.isOnline = false;
+    await publish('lost', ['alice']);
+    await pass();
+    alice.isOnline = true;
+    room.emit('moved');
+    await pass();
+    await publish('next', ['alice']);
+    await pass();
+    expect(failures).to.eql([{ identity: 'alice', reason: 'disconnected', count: 1 }]);
+    expect([alice.texts, me.plain]).to.eql([['next'], []]);
+  });
 });

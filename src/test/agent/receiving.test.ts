@@ -1,6 +1,8 @@
 // python/tests/test_receiving.py has the same cases.
 import { deflateRawSync } from 'node:zlib';
 import { expect } from 'chai';
+import { Part } from '../../room/core/wire/messageId';
+import { LINK_TOPIC, LinkForm } from '../../room/link/frame';
 import { Page } from './Page';
 import { MiB, alice, begin, got, pass, read, room, useScene } from './scene';
 
@@ -111,5 +113,52 @@ describe('The companion, given what a page sends over its link,', () => {
       await pass();
     }
     expect(got).to.eql(['four', ', then stream payload exceeds maximum size']);
+  });
+
+  it('gives the app one of the two copies of a DTMF tone, with its sender', async () => {
+    room.on('dtmfReceived', (_code, digit, { identity }) => got.push(`${digit} from ${identity}`));
+    room.emit('dtmfReceived', 1, '1', room.remoteParticipants.get('alice'));
+    for (const code of [1, 2])
+      alice.send('sipDtmf', { code, digit: `${code}` }, { form: LinkForm.Copy });
+    await pass(5000);
+    expect(got).to.eql(['1 from alice', '2 from alice']);
+  });
+
+  it('fails the reader of a stream that the page aborts, and takes its resend', async () => {
+    read('t');
+    alice.text('t', 's', undefined, { id: 5, part: Part.First });
+    alice.send('streamChunk', { streamId: 's', content: Buffer.from('half') });
+    await pass();
+    alice.send('streamTrailer', { streamId: 's', reason: 'aborted' });
+    await pass();
+    alice.text('t', 'again', 'whole', { id: 5 });
+    await pass();
+    expect(got).to.have.length(2);
+    expect(got[0]).to.match(/^half, then .*aborted/);
+    expect(got[1]).to.equal('whole');
+  });
+
+  it('confirms no message that it cannot give the app, and takes the next', async () => {
+    read('t');
+    alice.send('user', { topic: LINK_TOPIC }, { name: 'nested' });
+    alice.text('t', 'unreadable', 'x', {}, { compression: 2 });
+    alice.send('streamTrailer', { streamId: 'unknown' }, { name: 'stray' });
+    alice.text('t', 'next', 'fine');
+    await pass();
+    expect(alice.outcomes).to.eql({ nested: false, unreadable: false, stray: false, next: true });
+    expect(got).to.eql(['fine']);
+  });
+
+  it('gives a byte stream to its handler, with its name', async () => {
+    room.registerByteStreamHandler('t', async (reader) =>
+      got.push(reader.info.name, [...Buffer.concat(await reader.readAll())]),
+    );
+    const contentHeader = { case: 'byteHeader', value: { name: 'a.bin' } };
+    alice.text('t', 's', undefined, {}, { contentHeader });
+    for (const byte of [255, 0])
+      alice.send('streamChunk', { streamId: 's', content: Uint8Array.of(byte) });
+    alice.send('streamTrailer', { streamId: 's' });
+    await pass();
+    expect(got).to.eql(['a.bin', [255, 0]]);
   });
 });

@@ -139,4 +139,16 @@ describe('A stream whose body a page sends plainly', () => {
     await pass(6000);
     expect(got).to.eql(['last words']);
   });
+
+  it('is not trusted once the agent reconnects', async () => {
+    const feed = open();
+    feed.write('one ');
+    await pass();
+    room.emit('reconnecting');
+    await pass();
+    feed.write('three');
+    end(13);
+    await rest('two three');
+    expect([got, asks(), feed.isDiscarded]).to.eql([['one two three'], [4], true]);
+  });
 });

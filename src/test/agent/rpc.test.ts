@@ -2,6 +2,7 @@
 import { deflateRawSync } from 'node:zlib';
 import { expect } from 'chai';
 import { LinkFlag } from '../../room/link/frame';
+import { loadSdk } from './Call';
 import { Page } from './Page';
 import {
   CLIENT_INITIATED,
@@ -20,6 +21,7 @@ import {
 
 const request = (id) =>
   alice.send('rpcRequest', { id, method: 'tool', payload: id, responseTimeoutMs: 15_000 });
+const lastRequestId = () => alice.got.at(-1).value.value.attributes['lk.rpc_request_id'];
 const responses = () =>
   Object.fromEntries(
     alice.got.flatMap(({ value: { case: kind, value } }) => {
@@ -111,5 +113,68 @@ describe('The companion, in an RPC,', () => {
     room.list('stock');
     await finish(call(1000));
     expect([got, room.greeted]).to.eql([['tool'], ['alice', 'stock']]);
+  });
+
+  it('answers with the error that fits what became of the handler', async () => {
+    const { RpcError } = await loadSdk();
+    me.registerRpcMethod('tool', async ({ payload }) => {
+      if (payload === 'large') return 'x'.repeat(8 * MiB);
+      throw payload === 'own' ? new RpcError(7, 'no') : new Error('a bug');
+    });
+    for (const id of ['own', 'bug', 'large']) request(id);
+    await pass();
+    me.unregisterRpcMethod('tool');
+    request('gone');
+    await pass(6000);
+    expect(responses()).to.eql({ own: 7, bug: 1500, large: 1504, gone: 1400 });
+  });
+
+  it('takes an ack and an answer only from the page that was called', async () => {
+    const bob = new Page(room, 'bob');
+    await pass();
+    for (const [page, code] of [
+      [bob, 1501],
+      [alice, 1502],
+    ] as const) {
+      const result = call(1000);
+      await pass();
+      page.send('rpcAck', { requestId: lastRequestId() });
+      bob.send('rpcResponse', {
+        requestId: lastRequestId(),
+        value: { case: 'payload', value: 'bob' },
+      });
+      expect(await finish(result)).to.equal(code);
+    }
+  });
+
+  it("gives the caller a page's error, or its response that comes as a stream", async () => {
+    const failing = call(1000);
+    await pass();
+    alice.send('rpcResponse', {
+      requestId: lastRequestId(),
+      value: { case: 'error', value: { code: 7 } },
+    });
+    const answered = call(1000);
+    await pass();
+    alice.text(
+      'lk.rpc_response',
+      's',
+      'done',
+      {},
+      { attributes: { 'lk.rpc_request_id': lastRequestId() } },
+    );
+    expect(await finish(Promise.all([failing, answered]))).to.eql([7, 'done']);
+  });
+
+  it("runs an interceptor around a page's calls, until it is removed", async () => {
+    const guard = { interceptIncoming: async () => 'stopped' };
+    me.registerRpcMethod('tool', async () => 'done');
+    me.addRpcInterceptor(guard);
+    request('first');
+    await pass();
+    me.removeRpcInterceptor(guard);
+    request('second');
+    await pass();
+    expect(responses()).to.eql({ first: 'stopped', second: 'done' });
   });
 });

@@ -5,9 +5,22 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inflateRawSync } from 'node:zlib';
 import { expect } from 'chai';
+import sinon from 'sinon';
 import { LINK_TOPIC, LinkFlag, LinkForm, LinkKind, writeLinkFrame } from '../../room/link/frame';
 import { Page } from './Page';
-import { MiB, alice, call, failures, finish, me, pass, publish, room, useScene } from './scene';
+import {
+  MiB,
+  alice,
+  call,
+  failures,
+  finish,
+  got,
+  me,
+  pass,
+  publish,
+  room,
+  useScene,
+} from './scene';
 
 const LONG = Array.from({ length: 20_000 }, (_, i) => `€${i}😀`).join('');
 const NAMED = [LinkForm.Place, LinkForm.Header, LinkForm.Trailer];
@@ -227,5 +240,15 @@ describe('The companion, when the app sends,', () => {
     room.remoteParticipants.get('alice').info.permission = { canPublishData: false };
     await publish('x', ['alice']);
     expect([alice.forms, me.plain.length]).to.eql([[LinkForm.Copy], 1]);
+  });
+
+  it('ends a broadcast stream in an error if the SDK fails a write', async () => {
+    const writer = await me.streamText({});
+    await writer.write('one');
+    sinon.stub(me, 'send').rejects(new Error('engine is closed'));
+    await finish(writer.write('two').catch((error) => got.push(error.message)));
+    const reasons = alice.got.flatMap(({ value }) => value.value.reason ?? []);
+    expect(got).to.eql(['engine is closed']);
+    expect(reasons.join()).to.contain('engine is closed');
   });
 });

@@ -1,7 +1,7 @@
 // What a page's app gets of all that a linked agent sends.
 import { deflateRawSync } from 'node:zlib';
 import { expect } from 'chai';
-import { LinkForm } from '../../../room/link/frame';
+import { LINK_TOPIC, LinkForm, LinkKind } from '../../../room/link/frame';
 import { CONTENT, toPackets } from '../world/content';
 import {
   type ScriptedAgent,
@@ -317,4 +317,23 @@ describe('a page that reads a linked agent', () => {
     await page.run();
     expect(page.got).to.eql([]);
   });
+
+  it('drops a malformed frame, and takes the next', async () => {
+    agent.plain({ case: 'user', value: { topic: LINK_TOPIC, payload: Uint8Array.of(255) } });
+    agent.write({ link: agent.link.id, kind: LinkKind.Ack, have: 99 });
+    agent.send(data('next'));
+    await page.run();
+    expect([page.got, page.told]).to.eql([['next'], []]);
+  });
+
+  for (const isPlainFirst of [true, false]) {
+    it(`gets a short text once, if its plain copy comes ${isPlainFirst ? 'first' : 'last'}`, async () => {
+      const sendPlainly = () => agent.plain(header('s'), chunk('s', 0, 'hi'), trailer('s'));
+      if (isPlainFirst) sendPlainly();
+      agent.send(header('s', { inlineContent: Buffer.from('hi') }), { form: LinkForm.Copy });
+      if (!isPlainFirst) sendPlainly();
+      await page.run(5000);
+      expect(page.got).to.have.length(1);
+    });
+  }
 });

@@ -186,4 +186,20 @@ describe('a page that writes to a linked agent', () => {
     expect(agent.frames.filter(({ kind }) => !kind).map(({ piece }) => piece)).to.eql([undefined]);
     expect(agent.got).to.eql([]);
   });
+
+  for (const [title, sid, told] of [
+    ['starts another link', 'PA_agent', [{ lacking: ['agent'] }, { gap: 'agent' }]],
+    ['is replaced', 'PA_next', [{ lacking: ['agent'] }]],
+  ] as const) {
+    it(`reports what an agent lacks that ${title}, and does not send it again`, async () => {
+      agent.loses = () => true;
+      await page.publish(data('lost'));
+      await page.run();
+      const next = await page.link('agent', { sid });
+      await page.publish(data('next'));
+      await page.run(70_000);
+      expect(page.told).to.have.deep.members([...told]);
+      expect(next.got.map(({ packet }) => Buffer.from(packet).includes('next'))).to.eql([true]);
+    });
+  }
 });
