@@ -7,8 +7,10 @@ import { pathToFileURL } from 'node:url';
 import { LINK_TOPIC, readGreeting } from '../../room/link/frame';
 import type { Page } from './Page';
 
-const beside = join(__dirname, '../rtc-node/node_modules/agent.mjs');
-copyFileSync(join(__dirname, '../../../dist/agent.mjs'), beside);
+/** Set by ../slow/plant.ts to a build with a planted bug, which is beside rtc-node already. */
+const planted = process.env.PLANTED_COMPANION;
+const beside = planted ?? join(__dirname, '../rtc-node/node_modules/agent.mjs');
+if (!planted) copyFileSync(join(__dirname, '../../../dist/agent.mjs'), beside);
 
 export const loadCompanion = () => import(pathToFileURL(beside).href);
 export const loadSdk = () => {

@@ -1,7 +1,10 @@
 import type { Edit } from './plant';
 
-/** Each bug, and a test of src/test/simulation that catches it: its file, and words from its title. */
-export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
+/** Each bug, and a test that catches it: its file, and words from its title. */
+export type Bugs = Record<string, [edit: Edit, file: string, title: string]>;
+
+/** Edits to src/room, and tests in src/test/simulation. */
+export const SIMULATION_BUGS: Bugs = {
   'a queue that is written while the path changes': [
     ['core/Delivery', ' && !this.isPathChanging', ''],
     'accepted',
@@ -234,7 +237,7 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     [
       'session/Intake',
       'if (!item.packet) item.news ??=',
-      'if (!item.packet && !item.news) continue; else if (false) item.news ??=',
+      'if (!item.packet && !item.news) return true; if (!item.packet) item.news ??=',
     ],
     'told',
     'being decrypted',
@@ -286,5 +289,118 @@ export const BUGS: Record<string, [edit: Edit, file: string, title: string]> = {
     ['session/Status', 'hasIt ? left - 1 : UNCONFIRMED', 'left - 1'],
     'random',
     'mixed rooms',
+  ],
+  'a reconnect that gives up while the room still waits': [
+    ['reconnect/RetryBudget', 'Math.max(upstreamLeft, roomLeft)', 'upstreamLeft'],
+    'reconnect',
+    'gives up after',
+  ],
+  'time asleep that counts towards giving up': [
+    ['reconnect/RetryBudget', 'Math.min(elapsed, this.options.dialTimeout)', 'elapsed'],
+    'reconnect',
+    'page was asleep',
+  ],
+};
+
+/** Edits to src, and tests in src/test/agent. */
+export const AGENT_BUGS: Bugs = {
+  "a flush that takes the page's receipt for granted": [
+    ['agent/LinkedPage', 'return link.hasDelivered(last);', 'return true;'],
+    'flush',
+    'names only the pages',
+  ],
+  'a link that takes a frame out of order': [
+    ['room/link/Link', 'n === this.have + 1', 'n > this.have'],
+    'link',
+    'once and in order',
+  ],
+  'a link that confirms what the app refused': [
+    ['room/link/Link', "? 'refused' : 'taken'", "? 'taken' : 'taken'"],
+    'page/toAgent',
+    'no agent takes',
+  ],
+  'link frames that are not encrypted': [
+    ['room/session/agent/Links', 'isSecret || cipher.isEnabled()', 'isSecret'],
+    'page/toAgent',
+    'encrypts every frame',
+  ],
+  'a repair in the clear of what was published encrypted': [
+    ['room/session/agent/Links', 'isSecret || cipher.isEnabled()', 'cipher.isEnabled()'],
+    'page/toAgent',
+    'encrypts the repair',
+  ],
+  "a participant that is no agent and speaks in another's name": [
+    ['room/session/agent/FromAgent', 'this.port.isAgent()', 'true'],
+    'page/fromAgent',
+    'only an agent speak',
+  ],
+  "both copies of an agent's broadcast delivered": [
+    ['room/session/agent/FromAgent', 'isCopy && this.claimCopy(packet!)', 'false'],
+    'page/fromAgent',
+    'each broadcast once',
+  ],
+  'a link that the agent abandons, with no gap': [
+    ['room/session/agent/Links', 'agent.isCutShort = agent.sids.has(sid);', ''],
+    'page/toAgent',
+    'starts another link',
+  ],
+  'an RPC answered by a page that was not called': [
+    ['agent/Rpc', 'if (call?.peer === peer) call.settle', 'call?.settle'],
+    'rpc',
+    'page that was called',
+  ],
+  'a repeated message id that the Node companion delivers again': [
+    ['agent/FromPage', '.seen.has(id)', '.seen.has(-1)'],
+    'receiving',
+    'repeated messageId',
+  ],
+  'a Node companion that gives up on a page too soon': [
+    ['agent/Companion', '1000 * room.departureTimeout', 'room.departureTimeout'],
+    'companion',
+    'warns once of a page',
+  ],
+  'a page that counts as back on beats out of a buffer': [
+    ['agent/Presence', '< ON_TIME', '< Infinity'],
+    'presence',
+    'by the vectors',
+  ],
+  'a hold that the framework undoes': [
+    ['agent/SpeechHold', 'if (!this.isOurs)', ''],
+    'presenceTracker',
+    'undo the hold',
+  ],
+};
+
+/** Edits to python/livekit_reliable, and tests in python/tests. */
+export const PYTHON_BUGS: Bugs = {
+  "a flush that takes the page's receipt for granted": [
+    ['_linked_page', 'return link.has_delivered(last)', 'return True'],
+    'flush',
+    'names_only_the_pages',
+  ],
+  'a link that takes a frame out of order': [
+    ['_link', 'frame.n == self._have + 1', 'frame.n > self._have'],
+    'vectors',
+    'conversations',
+  ],
+  'a companion that gives up on a page too soon': [
+    ['_linked_page', 'max(_LONGEST_RETRY,', 'min(_LONGEST_RETRY,'],
+    'companion',
+    'stays_away',
+  ],
+  'a page that counts as back on beats out of a buffer': [
+    ['_presence', '< _ON_TIME', '< inf'],
+    'presence',
+    'the_rule',
+  ],
+  'an RPC answered by a page that was not called': [
+    ['_rpc', 'response.request_id)) and call.peer is peer', 'response.request_id))'],
+    'rpc',
+    'page_that_was_called',
+  ],
+  'a hold that outlasts the session': [
+    ['_speech_hold', 'is_held and not self._is_closing', 'is_held'],
+    'presence_tracker',
+    'before_the_session_ends',
   ],
 };
