@@ -161,4 +161,14 @@ describe('The companion, given what a page sends over its link,', () => {
     await pass();
     expect(got).to.eql(['a.bin', [255, 0]]);
   });
+
+  it('gives the app one copy of a chat message, and then its edit', async () => {
+    const chat = { id: 'c', message: 'helo' };
+    room.on('chatMessage', ({ message }) => got.push(message));
+    room.emit('chatMessage', chat, room.remoteParticipants.get('alice'));
+    for (const each of [chat, { ...chat, message: 'hello', editTimestamp: 2n }])
+      alice.send('chatMessage', each, { form: LinkForm.Copy });
+    await pass(5000);
+    expect(got).to.eql(['helo', 'hello']);
+  });
 });

@@ -336,4 +336,11 @@ describe('a page that reads a linked agent', () => {
       expect(page.got).to.have.length(1);
     });
   }
+
+  it('does not confirm a message of a kind that no link carries', async () => {
+    const sent = [agent.send({ case: 'metrics', value: {} }), agent.send(data('next'))];
+    await page.run();
+    expect(sent.map((message) => agent.outcomes.get(message))).to.eql(['refused', 'taken']);
+    expect(page.got).to.eql(['next']);
+  });
 });
