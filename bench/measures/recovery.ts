@@ -21,6 +21,7 @@ type Fault = (far: Peer, server: Server) => unknown;
 const FAULTS: Record<string, Fault> = {
   'Path switch': ({ link }) => link.switchPath(),
   'Dead zone, 10 s': ({ link }) => link.deadZone(10_000),
+  'Dead zone, 17 s': ({ link }) => link.deadZone(17_000),
   'Dead zone, 27 s': ({ link }) => link.deadZone(27_000),
   'Refused, 10 s': ({ link }) => link.outage(10_000),
   'Refused, 27 s': ({ link }) => link.outage(27_000),

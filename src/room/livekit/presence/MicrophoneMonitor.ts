@@ -13,7 +13,9 @@ export class MicrophoneMonitor {
 
   private context?: AudioContext;
 
-  private tap?: { track: MediaStreamTrack; source: AudioNode; analyser: AnalyserNode };
+  private track?: MediaStreamTrack;
+
+  private tap?: { source: AudioNode; analyser: AnalyserNode };
 
   private detector = new SpeechDetector();
 
@@ -22,7 +24,7 @@ export class MicrophoneMonitor {
   /** Takes in the last `elapsed` milliseconds. There is no `track` while the microphone is off. */
   listen(track: MediaStreamTrack | undefined, now: number, elapsed: number): void {
     const { samples } = this;
-    if (track !== this.tap?.track) this.attach(track);
+    if (track !== this.track) this.attach(track);
     if (!track) return;
     // Without a running `AudioContext` we cannot tell, so assume that the user is speaking.
     if (!this.tap || this.context!.state !== 'running') return void (this.spokeAt = now);
@@ -44,11 +46,16 @@ export class MicrophoneMonitor {
   private attach(track?: MediaStreamTrack): void {
     this.tap?.source.disconnect();
     this.tap = undefined;
+    this.track = track;
     this.detector = new SpeechDetector();
     const context = track && (this.context ??= getNewAudioContext() ?? undefined);
     if (!context) return;
-    const source = context.createMediaStreamSource(new MediaStream([track]));
-    const analyser = Object.assign(context.createAnalyser(), { fftSize: HISTORY });
-    this.tap = { track, source, analyser: source.connect(analyser) as AnalyserNode };
+    try {
+      const source = context.createMediaStreamSource(new MediaStream([track]));
+      const analyser = Object.assign(context.createAnalyser(), { fftSize: HISTORY });
+      this.tap = { source, analyser: source.connect(analyser) as AnalyserNode };
+    } catch {
+      // Firefox refuses a track that comes from a context with another sample rate.
+    }
   }
 }
