@@ -19,7 +19,7 @@ export class Watchdog {
   /** The socket that went silent, until another has taken its place at the server. */
   stalled?: StalledSocket;
 
-  private fallback = new Fallback(clock.now());
+  private fallback = new Fallback(0);
 
   constructor(
     private readonly engine: StockRTCEngine,

@@ -29,9 +29,7 @@ def on_delivery_failed(failure):
 
 
 async def read(reader, identity):
-    chunks = [
-        chunk.encode() if isinstance(chunk, str) else chunk async for chunk in reader
-    ]
+    chunks = [chunk.encode() if isinstance(chunk, str) else chunk async for chunk in reader]
     report("stream", sha1(b"".join(chunks)).hexdigest(), identity)
 
 
@@ -67,9 +65,7 @@ class Commands:
                 sends.append(spawn(self.me.publish_data(text)))
             elif n % 3 == 1 or not callees:
                 sends.append(
-                    spawn(
-                        self.me.send_text(text, topic="lk.chat", attributes={"n": text})
-                    )
+                    spawn(self.me.send_text(text, topic="lk.chat", attributes={"n": text}))
                 )
             else:
                 sends += [spawn(self.call(to, text)) for to in callees]
@@ -97,9 +93,7 @@ class Commands:
         await self.me.send_bytes("".join(texts).encode(), topic="file", name="bytes")
 
     async def speak(self, words, interval, senderIdentity=None):
-        writer = await self.me.stream_text(
-            topic="lk.transcription", sender_identity=senderIdentity
-        )
+        writer = await self.me.stream_text(topic="lk.transcription", sender_identity=senderIdentity)
         before = time.process_time()
         for _ in range(words):
             await writer.write(f"{time.time() * 1000:.2f} ")
@@ -119,9 +113,7 @@ class Commands:
         await rtc.Room.disconnect(self.room)
 
     async def rejoin(self):
-        await self.room.simulate_scenario(
-            rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT
-        )
+        await self.room.simulate_scenario(rtc.SimulateScenarioKind.SIMULATE_FULL_RECONNECT)
 
     async def run(self, command_id, name, argument):
         try:

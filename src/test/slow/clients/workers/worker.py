@@ -50,18 +50,14 @@ class Scripted(Agent):
         if last.type == "function_call_output":
             yield f"The page says {last.output}"
             return
-        line = [item for item in chat_ctx.messages() if item.role == "user"][
-            -1
-        ].text_content
+        line = [item for item in chat_ctx.messages() if item.role == "user"][-1].text_content
         yield STORY if line == "story" else f"You typed {line}"
         if line == "story":
             call = llm.FunctionToolCall(name="ask", arguments="{}", call_id=last.id)
             yield llm.ChatChunk(id=last.id, delta=llm.ChoiceDelta(tool_calls=[call]))
 
     async def tts_node(self, text, model_settings):
-        tone = array(
-            "h", (int(8000 * math.sin(i / 10)) for i in range(WORD_SAMPLES))
-        ).tobytes()
+        tone = array("h", (int(8000 * math.sin(i / 10)) for i in range(WORD_SAMPLES))).tobytes()
         async for words in text:
             for _ in words.split():
                 yield rtc.AudioFrame(tone, RATE, 1, WORD_SAMPLES)
@@ -69,9 +65,7 @@ class Scripted(Agent):
     async def stt_node(self, audio, model_settings):
         while True:
             words = stt.SpeechData(language="en", text=await self.heard.get())
-            yield stt.SpeechEvent(
-                stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=[words]
-            )
+            yield stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=[words])
 
     @function_tool
     async def ask(self):
@@ -106,9 +100,7 @@ async def entry(ctx):
             sample_rate=RATE,
             num_channels=1,
         ),
-        stt=Ear(
-            capabilities=stt.STTCapabilities(streaming=True, interim_results=False)
-        ),
+        stt=Ear(capabilities=stt.STTCapabilities(streaming=True, interim_results=False)),
         vad=None,
         turn_handling={
             "turn_detection": "manual",
@@ -125,9 +117,7 @@ async def entry(ctx):
     exec(ASKS_AGAIN, {"reliable": reliable, "ctx": ctx, "session": session})
     session.on("close", lambda _: print("the session has closed", flush=True))
 
-    options = room_io.RoomOptions(
-        text_input=room_io.TextInputOptions(text_input_cb=typed)
-    )
+    options = room_io.RoomOptions(text_input=room_io.TextInputOptions(text_input_cb=typed))
     await session.start(Scripted(ctx.room), room=ctx.room, room_options=options)
 
 
