@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable
 from contextlib import suppress
+from functools import partial
 from math import inf
 from typing import Any, Callable, NamedTuple
 
@@ -69,7 +70,7 @@ class Companion:
         self._warned_at: dict[str, float] = {}
         # Packets from linked pages, deferred until a new RPC handler's task has started, so that
         # they do not overtake its request.
-        self._deferred: deque[tuple[str, Any]] = deque()
+        self._deferred: deque[Callable[[], None]] = deque()
         self._is_paused = False
 
         # Wrap `emit` rather than listen, because the app must not see link frames.
@@ -155,7 +156,7 @@ class Companion:
         is_lossy = getattr(packet, "kind", None) == rtc.DataPacketKind.KIND_LOSSY
         self._presence.hear(identity)
         if identity in self._links and self._is_paused:
-            self._deferred.append((event, packet))
+            self._deferred.append(partial(self._arrive, event, packet))
         elif getattr(packet, "topic", None) == LINK_TOPIC:
             self._receive_frame(packet.participant, packet.data, is_lossy)
         elif not is_lossy and (held := self._held_for(identity)):
@@ -178,10 +179,13 @@ class Companion:
     def _resume(self) -> None:
         self._is_paused = False
         while self._deferred and not self._is_paused:
-            run_app(self._arrive, *self._deferred.popleft())
+            run_app(self._deferred.popleft())
 
     def _receive_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
         """Routes a plain stream. The SDK may deliver it after its link named it, or ended."""
+        if identity in self._links and self._is_paused:
+            # An earlier frame would otherwise find it held, and release it as never to be named.
+            return self._deferred.append(partial(self._receive_stream, reader, identity, deliver))
         plain = Plain(stream_key(reader.info.stream_id, reader.info.timestamp), 0, deliver, reader)
         if identity in self._links and self._links[identity].incoming.adopt(plain):
             return

@@ -4,6 +4,7 @@ from asyncio import sleep
 
 import pytest
 from livekit import rtc
+from page import request, user
 
 from livekit_reliable import _packets as packets
 from livekit_reliable._frame import Flag, Form
@@ -159,3 +160,15 @@ async def test_is_not_trusted_once_the_agent_reconnects(call):
     end(call, 13)
     await rest(call, "two three")
     assert (call.got, asks(call), feed.is_discarded) == (["one two three"], [4], True)
+
+
+async def test_keeps_its_place_behind_what_waits_for_a_handler_to_start(call):
+    """Only in Python, where a handler starts in the loop's next turn."""
+    call.me.register_rpc_method("tool", lambda _: call.got.append("call"))
+    call.room.register_text_stream_handler("t", lambda *_: call.got.append("stream"))
+    call.alice.send(request("1", "tool"))
+    call.alice.send(user(b"data"))
+    call.room.stream("alice", "t", "s")
+    call.alice.text("t", "s", "text", form=Form.COPY)
+    await sleep(0.1)
+    assert call.got == ["call", "data", "stream"]

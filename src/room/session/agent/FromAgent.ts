@@ -72,6 +72,12 @@ export class FromAgent<P extends Incoming> {
 
   private probedAt = -Infinity;
 
+  /**
+   * Set from a plain stream's header until the next frame. The agent's SDK sends streams and frames
+   * by separate ways, so that frame may be older than the stream, and says nothing about it.
+   */
+  private mayHaveOvertaken = false;
+
   constructor(
     private readonly link: Link,
     private readonly clock: Clock,
@@ -87,8 +93,10 @@ export class FromAgent<P extends Incoming> {
     port.flushSoon();
     if (!data && !header) return streamId !== undefined && this.takePart(packet);
     const stream = header && new PlainStream(packet, port.codec);
-    if (stream && packet.role === Role.Header)
+    if (stream && packet.role === Role.Header) {
       trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
+      this.mayHaveOvertaken = true;
+    }
     const copy = copies.hold(keyOf(packet), stream ?? packet, size + PACKET_OVERHEAD, now);
     if (!copy) stream?.discard();
     else if (stream) this.heldStreams.set(stream, copy);
@@ -105,7 +113,11 @@ export class FromAgent<P extends Incoming> {
     const isDelivered = isCopy && this.claimCopy(packet!);
     if (message && message.form! > LinkForm.Copy) this.takeStreamMessage(message, packet, carrier);
     this.fillPlaces();
-    if (link.isCaughtUp && !this.places.size) {
+    const isOvertaken = this.mayHaveOvertaken && copies.heldSince < Infinity;
+    this.mayHaveOvertaken = false;
+    if (link.isCaughtUp && !this.places.size && isOvertaken) {
+      link.probe(this.clock.now());
+    } else if (link.isCaughtUp && !this.places.size) {
       copies.releaseAll().forEach((item) => this.deliverUnnamed(item));
       for (const stream of this.stalled.keys()) stream.cutOff();
     }

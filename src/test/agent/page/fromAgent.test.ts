@@ -60,6 +60,20 @@ describe('a page that reads a linked agent', () => {
     }
   }
 
+  it('repairs a compressed text whose header has overtaken an earlier ack', async () => {
+    const bytes = Buffer.from(CONTENT.long);
+    const { fields, chunks } = toPackets('packed', CONTENT.long);
+    agent.onMessage = ({ size = 0 }) => agent.rest(1, bytes.subarray(size));
+    agent.plain(header('s', fields));
+    agent.write(agent.link.control(LinkKind.Ack, page.clock.now()));
+    agent.place(1, bytes.length);
+    agent.plain(chunk('s', 0, chunks![0]));
+    agent.name(1, header('s', { totalLength: fields.totalLength }));
+    agent.close(1, bytes.length);
+    await page.run(2000);
+    expect(page.got).to.eql([read(CONTENT.long)]);
+  });
+
   it('keeps a character whole that two compressed chunks share', async () => {
     const stored = deflateRawSync('a😀b', { level: 0 });
     const first = header('s', { totalLength: 6n, compression: 1 });
