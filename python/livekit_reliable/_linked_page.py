@@ -158,11 +158,19 @@ class LinkedPage:
         return link.has_delivered(last)
 
     async def drain(self, deadline: float) -> None:
-        """Gives the page until `deadline` to confirm all."""
+        """Gives the page until `deadline` to confirm all, and to answer our goodbye. The SDK may
+        drop a frame that is written just before it disconnects.
+        """
+        link = self.link
+        link.flags |= Flag.LEAVING
+        if not link.is_suspended:
+            link.resync(now())
         self._ask_for_ack()
-        await self._wait_while(
-            lambda: self._is_responsive and not self.has_all and now() < deadline
-        )
+
+        def is_done() -> bool:
+            return self.has_all and not link.is_resyncing
+
+        await self._wait_while(lambda: self._is_responsive and not is_done() and now() < deadline)
 
     def pump(self) -> None:
         """Writes the next frame or sets the timer. Call it after any change to the link."""

@@ -192,10 +192,17 @@ export class LinkedPage {
     return link.hasDelivered(last);
   }
 
-  /** Gives the page until `deadline` to confirm all. */
+  /**
+   * Gives the page until `deadline` to confirm all, and to answer our goodbye. The SDK may drop a
+   * frame that is written just before it disconnects.
+   */
   async drain(deadline: number): Promise<void> {
+    const { link } = this;
+    link.flags |= LinkFlag.Leaving;
+    if (!link.isSuspended) link.resync(now());
     this.askForAck();
-    await this.waitWhile(() => this.isResponsive && !this.hasAll && now() < deadline);
+    const isDone = (): boolean => this.hasAll && !link.isResyncing;
+    await this.waitWhile(() => this.isResponsive && !isDone() && now() < deadline);
   }
 
   /** Writes the next frame or sets the timer. Call it after any change to the link. */

@@ -144,6 +144,15 @@ describe('The companion for Node', () => {
     expect(alice.link.end).to.equal('closed by the peer');
   });
 
+  it('repeats its goodbye until the page has answered', async () => {
+    alice.isOnline = false;
+    const left = room.disconnect();
+    await pass(300);
+    alice.isOnline = true;
+    await Promise.all([left, pass(500)]);
+    expect(alice.link.peerFlags & LinkFlag.Leaving).to.equal(LinkFlag.Leaving);
+  });
+
   it('offers another link if the first frame of a page was lost, and delivers nothing twice', async () => {
     for (const first of [
       { n: 1, round: 1 },

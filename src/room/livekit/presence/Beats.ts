@@ -10,6 +10,12 @@ import { MicrophoneMonitor } from './MicrophoneMonitor';
 /** A heartbeat is sent on every second tick, or on the first tick after an outage. */
 const TICK = 200;
 const BEAT_INTERVAL = 400;
+/**
+ * With this much waiting in the reliable channel, a beat may queue behind a whole chunk while SCTP
+ * recovers from a loss. The agent is then told to expect beats only at `UPLOAD_PACE`.
+ */
+const UPLOAD_BACKLOG = 4096;
+const UPLOAD_PACE = 2000;
 /** How long the room's audio may take to be subscribed again after a rejoin. */
 const SUBSCRIBE_WAIT = 3000;
 
@@ -29,6 +35,8 @@ export class Beats {
   private sentAt = -Infinity;
 
   private rejoinedAt = -Infinity;
+
+  private uploadedAt = -Infinity;
 
   constructor(
     private readonly data: { readonly room: CoreRoom; readonly engine: EngineData },
@@ -52,17 +60,16 @@ export class Beats {
     this.timer.set(TICK);
     if (room.state === 'reconnecting') this.rejoinedAt = now;
 
+    const isOpen = context.uplink === UplinkState.Open;
+    if (isOpen && context.host.bufferedAmount() > UPLOAD_BACKLOG) this.uploadedAt = now;
+
     const isDue = now >= this.sentAt + BEAT_INTERVAL - TICK / 2;
     // Heartbeats sent into a dead path would fill SCTP's window, and delay the first that could
     // arrive.
-    if (
-      isDue &&
-      context.canSendFrames &&
-      context.uplink === UplinkState.Open &&
-      this.canHear(now)
-    ) {
+    if (isDue && context.canSendFrames && isOpen && this.canHear(now)) {
+      const interval = now < this.uploadedAt + UPLOAD_PACE ? UPLOAD_PACE : BEAT_INTERVAL;
       // `pace` tells the agent when to expect the next heartbeat. A hidden tab's timers are slow.
-      const pace = Math.max(BEAT_INTERVAL, elapsed) + context.roundTrip;
+      const pace = Math.max(interval, elapsed) + context.roundTrip;
       const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - monitor.spokeAt };
       for (const [{ identity }, { beatId: link }] of watchers)
         if (link) engine.sendBeat(identity, writeBeat({ link, ...beat })).catch(() => {});

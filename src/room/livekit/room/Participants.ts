@@ -114,8 +114,8 @@ export class Participants {
   keepsDeparted({ identity, disconnectReason }: ParticipantInfo): boolean {
     const { remoteParticipants, options } = this.room;
     const participant = remoteParticipants.get(identity);
-    const mayBeRejoin =
-      REJOIN_REASONS.includes(disconnectReason) && this.roster().find(identity)?.link;
+    const peer = this.roster().find(identity);
+    const mayBeRejoin = REJOIN_REASONS.includes(disconnectReason) && peer?.link && !peer.hasSaidBye;
     if (!participant || !mayBeRejoin || options.seamlessReconnect === false) return false;
     this.provisional.set(identity, disconnectReason);
     for (const sid of [...participant.trackPublications.keys()])

@@ -182,10 +182,8 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
       link.flags &= ~LinkFlag.Rejoined;
     }
     if (frame.kind || !this.sids.has(carrier.sid)) this.heard(carrier.sid);
-    if (frame.kind === LinkKind.Close) {
-      peer.hasSaidBye = !!(link.peerFlags & LinkFlag.Leaving);
-      this.isCutShort = !peer.hasSaidBye;
-    }
+    if (frame.kind) peer.hasSaidBye = !!(link.peerFlags & LinkFlag.Leaving);
+    if (frame.kind === LinkKind.Close) this.isCutShort = !peer.hasSaidBye;
     try {
       const isAsk = message?.form === LinkForm.Ask;
       if (isAsk) this.outgoing.bodies.asked(message);

@@ -334,6 +334,15 @@ describe('The companion on rtc-node 1.x that waits', () => {
       user.link.down.rate = 60_000;
       await agent.do('bytes', { texts: [randomBytes(300_000).toString('hex')] });
     },
+    async 'an upload on 10 kB/s'(user: Peer) {
+      user.link.limitUplink(10_000);
+      await user.run(({ room }) => {
+        const noise = () => crypto.getRandomValues(new Uint8Array(50_000));
+        const file = new File([noise(), noise(), noise()], 'noise');
+        return room.localParticipant.sendFile(file, { topic: 'file' }).then(() => {});
+      });
+      await sleep(10_000);
+    },
     '600 ms with 3% loss': async ({ link }: Peer) => {
       link.setRoundTrip(600);
       link.shape({ loss: 0.03 });
