@@ -93,10 +93,9 @@ export class FromAgent<P extends Incoming> {
     port.flushSoon();
     if (!data && !header) return streamId !== undefined && this.takePart(packet);
     const stream = header && new PlainStream(packet, port.codec);
-    if (stream && packet.role === Role.Header) {
+    if (stream && packet.role === Role.Header)
       trim(port.plainStreams.set(stream.id, stream), MAX_STREAMS);
-      this.mayHaveOvertaken = true;
-    }
+    this.mayHaveOvertaken ||= !!stream;
     const copy = copies.hold(keyOf(packet), stream ?? packet, size + PACKET_OVERHEAD, now);
     if (!copy) stream?.discard();
     else if (stream) this.heldStreams.set(stream, copy);

@@ -74,6 +74,19 @@ describe('a page that reads a linked agent', () => {
     expect(page.got).to.eql([read(CONTENT.long)]);
   });
 
+  it('keeps the order of a short text that has overtaken an earlier ack', async () => {
+    const text = header('s', { inlineContent: Buffer.from('second'), totalLength: 6n });
+    agent.plain(text);
+    agent.write(agent.link.control(LinkKind.Ack, page.clock.now()));
+    agent.plain(data('first'));
+    agent.link.isExpecting = true;
+    agent.send(data('first'), { form: LinkForm.Copy });
+    agent.link.isExpecting = false;
+    agent.send(text, { form: LinkForm.Copy });
+    await page.run(2000);
+    expect(page.got).to.eql(['first', read('second')]);
+  });
+
   it('keeps a character whole that two compressed chunks share', async () => {
     const stored = deflateRawSync('a😀b', { level: 0 });
     const first = header('s', { totalLength: 6n, compression: 1 });

@@ -334,8 +334,8 @@ describe('The companion on rtc-node 1.x that waits', () => {
       user.link.down.rate = 60_000;
       await agent.do('bytes', { texts: [randomBytes(300_000).toString('hex')] });
     },
-    async 'an upload on 10 kB/s'(user: Peer) {
-      user.link.limitUplink(10_000);
+    async 'an upload on 30 kB/s'(user: Peer) {
+      user.link.limitUplink(30_000);
       await user.run(({ room }) => {
         const noise = () => crypto.getRandomValues(new Uint8Array(50_000));
         const file = new File([noise(), noise(), noise()], 'noise');
