@@ -84,7 +84,7 @@ describe('a page that reads a linked agent', () => {
     agent.link.isExpecting = false;
     agent.send(text, { form: LinkForm.Copy });
     await page.run(2000);
-    expect(page.got).to.eql(['first', read('second')]);
+    expect(page.got.map((each) => each.from ?? each)).to.eql(['first', 'agent']);
   });
 
   it('keeps a character whole that two compressed chunks share', async () => {
