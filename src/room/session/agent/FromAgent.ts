@@ -72,6 +72,8 @@ export class FromAgent<P extends Incoming> {
 
   private probedAt = -Infinity;
 
+  private isEnding = false;
+
   /**
    * Set from a plain stream's header until the next frame. The agent's SDK sends streams and frames
    * by separate ways, so that frame may be older than the stream, and says nothing about it.
@@ -179,6 +181,7 @@ export class FromAgent<P extends Incoming> {
   end(isOwn: (packet: P) => boolean): P[] {
     const { codec, plainStreams } = this.port;
     const others: P[] = [];
+    this.isEnding = true;
     this.places.forEach((place) => this.order.fill(place));
     for (const item of this.copies.releaseAll()) {
       const packets = item instanceof PlainStream ? [item.first, ...item.held!] : [item];
@@ -371,7 +374,9 @@ export class FromAgent<P extends Incoming> {
     const { first, header } = stream;
     const isKept = (header.size ?? Infinity) <= MAX_LINK_BACKLOG;
     stream.isNamed = isNamed;
-    if (isNamed && isKept && header.isCompressed && !this.port.isRefused(first))
+    // An unnamed stream may still be named, and then needs its bytes counted for a repair. But
+    // decompression takes time, which a link that is ending does not have.
+    if (!this.isEnding && isKept && header.isCompressed && !this.port.isRefused(first))
       stream.inflateHere();
     // The app knows a stream by its id, so an earlier one with this id must end first.
     const earlier = this.open.get(stream.id);

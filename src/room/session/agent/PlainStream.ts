@@ -124,7 +124,7 @@ export class PlainStream<P extends Incoming> {
       this.plainIndex += 1;
       if (this.inflater) this.inflater.write(chunk.content);
       else this.emitChunk(packet);
-    } else if (isAbort || this.isOpaque || !this.isNamed) {
+    } else if (isAbort || this.isOpaque || (!this.isNamed && this.header.size === undefined)) {
       this.end(packet);
     } else {
       // A trailer does not show that the chunks just before it have come.

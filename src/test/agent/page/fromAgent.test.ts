@@ -74,6 +74,26 @@ describe('a page that reads a linked agent', () => {
     expect(page.got).to.eql([read(CONTENT.long)]);
   });
 
+  for (const isLosing of [true, false]) {
+    it(`reads a compressed text that the link names late, with ${isLosing ? 'a' : 'no'} chunk lost`, async () => {
+      const bytes = Buffer.from(CONTENT.long);
+      const { fields, chunks } = toPackets('packed', CONTENT.long);
+      const plain = chunks!.map((content, index) => chunk('s', index, content));
+      const { write } = agent;
+      agent.onMessage = ({ size = 0 }) => agent.rest(1, bytes.subarray(size));
+      agent.write = () => {};
+      agent.place(1, bytes.length);
+      agent.plain(header('s', fields), ...(isLosing ? plain.slice(0, 1) : plain), trailer('s'));
+      await page.run(3000);
+      expect(page.got.map(({ state }) => state)).to.eql([isLosing ? 'open' : 'whole']);
+      agent.write = write;
+      agent.name(1, header('s', { totalLength: fields.totalLength }));
+      agent.close(1, bytes.length);
+      await page.run(3000);
+      expect(page.got).to.eql([read(CONTENT.long)]);
+    });
+  }
+
   it('keeps the order of a short text that has overtaken an earlier ack', async () => {
     const text = header('s', { inlineContent: Buffer.from('second'), totalLength: 6n });
     agent.plain(text);
