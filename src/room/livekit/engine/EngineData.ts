@@ -44,6 +44,8 @@ export interface RoomPort extends Omit<App<Received>, 'deliver'> {
   readonly repeats: Repeats;
   /** Whether the app has called `disconnect()`, which is waiting for its data. */
   readonly isDraining: boolean;
+  /** Set while an agent watches the user's presence. */
+  readonly beats?: { willSend(size: number): void };
   undecryptable(identity: string, cause: unknown): void;
   /** A session begins. */
   begin(): void;
@@ -140,7 +142,9 @@ export class EngineData {
   send(packet: DataPacket): Promise<void> {
     try {
       const session = this.connected();
-      return (callOf.get(packet) ?? session).send(toContent(packet, !!this.engine.e2eeManager));
+      const content = toContent(packet, !!this.engine.e2eeManager);
+      this.room?.beats?.willSend(content.bytes.length);
+      return (callOf.get(packet) ?? session).send(content);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -1,5 +1,7 @@
 import type { CoreRoom } from '../../CoreRoom';
 import { UplinkState } from '../../core/events';
+import type { AgentLink } from '../../core/peers/AgentLink';
+import type { Peer } from '../../core/peers/Peer';
 import { writeBeat } from '../../link/beat';
 import { Timer } from '../../session/Timer';
 import { Track } from '../../track/Track';
@@ -16,6 +18,8 @@ const BEAT_INTERVAL = 400;
  */
 const UPLOAD_BACKLOG = 4096;
 const UPLOAD_PACE = 2000;
+/** A packet that takes about a second on the slowest link that carries a call. */
+const LARGE_PACKET = 8192;
 /** How long the room's audio may take to be subscribed again after a rejoin. */
 const SUBSCRIBE_WAIT = 3000;
 
@@ -45,13 +49,28 @@ export class Beats {
     this.timer.set(0);
   }
 
+  /**
+   * Announces an upload ahead of its first large packet. On a slow link, a beat sent behind that
+   * packet would arrive after the agent has timed out.
+   */
+  willSend(size: number): void {
+    if (size <= LARGE_PACKET) return;
+    const now = clock.now();
+    const isAnnounced = this.isUploading(now);
+    this.uploadedAt = now;
+    if (!isAnnounced) this.send(now, 0);
+  }
+
+  private get watchers(): [Peer, AgentLink][] {
+    const { roster, isEnded } = this.data.engine.session;
+    return isEnded ? [] : [...roster.linked].filter(([, link]) => link.isWatching);
+  }
+
   private tick(): void {
-    const { monitor } = this;
     const { engine, room } = this.data;
-    const { roster, context, isEnded } = engine.session;
-    const watchers = isEnded ? [] : [...roster.linked].filter(([, link]) => link.isWatching);
-    if (!watchers.length) {
-      monitor.close();
+    const { uplink, host } = engine.session.context;
+    if (!this.watchers.length) {
+      this.monitor.close();
       return this.onEnd();
     }
     const now = clock.now();
@@ -59,22 +78,28 @@ export class Beats {
     this.tickedAt = now;
     this.timer.set(TICK);
     if (room.state === 'reconnecting') this.rejoinedAt = now;
+    if (uplink === UplinkState.Open && host.bufferedAmount() > UPLOAD_BACKLOG)
+      this.uploadedAt = now;
+    if (now >= this.sentAt + BEAT_INTERVAL - TICK / 2) this.send(now, elapsed);
+    this.listen(now, elapsed);
+  }
 
-    const isOpen = context.uplink === UplinkState.Open;
-    if (isOpen && context.host.bufferedAmount() > UPLOAD_BACKLOG) this.uploadedAt = now;
-
-    const isDue = now >= this.sentAt + BEAT_INTERVAL - TICK / 2;
+  /** `timerInterval`: how long the last tick took, which is longer in a hidden tab. */
+  private send(now: number, timerInterval: number): void {
+    const { engine } = this.data;
+    const { uplink, canSendFrames, roundTrip } = engine.session.context;
     // Heartbeats sent into a dead path would fill SCTP's window, and delay the first that could
     // arrive.
-    if (isDue && context.canSendFrames && isOpen && this.canHear(now)) {
-      const interval = now < this.uploadedAt + UPLOAD_PACE ? UPLOAD_PACE : BEAT_INTERVAL;
-      // `pace` tells the agent when to expect the next heartbeat. A hidden tab's timers are slow.
-      const pace = Math.max(interval, elapsed) + context.roundTrip;
-      const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - monitor.spokeAt };
-      for (const [{ identity }, { beatId: link }] of watchers)
-        if (link) engine.sendBeat(identity, writeBeat({ link, ...beat })).catch(() => {});
-    }
-    this.listen(now, elapsed);
+    if (!canSendFrames || uplink !== UplinkState.Open || !this.canHear(now)) return;
+    const interval = this.isUploading(now) ? UPLOAD_PACE : BEAT_INTERVAL;
+    const pace = Math.max(interval, timerInterval) + roundTrip;
+    const beat = { sentAt: (this.sentAt = now), pace, quietFor: now - this.monitor.spokeAt };
+    for (const [{ identity }, { beatId: link }] of this.watchers)
+      if (link) engine.sendBeat(identity, writeBeat({ link, ...beat })).catch(() => {});
+  }
+
+  private isUploading(now: number): boolean {
+    return now < this.uploadedAt + UPLOAD_PACE;
   }
 
   private listen(now: number, elapsed: number): void {

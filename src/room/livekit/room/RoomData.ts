@@ -54,7 +54,7 @@ export class RoomData implements RoomPort {
 
   private lastFailureAt = -Infinity;
 
-  private beats?: Beats;
+  beats?: Beats;
 
   constructor(readonly room: CoreRoom) {
     this.leaving = new Leaving(room, () => this.engine.session);

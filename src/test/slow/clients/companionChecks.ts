@@ -321,6 +321,16 @@ describe('The companion on rtc-node 1.x that waits', () => {
     });
   }
 
+  async function upload(user: Peer, destinationIdentities: string[]) {
+    user.link.limitUplink(10_000);
+    await user.run(async ({ room }, destinationIdentities) => {
+      const noise = () => crypto.getRandomValues(new Uint8Array(50_000));
+      const file = new File([noise(), noise(), noise()], 'noise');
+      await room.localParticipant.sendFile(file, { topic: 'file', destinationIdentities });
+    }, destinationIdentities);
+    await sleep(10_000);
+  }
+
   const TROUBLES = {
     'a hang-up': (user: Peer) => user.disconnect(),
     'a closed tab': (user: Peer) => user.page.goto('about:blank'),
@@ -334,15 +344,8 @@ describe('The companion on rtc-node 1.x that waits', () => {
       user.link.down.rate = 60_000;
       await agent.do('bytes', { texts: [randomBytes(300_000).toString('hex')] });
     },
-    async 'an upload on 30 kB/s'(user: Peer) {
-      user.link.limitUplink(30_000);
-      await user.run(({ room }) => {
-        const noise = () => crypto.getRandomValues(new Uint8Array(50_000));
-        const file = new File([noise(), noise(), noise()], 'noise');
-        return room.localParticipant.sendFile(file, { topic: 'file' }).then(() => {});
-      });
-      await sleep(10_000);
-    },
+    'an upload on 10 kB/s': (user: Peer) => upload(user, []),
+    'an upload to someone else on 10 kB/s': (user: Peer) => upload(user, ['backend']),
     '600 ms with 3% loss': async ({ link }: Peer) => {
       link.setRoundTrip(600);
       link.shape({ loss: 0.03 });
