@@ -99,10 +99,9 @@ class Bodies:
     def acked(self, message: Message, outcome: Outcome) -> None:
         """Frees the bytes that the peer has confirmed or refused with this message's ack."""
         body = self._bodies.get(message.stream)
-        # An `ASK` carries the number of one of the peer's streams, not of ours.
-        if not body or message.form == Form.ASK or outcome == "waiting":
+        if not body or outcome == "waiting":
             return
-        if outcome == "refused" or message.form == Form.TRAILER:
+        if message.form == Form.TRAILER:
             self._forget(body)
         elif message.form == Form.PROGRESS:
             self._drop_up_to(body, message.size)

@@ -158,13 +158,14 @@ class FromPage:
         copy = self._claim(event_key(packet)) if message.form == Form.COPY else None
 
         def deliver() -> None:
-            if (copy and not copy.deliver) or message.id in self._sender.seen:
-                return self._remember(message)
+            if message.id in self._sender.seen:
+                return
             is_ignorable = getattr(packet, "topic", None) in _IGNORABLE_TOPICS
             if not is_ignorable and not has_listener(self._port.room, event):
                 return self._refuse(message)
             self._remember(message)
-            run_app(self._port.emit, event, packet)
+            if not copy or copy.deliver:
+                run_app(self._port.emit, event, packet)
 
         return deliver
 

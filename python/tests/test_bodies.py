@@ -71,13 +71,12 @@ def test_is_kept_until_the_app_at_the_other_end_has_it(writer):
     assert bodies.unconfirmed() == []
 
 
-def test_is_let_go_when_refused_but_not_for_an_ask_of_ours_with_its_number(writer):
+def test_is_let_go_as_refused_but_not_for_an_ask_of_ours_with_its_number(writer):
     bodies, body = writer.bodies, writer.body
     writer.write(b"abc")
-    bodies.acked(Message(b"", Form.ASK, body.stream), "refused")
+    bodies.acked(Message(b"", Form.ASK, body.stream, 3), "refused")
     assert bodies.unconfirmed() == [body]
-    bodies.acked(Message(b"", Form.HEADER, body.stream), "refused")
-    writer.write(b"def")
+    bodies.acked(Message(b"", Form.PROGRESS, body.stream, 3), "refused")
     assert bodies.unconfirmed() == []
 
 

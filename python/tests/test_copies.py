@@ -62,6 +62,18 @@ async def test_comes_once_if_it_is_named_after_its_wait_has_run_out(call):
     assert (call.got, call.alice.outcomes) == (["slow"], {"slow": True})
 
 
+async def test_is_not_confirmed_by_a_late_name_if_nobody_listened(call):
+    call.room.list("scribe", AGENT)
+    call.room._events["data_received"].clear()
+    call.alice.is_online = False
+    call.room.data("alice", b"slow")
+    call.alice.name("slow")
+    await sleep(2.1)
+    call.alice.is_online = True
+    await sleep(2)
+    assert call.alice.outcomes == {"slow": False}
+
+
 async def test_is_held_for_as_long_as_the_link_owes_something_earlier(call):
     call.alice.link.is_expecting = True
     call.alice.send(user(b"first"))

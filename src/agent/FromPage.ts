@@ -178,15 +178,15 @@ export class FromPage {
 
   private readEvent(message: Delivered, event: string, args: unknown[]): (() => void) | undefined {
     const { port } = this;
-    if (message.form === LinkForm.Copy && this.claim(eventKey(event, args))?.isDelivered)
-      return () => this.remember(message);
+    const copy = message.form === LinkForm.Copy ? this.claim(eventKey(event, args)) : undefined;
+    const isDelivered = copy?.isDelivered;
     if (this.isRepeat(message)) return undefined;
     return () => {
       const isWanted =
         port.room.listenerCount(event as never) || IGNORABLE_TOPICS.includes(args[3] as string);
       if (!isWanted) return this.refuse(message);
       this.remember(message);
-      runApp(() => port.emit(event, ...args));
+      if (!isDelivered) runApp(() => port.emit(event, ...args));
     };
   }
 

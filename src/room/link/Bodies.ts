@@ -121,13 +121,12 @@ export class Bodies<L extends object> {
 
   /**
    * Handles the outcome of one of our link messages, and drops the bytes that the reader no longer
-   * needs.
+   * needs. A refused stream still reports its progress, so that each later chunk is refused too.
    */
   acked({ form, stream = 0, size = 0 }: LinkMessage, outcome: Outcome): void {
     const body = this.bodies.get(stream);
-    // An `Ask` that we sent carries the number of one of the peer's streams, not of ours.
-    if (!body || form === LinkForm.Ask || outcome === 'waiting') return;
-    if (outcome === 'refused' || form === LinkForm.Trailer) this.forget(body);
+    if (!body || outcome === 'waiting') return;
+    if (form === LinkForm.Trailer) this.forget(body);
     else if (form === LinkForm.Progress) this.dropUpTo(body, size);
   }
 

@@ -56,12 +56,13 @@ describe('The body of a stream that is sent plainly', () => {
     expect(bodies.unconfirmed()).to.eql([]);
   });
 
-  it('is let go when the reader refuses it, but not for an ask of ours with its number', () => {
+  it('is let go as the reader refuses it, but not for an ask of ours with its number', () => {
+    const refuse = (form) =>
+      bodies.acked({ packet: NOTHING, form, stream: body.stream, size: 3 }, 'refused');
     write('abc');
-    bodies.acked({ packet: NOTHING, form: LinkForm.Ask, stream: body.stream }, 'refused');
+    refuse(LinkForm.Ask);
     expect(bodies.unconfirmed()).to.eql([body]);
-    bodies.acked({ packet: NOTHING, form: LinkForm.Header, stream: body.stream }, 'refused');
-    write('def');
+    refuse(LinkForm.Progress);
     expect(bodies.unconfirmed()).to.eql([]);
   });
 

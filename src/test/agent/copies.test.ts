@@ -62,6 +62,18 @@ describe('A plain packet from a linked page', () => {
     expect([got, alice.outcomes]).to.eql([['slow'], { slow: true }]);
   });
 
+  it('is not confirmed by a late name if nobody listened', async () => {
+    room.list('scribe', AGENT);
+    room.removeAllListeners('dataReceived');
+    alice.isOnline = false;
+    plain('slow');
+    alice.name('slow');
+    await pass(2100);
+    alice.isOnline = true;
+    await pass(2000);
+    expect(alice.outcomes).to.eql({ slow: false });
+  });
+
   it('is held for as long as the link owes something earlier', async () => {
     alice.link.isExpecting = true;
     alice.send('user', { payload: Buffer.from('first') });

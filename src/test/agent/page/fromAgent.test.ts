@@ -280,7 +280,7 @@ describe('a page that reads a linked agent', () => {
     expect(agent.outcomes.get(named)).to.equal('refused');
   });
 
-  it('leaves nothing waiting of a stream that it has refused, whose body the agent forgets', async () => {
+  it('leaves nothing waiting of a stream that it has refused', async () => {
     agent.name(1, header('s', { topic: 'never' }));
     const last = agent.close(1, 4);
     await page.run(3000);

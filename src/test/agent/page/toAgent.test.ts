@@ -80,6 +80,19 @@ describe('a page that writes to a linked agent', () => {
     expect(result).to.eql({ confirmed: ['agent'], unconfirmed: [] });
   });
 
+  it('never confirms the later chunks of a stream that the agent has refused', async () => {
+    agent.onMessage = (message) => message.stream && agent.refuse(message);
+    void page.write(header('s'));
+    await page.run();
+    for (const index of [0, 1]) {
+      void page.write(chunk('s', index, 'text'));
+      void page.write(data('after'));
+      const result = page.flush();
+      await page.run(15_000);
+      expect(result).to.eql({ confirmed: [], unconfirmed: ['agent'] });
+    }
+  });
+
   it('reports a broadcast that no agent takes, if only agents could', async () => {
     const second = await page.link('second');
     for (const each of [agent, second]) each.onMessage = (message) => each.refuse(message);
