@@ -1,9 +1,10 @@
 import { expect } from 'chai';
 import { type Peer, sleep } from '../bed';
-import { EAGER, type Meeting, NO_REPAIR, STOCK } from './support/Meeting';
+import { E2EE, EAGER, type Meeting, NO_REPAIR, STOCK } from './support/Meeting';
 import { AGENT, isPing, lastPingAnswered } from './support/agents';
 import { arrival, reportsAt } from './support/expectations';
 import { loseUplinkThenRejoin, whileRejoining } from './support/faults';
+import { publishMedia } from './support/media';
 import { isUser, packetsAt, recordWire } from './support/packets';
 import { scenario } from './support/scenario';
 
@@ -99,6 +100,45 @@ describe('Pings', () => {
     }
     expect([alice, agent, bob].flatMap(complaints)).to.deep.equal([]);
   });
+
+  for (const [key, e2ee] of Object.entries({ 'no key yet': {}, 'a key': E2EE.e2ee })) {
+    scenario(`are not sent to a stock page that has E2EE and ${key}`, async ({ meet }) => {
+      const { alice, bob } = await meet({ alice: {}, bob: { ...STOCK, e2ee } });
+      await recordWire(alice);
+      const lines = bob.consoleLines.length;
+
+      await sendFor(1500, alice);
+      const flushed = await alice.run(({ room }) => room.localParticipant.flushData());
+
+      expect(bob.pageErrors).to.deep.equal([]);
+      expect(bob.consoleLines.slice(lines)).to.deep.equal([]);
+      expect(await alice.events('encryptionError')).to.deep.equal([]);
+      expect(await pingsOf(alice)).to.equal(0);
+      expect(flushed).to.deep.equal({ confirmed: [], unconfirmed: ['bob'] });
+      await arrival(bob, alice, (await alice.sent()).length - 1);
+    });
+  }
+
+  // With its E2EE worker idle, this page looks like a Rust client: both advertise packet trailers.
+  for (const [sign, show] of Object.entries({
+    track: (peer: Peer) => publishMedia(peer, { camera: false }),
+    message: (peer: Peer) => peer.send(),
+  })) {
+    scenario(`are sent to a peer that could encrypt, after a plaintext ${sign}`, async (m) => {
+      const { alice, bob } = await m.meet({ alice: {}, bob: { ...STOCK, ...E2EE } });
+      await bob.run(({ room }) => room.setE2EEEnabled(false));
+      await recordWire(alice);
+      await show(bob);
+      await alice.until(
+        ({ room, received }) =>
+          received.length + room.remoteParticipants.get('bob')!.trackPublications.size,
+      );
+
+      await alice.send();
+
+      await lastPingAnswered(alice);
+    });
+  }
 
   scenario('are not sent among forks alone, nor with repair off', async ({ meet, join }) => {
     const { alice } = await meet({ alice: {}, bob: {} });

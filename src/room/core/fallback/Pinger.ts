@@ -108,13 +108,15 @@ export class Pinger {
   }
 
   /**
-   * Whether the peer may be pinged. With E2EE a stock peer encrypts its answer, which raises an
-   * error on whichever side has no key yet. So we wait until we have read one of its packets. An
-   * agent has its key before it connects, so for it our own key is enough.
+   * Whether the peer may be pinged. A stock peer with E2EE encrypts its answer, which raises an
+   * error on whichever side has no key. So if we have E2EE, or the peer seems to, we wait until we
+   * have read one of its packets. An agent has its key before it connects, so it is pinged at
+   * once, unless we have E2EE and no key yet.
    */
   private mayAsk(peer: Peer): boolean {
     if (peer.isAway || !(peer.present || peer.active) || peer.cannotPublish) return false;
-    const isSafe = !this.context.host.hasCipher() || (peer.agent && this.hasKey);
+    const hasCipher = this.context.host.hasCipher();
+    const isSafe = peer.agent ? !hasCipher || this.hasKey : !hasCipher && !peer.mayEncrypt;
     return !!peer.epoch || (this.readable.get(peer) ?? isSafe);
   }
 

@@ -14,6 +14,8 @@ export interface PeerInfo {
   /** Whether it lacks the permission to publish data. */
   readonly cannotPublish: boolean;
   readonly agent: boolean;
+  /** Whether its tracks or capabilities suggest that it has E2EE. */
+  readonly mayEncrypt?: boolean;
   /** When this SID joined, by our clock and never too early. Unset if the server does not say. */
   readonly joinedAt?: number;
 }
@@ -53,6 +55,8 @@ export class Peer {
   cannotPublish = false;
 
   agent = false;
+
+  mayEncrypt = false;
 
   /** Whether it is absent after a Leave of its own. */
   hasLeft = false;

@@ -102,7 +102,8 @@ export class Roster {
   }
 
   /** Returns whether this is the first that we see of the SID. */
-  announce({ identity, sid, active, cannotPublish, agent, joinedAt }: PeerInfo): boolean {
+  announce(info: PeerInfo): boolean {
+    const { identity, sid, active, cannotPublish, agent, mayEncrypt = false, joinedAt } = info;
     const peer = this.get(identity);
     const isNew = this.registerSid(peer, sid, joinedAt);
     // A new agent is taken to replace the agents that are away, so we stop waiting for those.
@@ -123,6 +124,7 @@ export class Roster {
       active,
       cannotPublish,
       agent,
+      mayEncrypt,
     });
     this.updateGrace(peer, isNew);
     return isNew;

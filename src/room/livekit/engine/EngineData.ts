@@ -1,7 +1,9 @@
 import {
+  ClientInfo_Capability,
   DataPacket,
   DataPacket_Kind,
   DisconnectReason,
+  Encryption_Type,
   type JoinResponse,
   type ParticipantInfo,
   ParticipantInfo_Kind,
@@ -67,6 +69,16 @@ type Signal = 'signalConnected' | 'signalLost' | 'pathChanged' | 'sidLost';
 type Joining = Pick<JoinResponse, 'participant' | 'otherParticipants' | 'room' | 'serverInfo'>;
 
 const differ = (a: unknown, b: unknown): boolean => !!a && !!b && a !== b;
+
+/**
+ * The server does not say who has E2EE, but a participant's tracks show it. Without tracks there is
+ * only a hint: upstream advertises packet trailers once it has an E2EE or frame metadata worker,
+ * and the Rust SDK always does.
+ */
+const mayEncrypt = ({ tracks, capabilities }: ParticipantInfo): boolean =>
+  tracks.length
+    ? tracks.some(({ encryption }) => encryption !== Encryption_Type.NONE)
+    : capabilities.includes(ClientInfo_Capability.CAP_PACKET_TRAILER);
 
 /** An engine's reliable data: runs a `Session` on its channel, and tells it what the server says. */
 export class EngineData {
@@ -272,6 +284,7 @@ export class EngineData {
       active: state === ParticipantInfo_State.ACTIVE,
       cannotPublish: permission?.canPublishData === false,
       agent: kind === ParticipantInfo_Kind.AGENT,
+      mayEncrypt: mayEncrypt(info),
       joinedAt: Number(joinedAtMs) ? Number(joinedAtMs) - this.serverClockOffset : undefined,
     };
   }
