@@ -141,7 +141,7 @@ export class Delivery {
   get isIdle(): boolean {
     const { context, reports, repairer } = this;
     const isBusy =
-      context.counters.queued || reports.doubts.size || repairer.isBusy || this.owesBye;
+      context.counters.queued || reports.unresolved.size || repairer.isBusy || this.owesBye;
     return !isBusy && !this.hasUnread && !this.peersOwingAck().some((peer) => !peer.hasLeft);
   }
 
@@ -190,7 +190,7 @@ export class Delivery {
         receiver.read(event.packet, event.isReadable);
         return this.reply();
       case 'settled':
-        receiver.settle(event.packet, event.fate);
+        receiver.settle(event.packet, event.disposition);
         return this.reply();
 
       case 'joined':
@@ -374,7 +374,12 @@ export class Delivery {
   /** The forks that could still get a repair for something that they have not confirmed. */
   private peersOwingAck(): Peer[] {
     return this.roster.expected().filter((peer) => {
-      const settled = Math.max(peer.since, peer.floor ?? 0, peer.ack.reach, this.history.expired);
+      const settled = Math.max(
+        peer.since,
+        peer.floor ?? 0,
+        peer.ack.receivedUpTo,
+        this.history.expired,
+      );
       return (
         this.context.canSendFrames && peer.canConfirm && this.numbering.lastFramed(peer) > settled
       );

@@ -3,6 +3,7 @@ import type { Audience } from './peers/Peer';
 import type { Frame } from './wire/frame';
 import type { IdStamp } from './wire/messageId';
 
+/** A packet's place in its message or stream. */
 export const enum Role {
   /** A message that fits in one packet. It may be a stream with its content in the header. */
   Whole,
@@ -46,7 +47,7 @@ export interface Content {
   /**
    * The plaintext to encrypt, if E2EE may be on. The session clears it when it takes the message.
    */
-  secret?: Uint8Array;
+  plaintext?: Uint8Array;
 }
 
 /**

@@ -32,10 +32,10 @@ export interface Arrival {
 }
 
 /** What became of a packet on its way to the app. */
-export const enum Fate {
-  Taken,
+export const enum Disposition {
+  Delivered,
   /** The app was told that it is lost. */
-  Told,
+  ReportedLost,
   /** No handler took it and the app was not told, so only its sender can report the loss. */
   Dropped,
 }
@@ -131,8 +131,8 @@ export type Event =
   | { type: 'flush' | 'cancelFlush'; flush: Flush }
   | { type: 'packet'; packet: Arrival }
   | { type: 'decrypted'; packet: Arrival; isReadable: boolean }
-  /** The packet's fate is known. Must be sent once for each `deliver` effect with `isNumbered`. */
-  | { type: 'settled'; packet: Arrival; fate: Fate }
+  /** Whether the app got the packet. Sent exactly once for each `deliver` effect with `isNumbered`. */
+  | { type: 'settled'; packet: Arrival; disposition: Disposition }
   /** We are leaving: sends the pending Acks, and a Bye so that forks do not wait for our return. */
   | { type: 'bye' }
   /**

@@ -12,7 +12,7 @@ export const MAX_QUEUED_MESSAGES = 1_000_000;
 export const MAX_QUEUED_BYTES = 256 * MiB;
 export const MAX_RETAINED_BYTES = 32 * MiB;
 /** The most confirmations that we await at once, one per message and addressee. */
-export const MAX_WITNESSES = 500_000;
+export const MAX_PENDING_ACKS = 500_000;
 export const MAX_FLUSHES = 10_000;
 
 /** Bounds for received packets that wait for a repair, or for their sender to be announced. */

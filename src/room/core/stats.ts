@@ -61,7 +61,7 @@ export class Counters {
 export function peerStats(peers: Peer[], retained: Message[], settled: number): DataStats['peers'] {
   const stats: DataStats['peers'] = Object.create(null);
   for (const peer of peers) {
-    const acked = Math.max(peer.floor ?? 0, peer.ack.taken);
+    const acked = Math.max(peer.floor ?? 0, peer.ack.deliveredUpTo);
     const lacks = ({ frame, isFramed, audience }: Message): boolean =>
       frame.n > Math.max(peer.since, isFramed && peer.canConfirm ? acked : settled) &&
       isFor(audience, peer);

@@ -10,7 +10,7 @@ import {
 } from '../core/Message';
 import type { Driver } from './Driver';
 import type { Flusher } from './Flusher';
-import type { Outlet } from './Outlet';
+import type { SendPipeline } from './SendPipeline';
 import { type Progress, Status } from './Status';
 import { Streams, abortTrailer } from './Streams';
 import { onAbort } from './onAbort';
@@ -40,7 +40,7 @@ export interface CallOptions {
 
 export interface CallPort {
   readonly driver: Driver;
-  readonly outlet: Outlet;
+  readonly sendPipeline: SendPipeline;
   readonly flusher: Flusher;
   readonly errors: Errors;
   /** The calls that may still write something. */
@@ -184,7 +184,7 @@ export class Call implements Origin {
 
   /** Not `async`: two more promises per message would cost as much as encoding it. */
   send(content: Content): Promise<void> {
-    const { outlet, driver } = this.port;
+    const { sendPipeline, driver } = this.port;
     const { signal, observer, messageId, purpose = content.purpose } = this.options;
     this.head ??= content;
     if (this.stoppedBy) return Promise.reject(this.stopError(content));
@@ -196,8 +196,8 @@ export class Call implements Origin {
     if (messageId && driver.context.config.repair)
       message.idStamp = this.streams!.stamp(content, messageId);
     this.queued?.add(message);
-    outlet.send(message);
-    if (message.isReleased) return outlet.pace();
+    sendPipeline.send(message);
+    if (message.isReleased) return sendPipeline.pace();
     if (message.state === MessageState.Closed) return Promise.reject(this.stopError(content));
     return new Promise((resolve, reject) => {
       message.settle = (error) => (error ? reject(error) : resolve());

@@ -7,12 +7,12 @@ import type { DataStats } from '../core/stats';
 import { Call, type CallOptions, type CallPort } from './Call';
 import { Driver } from './Driver';
 import { Flusher } from './Flusher';
-import { Handover } from './Handover';
-import { Intake } from './Intake';
+import { Dispatcher } from './Dispatcher';
+import { ReceiveQueue } from './ReceiveQueue';
 import { Uplink } from './Uplink';
 import { Links } from './agent/Links';
-import { Outlet } from './Outlet';
-import type { Repeats } from './Repeats';
+import { SendPipeline } from './SendPipeline';
+import type { Deduplicator } from './Deduplicator';
 import { withDeadline } from './Timer';
 import { onAbort } from './onAbort';
 import {
@@ -49,7 +49,7 @@ export interface SessionDependencies<P> extends Pick<Host, 'random' | 'log'> {
   readonly errors: Errors;
   readonly app: App<P>;
   /** Outlives the session, because a sender may resend a stored message after we reconnect. */
-  readonly repeats: Repeats;
+  readonly deduplicator: Deduplicator;
 }
 
 /** Reliable data from one `connect()` or room move to its end. */
@@ -62,9 +62,9 @@ export class Session<P extends Incoming> {
 
   private readonly uplink: Uplink;
 
-  private readonly intake: Intake<P>;
+  private readonly receiveQueue: ReceiveQueue<P>;
 
-  private readonly handover: Handover<P>;
+  private readonly dispatcher: Dispatcher<P>;
 
   private readonly links: Links<P>;
 
@@ -82,7 +82,7 @@ export class Session<P extends Incoming> {
     readonly config: SessionConfig,
     lastSequence = 0,
   ) {
-    const { clock, transport, cipher, errors, app, repeats, random, log } = dependencies;
+    const { clock, transport, cipher, errors, app, deduplicator, random, log } = dependencies;
     const host: Host = {
       send: (packet) => transport.send(packet),
       bufferedAmount: () => transport.bufferedAmount(),
@@ -95,18 +95,18 @@ export class Session<P extends Incoming> {
     this.context = driver.context;
     this.roster = driver.rules.roster;
     this.uplink = new Uplink(driver, transport);
-    this.handover = new Handover(driver, repeats, app);
+    this.dispatcher = new Dispatcher(driver, deduplicator, app);
     this.links = new Links(driver, cipher, dependencies.linkCodec, {
-      deliver: (identity, packet) => this.intake.deliverLinked(identity, packet),
-      receiveAgain: (packet) => this.intake.deliver(packet, false),
+      deliver: (identity, packet) => this.receiveQueue.deliverLinked(identity, packet),
+      receiveAgain: (packet) => this.receiveQueue.deliver(packet, false),
       isRefused: (packet) => app.readiness(packet, true) === Readiness.Never,
       watched: () => app.watched?.(),
     });
-    this.intake = new Intake(driver, cipher, this.links, this.handover, app);
+    this.receiveQueue = new ReceiveQueue(driver, cipher, this.links, this.dispatcher, app);
     this.calls = {
       driver,
       errors,
-      outlet: new Outlet(driver, this.uplink, transport, cipher, errors),
+      sendPipeline: new SendPipeline(driver, this.uplink, transport, cipher, errors),
       flusher: new Flusher(driver, errors),
       live: new Set(),
       identified: new Map(),
@@ -151,7 +151,7 @@ export class Session<P extends Incoming> {
 
   /** The app has registered a handler, so packets that were buffered for one are offered again. */
   wake(): void {
-    this.handover.wakeSoon();
+    this.dispatcher.wakeSoon();
   }
 
   /** Gives what was published up to `drainTimeout` to arrive, and stops sending. */
@@ -194,7 +194,7 @@ export class Session<P extends Incoming> {
    */
   end(isReplaced: boolean): boolean {
     if (this.isEnded) return false;
-    const { driver, intake } = this;
+    const { driver, receiveQueue } = this;
     const { flusher, live } = this.calls;
     const wasBusy = this.context.counters.queued > 0 || flusher.hasWork;
     this.uplink.end();
@@ -203,9 +203,9 @@ export class Session<P extends Incoming> {
     live.forEach((call) => call.interrupt({ reason: DataDeliveryErrorReason.Disconnected }));
     flusher.end();
     for (const { identity } of isReplaced ? this.roster.expected() : [])
-      intake.tell({ type: 'ended', identity, hasDeparted: true });
-    intake.end();
-    this.handover.end();
+      receiveQueue.tell({ type: 'ended', identity, hasDeparted: true });
+    receiveQueue.end();
+    this.dispatcher.end();
     driver.runJobs();
     return wasBusy;
   }
@@ -214,19 +214,19 @@ export class Session<P extends Incoming> {
 
   handle(event: ServerEvent): void {
     if (this.isEnded) return;
-    if (event.type === 'joined') this.calls.outlet.joinedAs(event.identity);
-    if (event.type === 'departed') this.intake.stopAwaitingSender(event.sid);
+    if (event.type === 'joined') this.calls.sendPipeline.joinedAs(event.identity);
+    if (event.type === 'departed') this.receiveQueue.stopAwaitingSender(event.sid);
     if (event.type === 'sidLost') this.uplink.handle(event.type);
     this.driver.handle(event);
     if (event.type === 'sidLost') this.calls.live.forEach((call) => call.rejoined());
     else this.uplink.handle(event.type);
     if (event.type === 'sidLost') this.links.rejoined();
     if (event.type === 'permitted') this.links.answerGreetings();
-    this.intake.releaseSoon();
+    this.receiveQueue.releaseSoon();
   }
 
   receive(packet: P): void {
-    this.intake.receive(packet);
+    this.receiveQueue.receive(packet);
   }
 
   /** Before a rejoin, closes the channel if it still works, to learn what the server has read. */
@@ -243,11 +243,11 @@ export class Session<P extends Incoming> {
     switch (effect.type) {
       case 'deliver':
         // The rules hand back the packets that they were given.
-        return this.intake.deliver(effect.packet as P, effect.isNumbered);
+        return this.receiveQueue.deliver(effect.packet as P, effect.isNumbered);
       case 'gap':
       case 'undecryptable':
       case 'ended':
-        return this.intake.tell(effect);
+        return this.receiveQueue.tell(effect);
       case 'returned':
         return this.driver.later(() => this.isEnded || this.dependencies.app.tell(effect));
       case 'backlogFailed':

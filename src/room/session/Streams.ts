@@ -51,13 +51,13 @@ export class Streams {
 
   /** Says where a packet stands in the message with this id, and adds the digest where a stream begins. */
   stamp(content: Content, messageId: string): IdStamp | undefined {
-    const { role, bytes, secret } = content;
+    const { role, bytes, plaintext } = content;
     if (role === Role.Chunk || (role === Role.Trailer && ++this.closed < this.count))
       return undefined;
     const id = hashMessageId(messageId);
     if (role === Role.Trailer) return { id, part: Part.Last };
     content.bytes = withDigest(bytes, this.digest);
-    content.secret = secret && withDigest(secret, this.digest);
+    content.plaintext = plaintext && withDigest(plaintext, this.digest);
     if (role === Role.Whole) return { id, part: Part.Whole };
     return { id, part: this.opened++ ? Part.Further : Part.First };
   }

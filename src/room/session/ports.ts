@@ -105,8 +105,8 @@ export interface Cipher<P> {
   /** Whether the room has E2EE at all, and whether it encrypts what we send. */
   exists(): boolean;
   isEnabled(): boolean;
-  /** Encrypts `secret`, and resolves with the encoded `DataPacket` that carries it. */
-  encrypt(secret: Uint8Array): Promise<Uint8Array>;
+  /** Encrypts `plaintext`, and resolves with the encoded `DataPacket` that carries it. */
+  encrypt(plaintext: Uint8Array): Promise<Uint8Array>;
   decrypt(packet: P): Promise<P>;
 }
 

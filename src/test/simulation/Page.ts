@@ -3,7 +3,7 @@ import { type Content, Purpose, Role } from '../../room/core/Message';
 import type { DataFlushResult } from '../../room/core/events';
 import { Departure } from '../../room/core/peers/Peer';
 import type { Call } from '../../room/session/Call';
-import { Repeats } from '../../room/session/Repeats';
+import { Deduplicator } from '../../room/session/Deduplicator';
 import { Session } from '../../room/session/Session';
 import { SenderStatus, type Notice } from '../../room/session/ports';
 import type { Traits } from './Connection';
@@ -82,7 +82,7 @@ export class Page extends Member {
         transport: connection,
         random: () => 1 + Math.floor(world.random() * 0xfffffffe),
         log: (event, facts) => world.trace?.(`${identity} ${event}`, facts),
-        repeats: new Repeats(),
+        deduplicator: new Deduplicator(),
         cipher: {
           exists: () => !!settings.isEncrypted,
           isEnabled: () => !!settings.isEncrypted,
@@ -331,7 +331,7 @@ export class Page extends Member {
       role: Role.Whole,
       purpose: isChat ? Purpose.Chat : Purpose.Data,
       sentAt: serial,
-      secret: this.world.settings.isEncrypted ? bytes : undefined,
+      plaintext: this.world.settings.isEncrypted ? bytes : undefined,
       ...part,
     };
   }

@@ -15,21 +15,29 @@ async function talk(world: World, page: Page, seconds: number, destinations: str
 }
 
 describe('the sender is told', () => {
-  for (const [fate, how] of Object.entries({ dies: Departure.Lost, reloads: Departure.Left })) {
-    scenario(`of what a fork lacks that ${fate}, and of little else`, async (world, alice, bob) => {
-      await talk(world, alice, 5, ['bob']);
-      bob.unload(how);
-      await talk(world, alice, 2, ['bob']);
-      const next = how === Departure.Left ? world.join('bob') : bob;
-      await talk(world, alice, 5, ['bob']);
-      await world.run(100_000);
-      const has = new Set([...log(bob, 'alice'), ...log(next, 'alice')]);
-      expect(alice.sent.filter((each) => !has.has(each.serial) && !told(each)).length).to.equal(0);
-      expect(alice.sent.filter((each) => has.has(each.serial) && told(each)).length).to.be.below(
-        11,
-      );
-      expect(alice.sent.every(({ released }) => released)).to.equal(true);
-    });
+  for (const [disposition, how] of Object.entries({
+    dies: Departure.Lost,
+    reloads: Departure.Left,
+  })) {
+    scenario(
+      `of what a fork lacks that ${disposition}, and of little else`,
+      async (world, alice, bob) => {
+        await talk(world, alice, 5, ['bob']);
+        bob.unload(how);
+        await talk(world, alice, 2, ['bob']);
+        const next = how === Departure.Left ? world.join('bob') : bob;
+        await talk(world, alice, 5, ['bob']);
+        await world.run(100_000);
+        const has = new Set([...log(bob, 'alice'), ...log(next, 'alice')]);
+        expect(alice.sent.filter((each) => !has.has(each.serial) && !told(each)).length).to.equal(
+          0,
+        );
+        expect(alice.sent.filter((each) => has.has(each.serial) && told(each)).length).to.be.below(
+          11,
+        );
+        expect(alice.sent.every(({ released }) => released)).to.equal(true);
+      },
+    );
   }
 
   scenario('of exactly what it directs to a fork that has just left', async (world, alice, bob) => {

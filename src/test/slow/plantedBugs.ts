@@ -51,8 +51,8 @@ export const SIMULATION_BUGS: Bugs = {
     'confirmed',
     'what went without a frame',
   ],
-  'a flush that ignores a doubt': [
-    ['core/confirm/Flushes', 'if (doubt && doubt.frame.n <= watch.n) break;', ''],
+  'a flush that ignores an unresolved message': [
+    ['core/confirm/Flushes', 'if (oldest && oldest.frame.n <= watch.n) break;', ''],
     'confirmed',
     'in doubt',
   ],
@@ -92,7 +92,7 @@ export const SIMULATION_BUGS: Bugs = {
     'time offline',
   ],
   'a confirmation that is taken for granted': [
-    ['core/confirm/Watches', 'if (reach >= last && (watch', 'if (peer.epoch && (watch'],
+    ['core/confirm/Watches', 'if (receivedUpTo >= last && (watch', 'if (peer.epoch && (watch'],
     'random',
     'mixed rooms',
   ],
@@ -121,12 +121,16 @@ export const SIMULATION_BUGS: Bugs = {
     'mixed rooms',
   ],
   'a gap that counts one too many': [
-    ['core/receive/Inbox', 'isCounted ? end - this.have :', 'isCounted ? end - this.have + 1 :'],
+    [
+      'core/receive/ReorderBuffer',
+      'isCounted ? end - this.have :',
+      'isCounted ? end - this.have + 1 :',
+    ],
     'repair',
     'counted gap',
   ],
   'a receiver that does not drop what it already has': [
-    ['core/receive/Inbox', 'if (frame.n <= this.have) {', 'if (false) {'],
+    ['core/receive/ReorderBuffer', 'if (frame.n <= this.have) {', 'if (false) {'],
     'random',
     'lose nothing',
   ],
@@ -136,11 +140,7 @@ export const SIMULATION_BUGS: Bugs = {
     'page before it',
   ],
   'an Ack over a hole taken as acceptance': [
-    [
-      'core/receive/Receiver',
-      'if (!touches(holes, reach - 1, reach) || touches(dropped, reach - 1, reach))',
-      '',
-    ],
+    ['core/receive/Receiver', 'if (!isLastIn(holes) || isLastIn(dropped))', ''],
     'accepted',
     'had to skip',
   ],
@@ -219,31 +219,35 @@ export const SIMULATION_BUGS: Bugs = {
     'still being read',
   ],
   "a gap that leaves an id's first try standing": [
-    ['session/Handover', 'this.repeats.interrupt(identity, this.driver.context.now);', ''],
+    ['session/Dispatcher', 'this.deduplicator.interrupt(identity, this.driver.context.now);', ''],
     'confirmed',
     'whole attachment',
   ],
   'a waiting stream that outlives a gap': [
-    ['session/Handover', 'if (waiter.parcels[0].identity === identity) this.drop(waiter);', ''],
+    ['session/Dispatcher', 'if (waiter.packets[0].identity === identity) this.drop(waiter);', ''],
     'confirmed',
     'chunk is lost',
   ],
   "a packet that does not wait for its sender's name": [
-    ['session/Intake', 'if (clock.now() < line.deadline) return true;', ''],
+    ['session/ReceiveQueue', 'if (clock.now() < queue.deadline) return true;', ''],
     'told',
     'distant fork',
   ],
   'undecrypted packets dropped at the end': [
     [
-      'session/Intake',
-      'if (!item.packet) item.news ??=',
-      'if (!item.packet && !item.news) return true; if (!item.packet) item.news ??=',
+      'session/ReceiveQueue',
+      'if (!item.packet) item.notice ??=',
+      'if (!item.packet && !item.notice) return true; if (!item.packet) item.notice ??=',
     ],
     'told',
     'being decrypted',
   ],
   'a confirmation of what could not be decrypted': [
-    ['session/Intake', 'fate: Fate.Told', 'fate: Fate.Taken'],
+    [
+      'session/ReceiveQueue',
+      'disposition: Disposition.ReportedLost',
+      'disposition: Disposition.Delivered',
+    ],
     'confirmed',
     'be decrypted',
   ],
@@ -254,21 +258,21 @@ export const SIMULATION_BUGS: Bugs = {
   ],
   'a message that takes its place only once it is encrypted': [
     [
-      'session/Outlet',
-      'void this.encrypt(message, secret);',
-      "this.driver.handle({ type: 'withdraw', message }); void this.cipher.encrypt(secret).then((bytes) => ((message.state = MessageState.New), this.submit(message, bytes)));",
+      'session/SendPipeline',
+      'void this.encrypt(message, plaintext);',
+      "this.driver.handle({ type: 'withdraw', message }); void this.cipher.encrypt(plaintext).then((bytes) => ((message.state = MessageState.New), this.submit(message, bytes)));",
     ],
     'random',
     'lose nothing',
   ],
   'an id that ignores the content': [
-    ['session/Repeats', 'frame!.id! - digest', 'frame!.id!'],
+    ['session/Deduplicator', 'frame!.id! - digest', 'frame!.id!'],
     'confirmed',
     'same content',
   ],
   'a broken stream that keeps its id': [
     [
-      'session/Repeats',
+      'session/Deduplicator',
       'if (!isTaken || isAbort) begun.delete(key);',
       'if (!isTaken || isAbort) seen.set(key, now + REMEMBER_IDS);',
     ],
@@ -276,7 +280,7 @@ export const SIMULATION_BUGS: Bugs = {
     'stream that broke',
   ],
   'a repeated message id that is delivered again': [
-    ['session/Repeats', 'seen.set(key, now + REMEMBER_IDS);', 'seen.size;'],
+    ['session/Deduplicator', 'seen.set(key, now + REMEMBER_IDS);', 'seen.size;'],
     'random',
     'lose nothing',
   ],

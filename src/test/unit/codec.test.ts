@@ -175,7 +175,7 @@ describe('the hand-written codec', () => {
       const expected = isPlain
         ? undefined
         : new EncryptedPacketPayload({ value: packet.value as any }).toBinary();
-      expect(toContent(packet, true).secret, localName).to.eql(expected);
+      expect(toContent(packet, true).plaintext, localName).to.eql(expected);
     }
   });
 

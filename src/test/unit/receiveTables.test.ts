@@ -4,16 +4,22 @@ import { Role } from '../../room/core/Message';
 import { MAX_IDS, MAX_IDS_PER_SENDER, REMEMBER_IDS } from '../../room/core/limits';
 import { MAX_RANGES, Ranges, touches } from '../../room/core/wire/Ranges';
 import { Part } from '../../room/core/wire/messageId';
-import { Repeats } from '../../room/session/Repeats';
+import { Deduplicator } from '../../room/session/Deduplicator';
 
 const ROLES = [Role.Whole, Role.Header, Role.Header, Role.Trailer];
 
 /** Offers a packet with an id, and says whether it was dropped as a repeat. */
-function offer(repeats: Repeats, identity: string, id: number, part: Part, more = {} as any) {
+function offer(
+  deduplicator: Deduplicator,
+  identity: string,
+  id: number,
+  part: Part,
+  more = {} as any,
+) {
   const { now = 0, isTaken = true, digest = 0 } = more;
   const packet = { identity, role: ROLES[part], streamId: 's', digest, frame: { id, part } } as any;
-  if (repeats.isRepeat(packet, now)) return true;
-  repeats.note(packet, isTaken, now);
+  if (deduplicator.isRepeat(packet, now)) return true;
+  deduplicator.note(packet, isTaken, now);
   return false;
 }
 
@@ -34,10 +40,11 @@ describe('Ranges', () => {
   });
 });
 
-describe('Repeats', () => {
+describe('Deduplicator', () => {
   it('drops an id from the same identity only, until it is too old', () => {
-    const repeats = new Repeats();
-    const take = (identity: string, now = 0) => offer(repeats, identity, 1, Part.Whole, { now });
+    const deduplicator = new Deduplicator();
+    const take = (identity: string, now = 0) =>
+      offer(deduplicator, identity, 1, Part.Whole, { now });
     expect([take('a'), take('b'), take('a', REMEMBER_IDS - 1), take('a', REMEMBER_IDS)]).to.eql([
       false,
       false,
@@ -47,17 +54,17 @@ describe('Repeats', () => {
   });
 
   it('remembers a stream only once all of it has arrived', () => {
-    const repeats = new Repeats();
-    const take = (part: Part) => offer(repeats, 'a', 1, part);
+    const deduplicator = new Deduplicator();
+    const take = (part: Part) => offer(deduplicator, 'a', 1, part);
     take(Part.First);
-    repeats.interrupt('a', 0);
+    deduplicator.interrupt('a', 0);
     expect([Part.Further, Part.Last, Part.First, Part.Last].map(take)).not.to.include(true);
     expect([Part.First, Part.Further].map(take)).to.eql([true, true]);
   });
 
   it('remembers nothing that the app did not get, and takes other content for another message', () => {
-    const repeats = new Repeats();
-    const take = (more) => offer(repeats, 'a', 7, Part.Whole, more);
+    const deduplicator = new Deduplicator();
+    const take = (more) => offer(deduplicator, 'a', 7, Part.Whole, more);
     expect([{ isTaken: false }, {}, { digest: 1 }, {}].map(take)).to.eql([
       false,
       false,
@@ -67,15 +74,15 @@ describe('Repeats', () => {
   });
 
   it("keeps within its bounds, and one sender's flood costs no other its ids", () => {
-    const repeats = new Repeats();
+    const deduplicator = new Deduplicator();
     const flood = (identity: string, count: number) => {
-      for (let id = 1; id <= count; id++) offer(repeats, identity, id, Part.Whole);
+      for (let id = 1; id <= count; id++) offer(deduplicator, identity, id, Part.Whole);
     };
     flood('a', 1);
     flood('mallory', 3 * MAX_IDS_PER_SENDER);
-    expect(repeats['count']).to.equal(MAX_IDS_PER_SENDER + 1);
-    expect(offer(repeats, 'a', 1, Part.Whole)).to.equal(true);
+    expect(deduplicator['count']).to.equal(MAX_IDS_PER_SENDER + 1);
+    expect(offer(deduplicator, 'a', 1, Part.Whole)).to.equal(true);
     for (let i = 0; i < 25; i++) flood(`guest${i}`, MAX_IDS_PER_SENDER);
-    expect(repeats['count']).to.be.within(MAX_IDS / 2, MAX_IDS);
+    expect(deduplicator['count']).to.be.within(MAX_IDS / 2, MAX_IDS);
   });
 });

@@ -58,7 +58,7 @@ export class Flushes {
   }
 
   cancel(flush: Flush): void {
-    this.watched.get(flush)?.pending.forEach((witness) => this.watches.withdraw(witness));
+    this.watched.get(flush)?.pending.forEach((pendingAck) => this.watches.withdraw(pendingAck));
     for (const table of [this.queued, this.watched, this.unaccepted]) table.delete(flush);
   }
 
@@ -69,8 +69,8 @@ export class Flushes {
       this.begin(flush);
     }
     for (const [flush, watch] of this.unaccepted) {
-      const [doubt] = this.reports.doubts;
-      if (doubt && doubt.frame.n <= watch.n) break;
+      const [oldest] = this.reports.unresolved;
+      if (oldest && oldest.frame.n <= watch.n) break;
       if (watch.n > this.prover.settled) break;
       this.unaccepted.delete(flush);
       watch.isAccepted = true;
@@ -86,15 +86,18 @@ export class Flushes {
       covered: new Map(),
       isAccepted: isDrain,
       pending: new Map(),
-      patience: FORK_WAIT,
+      stallTimeout: FORK_WAIT,
       probeAfter: 0,
       isUrgent: true,
       isDrain,
       skipsForkWait: isDrain,
       judged: ({ peer, after, last }, verdict) => {
-        watch.result[verdict === Verdict.Has ? 'confirmed' : 'unconfirmed'].push(peer.identity);
+        watch.result[verdict === Verdict.Delivered ? 'confirmed' : 'unconfirmed'].push(
+          peer.identity,
+        );
         // If a fork has not acked these numbers yet, the next flush asks about them again.
-        if (!peer.canConfirm || peer.ack.taken >= last) watch.covered.set(peer, { after, last });
+        if (!peer.canConfirm || peer.ack.deliveredUpTo >= last)
+          watch.covered.set(peer, { after, last });
       },
       answered: () => watch.isAccepted && !watch.pending.size && this.finish(flush, watch),
     };

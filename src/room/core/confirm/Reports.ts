@@ -5,12 +5,12 @@ import { type Message, MessageState, Purpose, Role } from '../Message';
 import { GRACE_AFTER_LOSS, SENDER_WAIT } from '../limits';
 import { type Peer, isFor } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
-import { ackInterval } from '../receive/Receipts';
+import { ackInterval } from '../receive/AckTracker';
 import type { History } from '../send/History';
 import type { SendQueue } from '../send/SendQueue';
 import { touches } from '../wire/Ranges';
 import type { Prover } from './Prover';
-import { Verdict, type Watch, type Watches, type Witness } from './Watches';
+import { Verdict, type Watch, type Watches, type PendingAck } from './Watches';
 
 /** The server drops a participant at most this long after it went silent. */
 const DROP_TIME = 30_000;
@@ -32,8 +32,11 @@ interface MessageWatch extends Watch {
  * no watch unless our own reconnect or leaving puts it at risk.
  */
 export class Reports {
-  /** Written-off messages whose delivery is still undecided, oldest first. */
-  readonly doubts = new Set<Message>();
+  /**
+   * Messages that the server may not have read before we lost our SID ("written off"), and that
+   * still await their addressees' verdicts. Oldest first.
+   */
+  readonly unresolved = new Set<Message>();
 
   private readonly open = new Map<Message, MessageWatch>();
 
@@ -92,7 +95,7 @@ export class Reports {
       // If the message's first packet still waits at the agent, the agent has no handler for it.
       const { first } = message.origin;
       const isUnwanted = touches(agent.ack.waiting, first - 1, first);
-      this.markLacking(message, agent, isUnwanted ? Verdict.Dropped : Verdict.Silent);
+      this.markLacking(message, agent, isUnwanted ? Verdict.Dropped : Verdict.NoAnswer);
       this.review(message);
     }
   }
@@ -114,10 +117,10 @@ export class Reports {
       if (message.state === MessageState.Closed) continue;
       const earlier = this.open.get(message);
       const asked = [...(earlier?.pending.values() ?? [])];
-      asked.forEach((witness) => this.watches.withdraw(witness));
+      asked.forEach((pendingAck) => this.watches.withdraw(pendingAck));
       if (earlier) this.end(earlier);
       const watch = this.watch(message);
-      this.doubts.add(message);
+      this.unresolved.add(message);
       earlier?.verdicts.forEach((verdict, peer) => this.recordVerdict(watch, peer, verdict, false));
       for (const { peer } of asked) this.ask(message, peer, false);
       for (const peer of this.addressees(message)) this.ask(message, peer, false);
@@ -132,10 +135,10 @@ export class Reports {
   abandon(forks: Peer[]): void {
     for (const message of forks.length ? this.history.after(this.history.expired) : []) {
       for (const peer of forks) {
-        const isOpen = message.frame.n > Math.max(peer.ack.reach, peer.floor ?? 0);
+        const isOpen = message.frame.n > Math.max(peer.ack.receivedUpTo, peer.floor ?? 0);
         if (!isOpen || !message.isFramed || !this.isMeantFor(message, peer)) continue;
-        const witness = this.open.get(message)?.pending.get(peer);
-        if (witness) witness.isOwed = true;
+        const pendingAck = this.open.get(message)?.pending.get(peer);
+        if (pendingAck) pendingAck.isOwed = true;
         else this.ask(message, peer, true);
       }
     }
@@ -175,10 +178,10 @@ export class Reports {
   }
 
   /** Gives the verdict that this addressee may lack the message. */
-  private markLacking(message: Message, peer: Peer, verdict = Verdict.Silent): void {
+  private markLacking(message: Message, peer: Peer, verdict = Verdict.NoAnswer): void {
     const watch = this.watch(message);
-    const witness = watch.pending.get(peer);
-    if (witness) this.watches.withdraw(witness);
+    const pendingAck = watch.pending.get(peer);
+    if (pendingAck) this.watches.withdraw(pendingAck);
     if (!watch.lacking.includes(peer.identity)) this.recordVerdict(watch, peer, verdict, true);
   }
 
@@ -209,7 +212,7 @@ export class Reports {
       lacking: [],
       declined: [],
       wasSettled: false,
-      patience: GRACE_AFTER_LOSS,
+      stallTimeout: GRACE_AFTER_LOSS,
       // Repair can bring it for as long as it is retained.
       notBefore: isWrittenOff ? 0 : message.writtenAt + this.context.config.maxAge,
       probeAfter: isUrgent || isWrittenOff ? 0 : 2 * ackInterval(this.roster.size),
@@ -218,7 +221,7 @@ export class Reports {
       // remaining chunks are written.
       skipsForkWait: isWrittenOff && content!.role !== Role.Whole,
       isDirected: audience.length > 0,
-      judged: ({ peer, isOwed }: Witness, verdict) =>
+      judged: ({ peer, isOwed }: PendingAck, verdict) =>
         this.recordVerdict(watch, peer, verdict, isOwed),
       answered: () => this.review(message),
     };
@@ -234,13 +237,13 @@ export class Reports {
     const { identity } = peer;
     const isDeclined = verdict === Verdict.Dropped && !!peer.link && !message.audience.length;
     const isMissed = message.isWrittenOff
-      ? verdict !== Verdict.Has
-      : verdict === Verdict.Dropped || (verdict === Verdict.Silent && isOwed);
+      ? verdict !== Verdict.Delivered
+      : verdict === Verdict.Dropped || (verdict === Verdict.NoAnswer && isOwed);
     const isLacking = isMissed && !isDeclined;
     watch.verdicts.set(peer, verdict);
     if (isDeclined) watch.declined.push(peer);
     if (isLacking) watch.lacking.push(identity);
-    message.origin.judged(message, identity, verdict === Verdict.Has, isLacking);
+    message.origin.judged(message, identity, verdict === Verdict.Delivered, isLacking);
   }
 
   /**
@@ -273,7 +276,7 @@ export class Reports {
 
   private end({ message }: MessageWatch): void {
     this.open.delete(message);
-    this.doubts.delete(message);
+    this.unresolved.delete(message);
     message.isWatched = false;
     message.origin.watched(message, 'ended');
   }

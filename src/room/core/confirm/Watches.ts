@@ -1,29 +1,30 @@
 import type { Context } from '../Context';
 import { UplinkState } from '../events';
-import { GRACE_AFTER_LEAVE, MAX_WITNESSES, SENDER_WAIT } from '../limits';
+import { GRACE_AFTER_LEAVE, MAX_PENDING_ACKS, SENDER_WAIT } from '../limits';
 import type { Peer } from '../peers/Peer';
 import { HELLO_WAIT } from '../peers/Roster';
 import type { Announcer } from '../repair/Announcer';
 import { touches } from '../wire/Ranges';
 
 /**
- * Reviewing a peer visits all its witnesses, so its reviews are spaced out by 1 ms for this many of
- * them.
+ * Reviewing a peer visits all its pending acks, so its reviews are spaced out by 1 ms for this many
+ * of them.
  */
 const REVIEWED_PER_MS = 100;
 
+/** What the sender concludes about one message and one addressee. */
 export const enum Verdict {
   /** The addressee's app got the message. */
-  Has,
+  Delivered,
   /**
    * The addressee's app does not have the message, and its own SDK will deliver it or report the
    * gap.
    */
-  Told,
+  ReceiverReports,
   /** The addressee's SDK dropped the message without telling its app. */
   Dropped,
   /** The addressee cannot confirm, or has not done so in time. */
-  Silent,
+  NoAnswer,
 }
 
 /**
@@ -31,12 +32,12 @@ export const enum Verdict {
  */
 export interface Watch {
   /** The addressees that have no verdict yet. */
-  readonly pending: Map<Peer, Witness>;
+  readonly pending: Map<Peer, PendingAck>;
   /**
-   * How long a fork may make no progress before its verdict is `Silent`, and the earliest time for
-   * that.
+   * How long a fork may make no progress before its verdict is `NoAnswer`, and the earliest time
+   * for that.
    */
-  readonly patience: number;
+  readonly stallTimeout: number;
   readonly notBefore?: number;
   /** How long to wait for an unsolicited Ack before probing. 0 probes at once. */
   readonly probeAfter: number;
@@ -50,13 +51,13 @@ export interface Watch {
   /** Whether to skip the wait for a new peer's Hello, and treat it as a stock peer at once. */
   readonly skipsForkWait: boolean;
   readonly isDirected?: boolean;
-  judged(witness: Witness, verdict: Verdict): void;
+  judged(pendingAck: PendingAck, verdict: Verdict): void;
   /** No addressee is pending any more. Not called for verdicts that `ask` gives at once. */
   answered(): void;
 }
 
-/** One addressee of a watch, which is asked about the numbers above `after` and up to `last`. */
-export interface Witness {
+/** The ack that a watch awaits from one addressee, for numbers above `after` and up to `last`. */
+export interface PendingAck {
   readonly watch: Watch;
   readonly peer: Peer;
   readonly after: number;
@@ -67,21 +68,21 @@ export interface Witness {
   readonly isUnframed: boolean;
   readonly since: number;
   /**
-   * Whether a `Silent` verdict is a failure, as it is if the peer was away at the write, or is a
+   * Whether a `NoAnswer` verdict is a failure, as it is if the peer was away at the write, or is a
    * fork that the message was directed to.
    */
   isOwed: boolean;
 }
 
-interface PeerWitnesses {
+interface PeerAcks {
   /** Oldest first. */
-  readonly witnesses: Set<Witness>;
+  readonly pendingAcks: Set<PendingAck>;
   reviewAt: number;
 }
 
-/** Keeps each peer's open witnesses, and turns its Acks or its silence into verdicts. */
+/** Keeps each peer's pending acks, and turns its Acks or its silence into verdicts. */
 export class Watches {
-  private readonly byPeer = new Map<Peer, PeerWitnesses>();
+  private readonly byPeer = new Map<Peer, PeerAcks>();
 
   private count = 0;
 
@@ -90,31 +91,33 @@ export class Watches {
     private readonly announcer: Announcer,
   ) {}
 
-  /** The `after` of this peer's oldest open witness, or Infinity if it has none. */
+  /** The `after` of this peer's oldest pending ack, or Infinity if it has none. */
   firstOpen(peer: Peer): number {
-    const [oldest] = this.byPeer.get(peer)?.witnesses ?? [];
+    const [oldest] = this.byPeer.get(peer)?.pendingAcks ?? [];
     return oldest?.after ?? Infinity;
   }
 
-  ask(witness: Witness): void {
-    const { watch, peer } = witness;
-    const verdict = this.verdict(witness);
-    if (verdict !== undefined) return watch.judged(witness, verdict);
+  ask(pendingAck: PendingAck): void {
+    const { watch, peer } = pendingAck;
+    const verdict = this.verdict(pendingAck);
+    if (verdict !== undefined) return watch.judged(pendingAck, verdict);
     let entry = this.byPeer.get(peer);
-    if (!entry) this.byPeer.set(peer, (entry = { witnesses: new Set(), reviewAt: Infinity }));
-    if (this.count >= MAX_WITNESSES) {
-      const [oldest] = entry.witnesses;
-      if (oldest) this.judge(oldest, Verdict.Silent);
+    if (!entry) this.byPeer.set(peer, (entry = { pendingAcks: new Set(), reviewAt: Infinity }));
+    if (this.count >= MAX_PENDING_ACKS) {
+      const [oldest] = entry.pendingAcks;
+      if (oldest) this.judge(oldest, Verdict.NoAnswer);
     }
     this.count += 1;
-    entry.witnesses.add(witness);
-    watch.pending.set(peer, witness);
-    this.context.alarm((entry.reviewAt = Math.min(entry.reviewAt, this.probeIfOverdue(witness))));
+    entry.pendingAcks.add(pendingAck);
+    watch.pending.set(peer, pendingAck);
+    this.context.alarm(
+      (entry.reviewAt = Math.min(entry.reviewAt, this.probeIfOverdue(pendingAck))),
+    );
   }
 
-  withdraw(witness: Witness): void {
-    if (this.byPeer.get(witness.peer)?.witnesses.delete(witness)) this.count -= 1;
-    witness.watch.pending.delete(witness.peer);
+  withdraw(pendingAck: PendingAck): void {
+    if (this.byPeer.get(pendingAck.peer)?.pendingAcks.delete(pendingAck)) this.count -= 1;
+    pendingAck.watch.pending.delete(pendingAck.peer);
   }
 
   /**
@@ -131,58 +134,59 @@ export class Watches {
     const { context } = this;
     for (const [peer, entry] of this.byPeer) {
       if (!context.due(entry.reviewAt)) continue;
-      const { witnesses } = entry;
+      const { pendingAcks } = entry;
       let next = Infinity;
-      for (const witness of witnesses) {
-        const verdict = this.verdict(witness);
-        if (verdict === undefined) next = Math.min(next, this.probeIfOverdue(witness));
-        else this.judge(witness, verdict);
+      for (const pendingAck of pendingAcks) {
+        const verdict = this.verdict(pendingAck);
+        if (verdict === undefined) next = Math.min(next, this.probeIfOverdue(pendingAck));
+        else this.judge(pendingAck, verdict);
       }
-      entry.reviewAt = Math.max(next, context.now + witnesses.size / REVIEWED_PER_MS);
-      if (witnesses.size) context.alarm(entry.reviewAt);
+      entry.reviewAt = Math.max(next, context.now + pendingAcks.size / REVIEWED_PER_MS);
+      if (pendingAcks.size) context.alarm(entry.reviewAt);
       else this.byPeer.delete(peer);
     }
   }
 
-  private judge(witness: Witness, verdict: Verdict): void {
-    const { watch } = witness;
-    this.withdraw(witness);
-    watch.judged(witness, verdict);
+  private judge(pendingAck: PendingAck, verdict: Verdict): void {
+    const { watch } = pendingAck;
+    this.withdraw(pendingAck);
+    watch.judged(pendingAck, verdict);
     if (!watch.pending.size) watch.answered();
   }
 
-  /** The witness's verdict, or `undefined` while that is not known. */
-  private verdict(witness: Witness): Verdict | undefined {
+  /** The verdict on a pending ack, or `undefined` while that is not known. */
+  private verdict(pendingAck: PendingAck): Verdict | undefined {
     const { context } = this;
-    const { watch, peer, after, last, start = after } = witness;
-    const { reach, waiting, holes, dropped } = peer.ack;
-    if (witness.isUnframed || peer.link?.misses(after, last)) return Verdict.Silent;
-    if (reach >= last && (watch.isDrain || !touches(waiting, after, last))) {
+    const { watch, peer, after, last, start = after } = pendingAck;
+    const { receivedUpTo, waiting, holes, dropped } = peer.ack;
+    if (pendingAck.isUnframed || peer.link?.misses(after, last)) return Verdict.NoAnswer;
+    if (receivedUpTo >= last && (watch.isDrain || !touches(waiting, after, last))) {
       if (touches(dropped, last - 1, last)) return Verdict.Dropped;
       // Any hole since its header breaks a stream. Once a peer has dropped streams, which make
       // holes too, only this range is checked: the packets of a broken stream are listed
       // themselves.
-      if (!touches(holes, dropped.length ? after : start, last)) return Verdict.Has;
-      return last > (peer.floor ?? Infinity) ? Verdict.Told : Verdict.Silent;
+      if (!touches(holes, dropped.length ? after : start, last)) return Verdict.Delivered;
+      return last > (peer.floor ?? Infinity) ? Verdict.ReceiverReports : Verdict.NoAnswer;
     }
-    if (peer.canConfirm && watch.isDirected) witness.isOwed = true;
+    if (peer.canConfirm && watch.isDirected) pendingAck.isOwed = true;
     // A fork that may not publish cannot ack, but it still detects gaps and tells its own app.
-    if (peer.epoch && peer.cannotPublish) return Verdict.Told;
-    if (!context.canSendFrames) return peer.epoch && reach >= last ? Verdict.Told : Verdict.Silent;
+    if (peer.epoch && peer.cannotPublish) return Verdict.ReceiverReports;
+    if (!context.canSendFrames)
+      return peer.epoch && receivedUpTo >= last ? Verdict.ReceiverReports : Verdict.NoAnswer;
     // Time that we spend offline is not held against anyone.
     const now = context.uplink === UplinkState.Open ? context.now : context.uplinkChangedAt;
     const isOffline = context.uplink !== UplinkState.Open && peer.canConfirm;
-    return isOffline || now < this.deadline(witness) ? undefined : Verdict.Silent;
+    return isOffline || now < this.deadline(pendingAck) ? undefined : Verdict.NoAnswer;
   }
 
-  private deadline({ watch, peer, since, isOwed }: Witness): number {
+  private deadline({ watch, peer, since, isOwed }: PendingAck): number {
     const { context } = this;
     // A link keeps retrying a message until the link ends, so the message's watch must not time out
     // before that.
     if (peer.link && watch.notBefore !== undefined) return Infinity;
     if (peer.canConfirm) {
       const heardAt = Math.max(since, peer.advancedAt, context.uplinkChangedAt);
-      return Math.max(heardAt + watch.patience, watch.notBefore ?? 0);
+      return Math.max(heardAt + watch.stallTimeout, watch.notBefore ?? 0);
     }
     // After a reload, the peer's new page may have the message before we have heard from that page.
     if (isOwed && peer.wasFork) return since + GRACE_AFTER_LEAVE;
@@ -197,13 +201,13 @@ export class Watches {
   }
 
   /** Probes a fork whose Ack is overdue. Returns when to look again. */
-  private probeIfOverdue(witness: Witness): number {
+  private probeIfOverdue(pendingAck: PendingAck): number {
     const { context } = this;
-    const { watch, peer, since, last } = witness;
+    const { watch, peer, since, last } = pendingAck;
     const wait = watch.probeAfter && watch.probeAfter + context.answerTimeout(0, peer);
     const probeAt = Math.max(since, peer.advancedAt) + wait;
     if (context.now >= probeAt) this.announcer.probe(peer, last, watch.isUrgent);
     if (context.uplink !== UplinkState.Open) return Infinity;
-    return Math.min(this.deadline(witness), context.now < probeAt ? probeAt : Infinity);
+    return Math.min(this.deadline(pendingAck), context.now < probeAt ? probeAt : Infinity);
   }
 }

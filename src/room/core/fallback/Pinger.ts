@@ -77,7 +77,7 @@ export class Pinger {
     const ping = this.pings.get(id);
     if (!ping?.unanswered.delete(peer)) return undefined;
     this.silences.delete(peer);
-    peer.answered(this.context.now, 0);
+    peer.endRoundTrip(this.context.now, 0);
     if (ping.isCurrent) this.checks.delete(peer);
     return ping;
   }
@@ -144,7 +144,7 @@ export class Pinger {
     for (const peer of addressees) {
       const count = this.silences.get(peer)?.count ?? 0;
       this.silences.set(peer, { count: count + 1, retryAt: now + RETRY * 2 ** count });
-      peer.asked(now);
+      peer.startRoundTrip(now);
     }
     const identities = addressees.map(({ identity }) => identity);
     host.log('ping', { to: identities, n: numbering.last });

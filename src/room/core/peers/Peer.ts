@@ -33,21 +33,28 @@ export const enum Departure {
 export interface Ack {
   readonly epoch: number;
   /** Up to this number, each packet has either reached the fork's app or is listed in `holes`. */
-  readonly taken: number;
+  readonly deliveredUpTo: number;
   /** Up to this number, each packet for the fork has arrived or is listed in `holes`. */
-  readonly reach: number;
+  readonly receivedUpTo: number;
   readonly holes: readonly number[];
   readonly dropped: readonly number[];
   readonly waiting: readonly number[];
 }
 
-export const NO_ACK: Ack = { epoch: 0, taken: 0, reach: 0, holes: [], dropped: [], waiting: [] };
+export const NO_ACK: Ack = {
+  epoch: 0,
+  deliveredUpTo: 0,
+  receivedUpTo: 0,
+  holes: [],
+  dropped: [],
+  waiting: [],
+};
 
 /** All that we know of one identity, across its SIDs. Numbers are those of our own packets. */
 export class Peer {
   // Who it is: mostly written by `Roster`.
 
-  /** Whether the server lists it. */
+  /** Whether the server lists it. The next four are as in `PeerInfo`. */
   present = false;
 
   active = false;
@@ -61,11 +68,13 @@ export class Peer {
   /** Whether it is absent after a Leave of its own. */
   hasLeft = false;
 
+  /** Whether it has sent a Bye frame, which a fork does when it leaves for good. */
   hasSaidBye = false;
 
   /** Its own epoch if it is a fork that is here or may come back, otherwise 0. */
   epoch = 0;
 
+  /** Whether its last packets came from a fork. Unlike `epoch`, this outlasts its departure. */
   wasFork = false;
 
   /** Set for an agent with a link. Such an agent has an epoch and counts as a fork. */
@@ -79,6 +88,7 @@ export class Peer {
    */
   helloDueAt = 0;
 
+  /** The SID that the server last announced for it. */
   announcedSid = '';
 
   /** The SID on its latest packet. Data and announcements race, so the two can differ. */
@@ -107,6 +117,7 @@ export class Peer {
   /** Whether it has sent us messages, so that it answers our Hello. */
   hasSent = false;
 
+  /** Its latest Ack. */
   ack = NO_ACK;
 
   /**
@@ -147,7 +158,7 @@ export class Peer {
   roundTrip?: number = undefined;
 
   /** The unanswered probe, Ask or ping that is being timed to measure `roundTrip`. */
-  question?: { at: number; n: number } = undefined;
+  timedRequest?: { at: number; n: number } = undefined;
 
   constructor(
     readonly identity: string,
@@ -171,19 +182,19 @@ export class Peer {
    * Starts timing a round trip. A retry keeps the first start time, since an overestimate is the
    * safer error.
    */
-  asked(at: number, n = 0): void {
-    this.question ??= { at, n };
+  startRoundTrip(at: number, n = 0): void {
+    this.timedRequest ??= { at, n };
   }
 
   /**
    * Ends the timing of a round trip. An Ack below the probed number answers an earlier probe, and
    * is ignored.
    */
-  answered(at: number, n = Infinity): void {
-    const { question, roundTrip = Infinity } = this;
-    if (!question || n < question.n) return;
-    this.question = undefined;
-    const sample = at - question.at;
+  endRoundTrip(at: number, n = Infinity): void {
+    const { timedRequest, roundTrip = Infinity } = this;
+    if (!timedRequest || n < timedRequest.n) return;
+    this.timedRequest = undefined;
+    const sample = at - timedRequest.at;
     if (sample > MAX_ROUND_TRIP) return;
     this.roundTrip = sample < roundTrip ? sample : roundTrip + (sample - roundTrip) / 4;
   }

@@ -236,7 +236,7 @@ export class Roster {
     const { context } = this;
     this.graceDeadlines.forEach((_, peer) => this.updateGrace(peer, true));
     for (const peer of this.peers.values()) {
-      peer.question = undefined;
+      peer.timedRequest = undefined;
       if (peer.helloDueAt + HELLO_WAIT + context.answerTimeout(0) > closedAt)
         peer.helloDueAt = Math.max(peer.helloDueAt, context.now);
     }

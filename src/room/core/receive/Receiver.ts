@@ -1,7 +1,7 @@
 import type { Context } from '../Context';
 import type { Prover } from '../confirm/Prover';
 import type { Watches } from '../confirm/Watches';
-import type { Arrival, Fate } from '../events';
+import type { Arrival, Disposition } from '../events';
 import type { Pinger } from '../fallback/Pinger';
 import type { StockGaps } from '../fallback/StockGaps';
 import { GRACE_AFTER_LOSS } from '../limits';
@@ -15,25 +15,25 @@ import type { Numbering } from '../send/Numbering';
 import { touches } from '../wire/Ranges';
 import { type Frame, Kind } from '../wire/frame';
 import { writePingAnswer } from '../wire/ping';
-import { Inbox } from './Inbox';
-import { Receipts } from './Receipts';
+import { ReorderBuffer } from './ReorderBuffer';
+import { AckTracker } from './AckTracker';
 
 /** Dispatches each packet from the reliable channel to the part of the core that handles it. */
 export class Receiver {
-  /** The memory that the inboxes hold behind holes. */
+  /** The memory that the reorder buffers hold behind holes. */
   readonly held = { bytes: 0 };
 
   /**
-   * An inbox is kept after its sender is given up, so that nothing is delivered twice if the sender
-   * returns.
+   * A reorder buffer is kept after its sender is given up, so that nothing is delivered twice if
+   * the sender returns.
    */
-  private readonly inboxes = new Map<Peer, Inbox>();
+  private readonly buffers = new Map<Peer, ReorderBuffer>();
 
   /**
-   * The inboxes with an Ask outstanding or an Ack due, so that a tick does not visit the whole
+   * The buffers with an Ask outstanding or an Ack due, so that a tick does not visit the whole
    * room.
    */
-  private readonly busy = new Set<Inbox>();
+  private readonly busy = new Set<ReorderBuffer>();
 
   constructor(
     private readonly context: Context,
@@ -50,7 +50,7 @@ export class Receiver {
 
   /** Whether we have an Ack pending for a fork or a linked agent. */
   get owesAck(): boolean {
-    const isOwed = [...this.busy].some(({ receipts }) => receipts.ackAt < Infinity);
+    const isOwed = [...this.busy].some(({ ackTracker }) => ackTracker.ackAt < Infinity);
     return isOwed || [...this.roster.linked.values()].some((link) => link.owesAck);
   }
 
@@ -71,11 +71,11 @@ export class Receiver {
       if (frame.to && frame.n <= this.numbering.last) this.receiveReply(peer, frame);
     } else {
       if (frame.kind === Kind.Answer || frame.round || (frame.to && frame.kind <= Kind.Mark))
-        peer.answered(context.now);
+        peer.endRoundTrip(context.now);
       if (frame.n) peer.hasSent = true;
-      const inbox = this.inboxOf(peer, frame.epoch);
-      inbox.receive(packet, frame);
-      if (inbox.isBusy) this.busy.add(inbox);
+      const buffer = this.bufferOf(peer, frame.epoch);
+      buffer.receive(packet, frame);
+      if (buffer.isBusy) this.busy.add(buffer);
       if (frame.kind === Kind.Bye) roster.hearBye(peer);
     }
     if (isNewEpoch) {
@@ -91,22 +91,22 @@ export class Receiver {
     // one.
     if (!this.roster.get(identity).link) this.roster.get(identity).grace = GRACE_AFTER_LOSS;
     const peer = this.roster.hear(identity, sid, ack.epoch);
-    // The `reach` of a link's first ack only marks where the link begins, and proves nothing.
-    if (peer.link && ack.reach > peer.ack.reach) {
+    // A link's first ack only marks where the link begins, and proves nothing.
+    if (peer.link && ack.receivedUpTo > peer.ack.receivedUpTo) {
       peer.advancedAt = this.context.now;
-      if (!link.misses(ack.reach - 1, ack.reach)) this.prover.prove(ack.reach);
+      if (!link.misses(ack.receivedUpTo - 1, ack.receivedUpTo)) this.prover.prove(ack.receivedUpTo);
     }
     this.roster.unresponsive.delete(peer);
     this.roster.linked.set(Object.assign(peer, { link, ack, hasSent: true }), link);
     this.watches.changed(peer);
   }
 
-  settle(packet: Arrival, fate: Fate): void {
+  settle(packet: Arrival, disposition: Disposition): void {
     const { frame } = packet;
-    const inbox = this.inboxes.get(this.roster.find(this.writerOf(packet))!);
-    if (inbox?.epoch !== frame!.epoch) return;
-    inbox.receipts.settle(frame!.n, fate);
-    if (inbox.isBusy) this.busy.add(inbox);
+    const buffer = this.buffers.get(this.roster.find(this.writerOf(packet))!);
+    if (buffer?.epoch !== frame!.epoch) return;
+    buffer.ackTracker.settle(frame!.n, disposition);
+    if (buffer.isBusy) this.busy.add(buffer);
   }
 
   /**
@@ -129,38 +129,38 @@ export class Receiver {
   }
 
   ended(peer: Peer): void {
-    this.inboxes.get(peer)?.end();
+    this.buffers.get(peer)?.end();
   }
 
   forget(peer: Peer): void {
     this.ended(peer);
-    this.inboxes.delete(peer);
+    this.buffers.delete(peer);
   }
 
   reconnected(): void {
-    for (const inbox of this.inboxes.values()) {
-      inbox.reconnected();
-      if (inbox.isBusy) this.busy.add(inbox);
+    for (const buffer of this.buffers.values()) {
+      buffer.reconnected();
+      if (buffer.isBusy) this.busy.add(buffer);
     }
   }
 
   /** Sends the Acks that are not due yet. */
   ackAll(): void {
-    for (const { receipts } of this.busy) if (receipts.ackAt < Infinity) receipts.send();
+    for (const { ackTracker } of this.busy) if (ackTracker.ackAt < Infinity) ackTracker.send();
   }
 
   giveUpAll(): void {
-    this.busy.forEach((inbox) => inbox.giveUp());
+    this.busy.forEach((buffer) => buffer.giveUp());
   }
 
   tick(): void {
-    this.busy.forEach((inbox) => (inbox.isBusy ? inbox.tick() : this.busy.delete(inbox)));
+    this.busy.forEach((buffer) => (buffer.isBusy ? buffer.tick() : this.busy.delete(buffer)));
   }
 
   /**
    * The server strips the identity from a hidden sender's packets, but leaves the SID. A fork writes
-   * frames until it learns that it is hidden. Its inbox must count those packets, or it would ask
-   * for them once the sender is shown again, and the app would get them twice.
+   * frames until it learns that it is hidden. Its reorder buffer must count those packets, or it
+   * would ask for them once the sender is shown again, and the app would get them twice.
    */
   private writerOf({ identity, sid, frame }: Arrival): string {
     if (identity || !frame) return identity;
@@ -191,46 +191,48 @@ export class Receiver {
     peer.hello = n;
     // The peer has reconnected and may have lost our last probe or Ask, so stop timing that round
     // trip.
-    peer.question = undefined;
+    peer.timedRequest = undefined;
     this.roster.lowerFloor(peer, sids);
     this.announcer.welcome(peer, before === 0);
     this.watches.changed(peer);
-    this.inboxes.get(peer)?.retry();
+    this.buffers.get(peer)?.retry();
   }
 
   private receiveReply(peer: Peer, frame: Frame): void {
     const { numbering } = this;
     const { now } = this.context;
     const { kind, epoch, n, until = n, holes = [], dropped = [], waiting = [] } = frame;
-    const reach = kind === Kind.Ask ? n : Math.min(Math.max(n, until), numbering.last);
+    const receivedUpTo = kind === Kind.Ask ? n : Math.min(Math.max(n, until), numbering.last);
     this.roster.lowerFloor(peer, frame.sids);
-    if (reach > peer.received) peer.advancedAt = now;
-    peer.received = Math.max(peer.received, reach);
+    if (receivedUpTo > peer.received) peer.advancedAt = now;
+    peer.received = Math.max(peer.received, receivedUpTo);
     if (kind === Kind.Ask) {
-      peer.answered(now);
+      peer.endRoundTrip(now);
       this.repairer.asks.set(peer, frame);
-    } else if (reach >= peer.ack.reach && n >= peer.ack.taken) {
-      if (frame.round) peer.answered(now, reach);
-      peer.ack = { epoch, taken: n, reach, holes, dropped, waiting };
+    } else if (receivedUpTo >= peer.ack.receivedUpTo && n >= peer.ack.deliveredUpTo) {
+      if (frame.round) peer.endRoundTrip(now, receivedUpTo);
+      peer.ack = { epoch, deliveredUpTo: n, receivedUpTo, holes, dropped, waiting };
       this.announcer.acked(peer);
       this.watches.changed(peer);
       // A number that the peer skipped as a hole does not prove that the server read it.
-      if (!touches(holes, reach - 1, reach) || touches(dropped, reach - 1, reach))
-        this.prover.prove(Math.min(reach, numbering.lastFramed(peer)));
+      const isLastIn = (ranges: readonly number[]): boolean =>
+        touches(ranges, receivedUpTo - 1, receivedUpTo);
+      if (!isLastIn(holes) || isLastIn(dropped))
+        this.prover.prove(Math.min(receivedUpTo, numbering.lastFramed(peer)));
     }
   }
 
-  private inboxOf(peer: Peer, epoch: number): Inbox {
+  private bufferOf(peer: Peer, epoch: number): ReorderBuffer {
     const { context, controls } = this;
-    let inbox = this.inboxes.get(peer);
-    if (inbox?.epoch !== epoch) {
-      inbox?.end();
-      const receipts = new Receipts(context, this.roster, controls, peer, epoch);
-      this.inboxes.set(
+    let buffer = this.buffers.get(peer);
+    if (buffer?.epoch !== epoch) {
+      buffer?.end();
+      const ackTracker = new AckTracker(context, this.roster, controls, peer, epoch);
+      this.buffers.set(
         peer,
-        (inbox = new Inbox(context, controls, peer, epoch, receipts, this.held)),
+        (buffer = new ReorderBuffer(context, controls, peer, epoch, ackTracker, this.held)),
       );
     }
-    return inbox;
+    return buffer;
   }
 }

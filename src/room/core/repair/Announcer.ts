@@ -113,16 +113,17 @@ export class Announcer {
    */
   probe(peer: Peer, n = Infinity, isUrgent = false): void {
     const last = Math.min(n, this.numbering.lastFramed(peer));
-    if (Math.max(peer.ack.taken, this.probes.get(peer)?.n ?? 0) >= last || !peer.epoch) return;
+    if (Math.max(peer.ack.deliveredUpTo, this.probes.get(peer)?.n ?? 0) >= last || !peer.epoch)
+      return;
     if (isUrgent) this.spacing = URGENT_PROBE_SPACING;
     this.addToRound(peer, last);
   }
 
   acked(peer: Peer): void {
-    const { taken } = peer.ack;
-    if (taken >= (this.wanted.get(peer) || Infinity)) this.wanted.delete(peer);
+    const { deliveredUpTo } = peer.ack;
+    if (deliveredUpTo >= (this.wanted.get(peer) || Infinity)) this.wanted.delete(peer);
     const probe = this.probes.get(peer);
-    if (!probe?.n || taken < probe.n) return;
+    if (!probe?.n || deliveredUpTo < probe.n) return;
     probe.n = 0;
     probe.backoff.start(TIP_AFTER_IDLE);
   }
@@ -198,13 +199,13 @@ export class Announcer {
   /** Probes the peer, or if there is nothing that it should confirm, tips it. */
   private probeOrTip(peer: Peer, wanted: number): void {
     const n = this.numbering.lastFramed(peer);
-    const isOpen = wanted > 0 || n > Math.max(peer.ack.taken, peer.floor ?? 0);
+    const isOpen = wanted > 0 || n > Math.max(peer.ack.deliveredUpTo, peer.floor ?? 0);
     if (isOpen) this.expectAck(peer, n);
     this.tip(peer, isOpen ? Kind.Probe : Kind.Tip);
   }
 
   private isAhead(peer: Peer): boolean {
-    return peer.directed > Math.max(peer.ack.taken, this.numbering.broadcast);
+    return peer.directed > Math.max(peer.ack.deliveredUpTo, this.numbering.broadcast);
   }
 
   private probeOf(peer: Peer): Probe {
@@ -225,7 +226,7 @@ export class Announcer {
   private probed(peer: Peer, n: number): void {
     if (!this.context.canSendFrames) return;
     this.roster.probed(peer);
-    peer.asked(this.context.now, n);
+    peer.startRoundTrip(this.context.now, n);
   }
 
   private sendHello(): void {

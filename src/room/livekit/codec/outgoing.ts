@@ -19,12 +19,12 @@ function hasOnlyBasicFields(user: UserPacket): boolean {
  * The plaintext to encrypt: the same bytes with the field number that `EncryptedPacketPayload`
  * uses. Nothing if that message has no field for this type of packet.
  */
-function toSecret(name: string | undefined, bytes: Uint8Array): Uint8Array | undefined {
+function toPlaintext(name: string | undefined, bytes: Uint8Array): Uint8Array | undefined {
   const field = name && EncryptedPacketPayload.fields.findJsonName(name);
   if (!field) return undefined;
-  const secret = bytes.slice();
-  secret[0] = field.no * 8 + DELIMITED;
-  return secret;
+  const plaintext = bytes.slice();
+  plaintext[0] = field.no * 8 + DELIMITED;
+  return plaintext;
 }
 
 /** Encodes a packet, so that nothing of the caller's is kept. */
@@ -52,6 +52,6 @@ export function toContent(packet: DataPacket, mayEncrypt: boolean): Content {
     answers: answeredBy(value),
     isUser: !!user,
     sentAt: Date.now(),
-    secret: mayEncrypt ? toSecret(value.case, bytes) : undefined,
+    plaintext: mayEncrypt ? toPlaintext(value.case, bytes) : undefined,
   };
 }

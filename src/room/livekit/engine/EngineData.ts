@@ -18,7 +18,7 @@ import { UnexpectedConnectionState } from '../../errors';
 import { EngineEvent } from '../../events';
 import { returnWindow } from '../../reconnect/lifetime';
 import type { Call } from '../../session/Call';
-import { Repeats } from '../../session/Repeats';
+import { Deduplicator } from '../../session/Deduplicator';
 import { Session } from '../../session/Session';
 import { SenderStatus, type App, Readiness } from '../../session/ports';
 import { compareVersions } from '../../utils';
@@ -43,7 +43,7 @@ const DEPARTURES: Partial<Record<DisconnectReason, Departure>> = {
 
 /** What an engine needs of its room. */
 export interface RoomPort extends Omit<App<Received>, 'deliver'> {
-  readonly repeats: Repeats;
+  readonly deduplicator: Deduplicator;
   /** Whether the app has called `disconnect()`, which is waiting for its data. */
   readonly isDraining: boolean;
   /** Set while an agent watches the user's presence. */
@@ -168,9 +168,9 @@ export class EngineData {
    */
   async sendBeat(identity: string, beat: Uint8Array): Promise<void> {
     const { cipher, engine } = this;
-    const { bytes, secret } = linkCodec.wrap(beat);
+    const { bytes, plaintext } = linkCodec.wrap(beat);
     const packet = DataPacket.fromBinary(
-      cipher.isEnabled() ? await cipher.encrypt(secret!) : bytes,
+      cipher.isEnabled() ? await cipher.encrypt(plaintext!) : bytes,
     );
     Object.assign(packet, { kind: DataPacket_Kind.LOSSY, destinationIdentities: [identity] });
     engine.dataChannelForKind(DataChannelKind.LOSSY)?.send(packet.toBinary() as Bytes);
@@ -197,7 +197,7 @@ export class EngineData {
       tell: (notice) => room?.tell(notice),
       watched: () => room?.watched?.(),
     };
-    const repeats = room?.repeats ?? new Repeats();
+    const deduplicator = room?.deduplicator ?? new Deduplicator();
     const debug = (event: string, facts: object): void =>
       log.debug(`reliable data: ${event}`, facts);
     const dependencies = {
@@ -207,7 +207,7 @@ export class EngineData {
       linkCodec,
       errors,
       app,
-      repeats,
+      deduplicator,
       random: random32,
       log: debug,
     };

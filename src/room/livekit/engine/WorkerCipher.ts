@@ -34,9 +34,9 @@ export class WorkerCipher implements Cipher<Received> {
     return !!this.manager()?.isDataChannelEncryptionEnabled;
   }
 
-  encrypt(secret: Uint8Array): Promise<Uint8Array> {
+  encrypt(plaintext: Uint8Array): Promise<Uint8Array> {
     return new Promise((resolve, reject) => {
-      const encrypted = this.manager()!.encryptData(secret as Bytes);
+      const encrypted = this.manager()!.encryptData(plaintext as Bytes);
       this.requests.add(reject);
       this.watchdog.ensure(CHECK_INTERVAL);
       encrypted

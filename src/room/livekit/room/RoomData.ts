@@ -3,7 +3,7 @@ import { CryptorError, CryptorErrorReason } from '../../../e2ee/errors';
 import type { CoreRoom } from '../../CoreRoom';
 import { RoomEvent } from '../../events';
 import type RemoteParticipant from '../../participant/RemoteParticipant';
-import { Repeats } from '../../session/Repeats';
+import { Deduplicator } from '../../session/Deduplicator';
 import { SenderStatus, Readiness, type Notice } from '../../session/ports';
 import type { DataDeliveryError } from '../DataDeliveryError';
 import type { Received } from '../codec/incoming';
@@ -36,7 +36,7 @@ export interface PacketConsumer {
 
 /** A room's side of reliable data: turns what the session says into the room's events. */
 export class RoomData implements RoomPort {
-  readonly repeats = new Repeats();
+  readonly deduplicator = new Deduplicator();
 
   readonly participants: Participants;
 
@@ -91,7 +91,7 @@ export class RoomData implements RoomPort {
   }
 
   joined(roomName: string, isNewRoom: boolean): void {
-    if (roomName !== this.lastJoin.roomName) this.repeats.clear();
+    if (roomName !== this.lastJoin.roomName) this.deduplicator.clear();
     this.lastJoin = { roomName, isNewRoom };
   }
 

@@ -216,7 +216,14 @@ export class LinkedAgent<P extends Incoming> implements AgentLink {
     const dropped = [...this.refused.list];
     const epoch = (link.id % 0xffffffff) + 1;
     const taken = waiting.list[0] ?? reach;
-    const ack = { epoch, taken, reach, waiting: waiting.list, holes: dropped, dropped };
+    const ack = {
+      epoch,
+      deliveredUpTo: taken,
+      receivedUpTo: reach,
+      waiting: waiting.list,
+      holes: dropped,
+      dropped,
+    };
     this.driver.handle({ type: 'linkHeard', identity: peer.identity, sid, link: this, ack });
   }
 

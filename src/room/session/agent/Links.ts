@@ -217,7 +217,7 @@ export class Links<P extends Incoming> {
       return send(contents.map(({ bytes }) => bytes));
     // Frames that cannot be encrypted are dropped. The link treats that like any other loss.
     const encrypted = Promise.all(
-      contents.map(({ bytes, secret }) => (mustEncrypt ? cipher.encrypt(secret!) : bytes)),
+      contents.map(({ bytes, plaintext }) => (mustEncrypt ? cipher.encrypt(plaintext!) : bytes)),
     ).catch(() => []);
     const turn: Promise<void> = Promise.all([encrypted, this.encrypting]).then(([packets]) => {
       if (this.encrypting === turn) this.encrypting = undefined;

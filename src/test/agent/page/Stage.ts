@@ -13,7 +13,7 @@ import {
 import { readPacket, toReceived } from '../../../room/livekit/codec/incoming';
 import { linkCodec } from '../../../room/livekit/codec/link';
 import { toContent } from '../../../room/livekit/codec/outgoing';
-import { Repeats } from '../../../room/session/Repeats';
+import { Deduplicator } from '../../../room/session/Deduplicator';
 import { Session } from '../../../room/session/Session';
 import { SenderStatus, ChannelState, Readiness } from '../../../room/session/ports';
 import { Clock } from '../../simulation/Clock';
@@ -211,7 +211,7 @@ export class Stage {
           if (type === 'gap') this.told.push({ gap: identity });
         },
       },
-      repeats: new Repeats(),
+      deduplicator: new Deduplicator(),
       random: () => 7,
       log: () => {},
     };

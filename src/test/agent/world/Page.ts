@@ -4,7 +4,7 @@ import { Departure } from '../../../room/core/peers/Peer';
 import { type Received, readPacket } from '../../../room/livekit/codec/incoming';
 import { linkCodec } from '../../../room/livekit/codec/link';
 import { toContent } from '../../../room/livekit/codec/outgoing';
-import { Repeats } from '../../../room/session/Repeats';
+import { Deduplicator } from '../../../room/session/Deduplicator';
 import { Session } from '../../../room/session/Session';
 import { SenderStatus, ChannelState, Readiness } from '../../../room/session/ports';
 import type { Seat } from './Server';
@@ -101,7 +101,7 @@ export class Page {
             if (notice.type === 'failed') this.noteFailure(notice.error);
           },
         },
-        repeats: new Repeats(),
+        deduplicator: new Deduplicator(),
         random: () => 1 + Math.floor(random() * 0xfffffffe),
         log: (event, facts) => world.trace(`${identity}: ${event}`, facts),
       },

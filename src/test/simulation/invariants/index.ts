@@ -9,7 +9,8 @@ import { checkFlushes, checkStatuses } from './verdicts';
 
 function checkMemory({ session, rules, identity }: Page) {
   const { queued, queuedBytes, retainedBytes } = session.stats();
-  const held = rules.receiver.held.bytes + session['intake'].bytes + session['handover'].bytes;
+  const held =
+    rules.receiver.held.bytes + session['receiveQueue'].bytes + session['dispatcher'].bytes;
   const calls = session['calls'].live.size + session['calls'].identified.size;
   assert.deepEqual(
     [queued, queuedBytes, retainedBytes, held, calls, rules.watches.count],

@@ -25,7 +25,7 @@ const SLICE_TIME = 8;
  * The send path before the queue: encrypts each message while it keeps its position in the queue,
  * and fails one that is too large.
  */
-export class Outlet {
+export class SendPipeline {
   /** What the server adds to a packet for our identity. */
   private identitySize = 0;
 
@@ -49,12 +49,12 @@ export class Outlet {
 
   send(message: Message): void {
     const content = message.content!;
-    const { secret } = content;
-    if (secret) content.secret = undefined;
+    const { plaintext } = content;
+    if (plaintext) content.plaintext = undefined;
     // Until the channel first opens, we know neither whether E2EE is on nor our own identity.
-    if (secret && (this.cipher.isEnabled() || this.uplink.opening)) {
+    if (plaintext && (this.cipher.isEnabled() || this.uplink.opening)) {
       this.driver.handle({ type: 'send', message });
-      void this.encrypt(message, secret);
+      void this.encrypt(message, plaintext);
     } else {
       this.submit(message, content.bytes);
     }
@@ -80,12 +80,12 @@ export class Outlet {
     return this.yielding ?? Promise.resolve();
   }
 
-  private async encrypt(message: Message, secret: Uint8Array): Promise<void> {
+  private async encrypt(message: Message, plaintext: Uint8Array): Promise<void> {
     if (this.uplink.opening) await this.uplink.opening;
     if (message.state !== MessageState.Queued) return;
     if (!this.cipher.isEnabled()) return this.submit(message, message.content!.bytes);
     try {
-      const bytes = await this.cipher.encrypt(secret);
+      const bytes = await this.cipher.encrypt(plaintext);
       if (message.state === MessageState.Queued) this.submit(message, bytes);
     } catch (cause) {
       const failure = { reason: DataDeliveryErrorReason.EncryptionFailed, cause };

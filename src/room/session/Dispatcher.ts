@@ -1,8 +1,8 @@
 import { Role, begins } from '../core/Message';
-import { Fate } from '../core/events';
+import { Disposition } from '../core/events';
 import { HANDLER_WAIT, MAX_WAITING_BYTES, PACKET_OVERHEAD } from '../core/limits';
 import type { Driver } from './Driver';
-import type { Repeats } from './Repeats';
+import type { Deduplicator } from './Deduplicator';
 import { Timer } from './Timer';
 import { type App, type Incoming, Readiness } from './ports';
 
@@ -18,7 +18,7 @@ export interface ReadyPacket<P> {
 /** A stream or an RPC request that is buffered until the app registers a handler for it. */
 interface Waiter<P> {
   readonly key: string;
-  readonly parcels: ReadyPacket<P>[];
+  readonly packets: ReadyPacket<P>[];
   readonly until: number;
   bytes: number;
 }
@@ -28,7 +28,7 @@ interface Waiter<P> {
  * requests that have no handler yet (the "waiting room"), and tells the rules whether the app got
  * each packet. Acks are based on that alone.
  */
-export class Handover<P extends Incoming> {
+export class Dispatcher<P extends Incoming> {
   bytes = 0;
 
   /** In the order of their arrival. */
@@ -48,18 +48,18 @@ export class Handover<P extends Incoming> {
 
   constructor(
     private readonly driver: Driver,
-    private readonly repeats: Repeats,
+    private readonly deduplicator: Deduplicator,
     private readonly app: App<P>,
   ) {
     this.expiry = new Timer(driver.clock, () => this.expire());
   }
 
-  take(parcel: ReadyPacket<P>): void {
+  take(ready: ReadyPacket<P>): void {
     if (this.isWakeDue) this.wake();
-    const continues = !begins(parcel.packet);
-    const waiter = continues && this.open.size ? this.open.get(this.keyOf(parcel)) : undefined;
-    if (waiter) this.keep(waiter, parcel);
-    else if (!this.offer(parcel, !continues)) this.keep(this.admit(parcel), parcel);
+    const continues = !begins(ready.packet);
+    const waiter = continues && this.open.size ? this.open.get(this.keyOf(ready)) : undefined;
+    if (waiter) this.keep(waiter, ready);
+    else if (!this.offer(ready, !continues)) this.keep(this.admit(ready), ready);
   }
 
   /**
@@ -73,9 +73,9 @@ export class Handover<P extends Incoming> {
 
   /** Drops this sender's unfinished streams, which cannot complete after a gap or a departure. */
   interrupt(identity: string): void {
-    this.repeats.interrupt(identity, this.driver.context.now);
+    this.deduplicator.interrupt(identity, this.driver.context.now);
     for (const waiter of this.open.values()) {
-      if (waiter.parcels[0].identity === identity) this.drop(waiter);
+      if (waiter.packets[0].identity === identity) this.drop(waiter);
     }
   }
 
@@ -86,20 +86,20 @@ export class Handover<P extends Incoming> {
   }
 
   /** Delivers or drops the packet. Returns false if it has no handler yet and `mayWait` is set. */
-  private offer(parcel: ReadyPacket<P>, mayWait: boolean): boolean {
+  private offer(ready: ReadyPacket<P>, mayWait: boolean): boolean {
     const { app, driver } = this;
-    const { packet, isNumbered } = parcel;
+    const { packet, isNumbered } = ready;
     const deadline = isNumbered && packet.role === Role.Whole ? packet.frame!.deadline : undefined;
-    if (isNumbered && this.repeats.isRepeat(packet, driver.context.now)) {
+    if (isNumbered && this.deduplicator.isRepeat(packet, driver.context.now)) {
       driver.context.counters.duplicatesDropped += 1;
-      driver.handle({ type: 'settled', packet, fate: Fate.Taken });
+      driver.handle({ type: 'settled', packet, disposition: Disposition.Delivered });
     } else if (deadline && deadline <= driver.clock.now()) {
-      driver.handle({ type: 'settled', packet, fate: Fate.Dropped });
+      driver.handle({ type: 'settled', packet, disposition: Disposition.Dropped });
     } else {
       const readiness = app.readiness(packet, mayWait);
       if (readiness === Readiness.Later && mayWait) return false;
       // Record the outcome first, because the app's handler may call `disconnect()`.
-      this.settle(parcel, readiness === Readiness.Now || packet.isAbort);
+      this.settle(ready, readiness === Readiness.Now || packet.isAbort);
       // Delivered even if no handler takes it, to keep upstream's logs and errors for that case.
       app.deliver(packet);
     }
@@ -107,23 +107,24 @@ export class Handover<P extends Incoming> {
   }
 
   private settle({ identity, packet, isNumbered }: ReadyPacket<P>, isTaken: boolean): void {
-    const { driver, repeats } = this;
+    const { driver, deduplicator } = this;
     const { context, rules } = driver;
     packet.onSettled?.(isTaken);
-    if (isNumbered || packet.isAbort) repeats.note(packet, isTaken, context.now);
+    if (isNumbered || packet.isAbort) deduplicator.note(packet, isTaken, context.now);
     if (!isNumbered) return;
-    driver.handle({ type: 'settled', packet, fate: isTaken ? Fate.Taken : Fate.Dropped });
+    const disposition = isTaken ? Disposition.Delivered : Disposition.Dropped;
+    driver.handle({ type: 'settled', packet, disposition });
     if (isTaken || !packet.streamId || !begins(packet)) return;
     // No Ack can tell a sender that has gone of the dropped stream, so our app gets a gap event.
     if (!context.isEnded && rules.roster.find(identity)?.epoch !== packet.frame!.epoch)
       driver.later(() => this.app.tell({ type: 'gap', identity, isWholeStream: true }));
   }
 
-  private admit(parcel: ReadyPacket<P>): Waiter<P> {
+  private admit(ready: ReadyPacket<P>): Waiter<P> {
     const until = this.driver.clock.now() + HANDLER_WAIT;
-    const waiter = { key: this.keyOf(parcel), parcels: [], until, bytes: 0 };
+    const waiter = { key: this.keyOf(ready), packets: [], until, bytes: 0 };
     this.waiters.add(waiter);
-    if (parcel.packet.role === Role.Header) this.open.set(waiter.key, waiter);
+    if (ready.packet.role === Role.Header) this.open.set(waiter.key, waiter);
     this.expiry.ensure(HANDLER_WAIT);
     return waiter;
   }
@@ -132,24 +133,24 @@ export class Handover<P extends Incoming> {
    * Buffers a packet. Over the limit the largest waiter is dropped, so a file cannot evict a short
    * text.
    */
-  private keep(waiter: Waiter<P>, parcel: ReadyPacket<P>): void {
-    const { size, role } = parcel.packet;
-    waiter.parcels.push(parcel);
+  private keep(waiter: Waiter<P>, ready: ReadyPacket<P>): void {
+    const { size, role } = ready.packet;
+    waiter.packets.push(ready);
     waiter.bytes += size + PACKET_OVERHEAD;
     this.bytes += size + PACKET_OVERHEAD;
     if (role === Role.Trailer) this.open.delete(waiter.key);
     if (waiter.bytes >= (this.largest?.bytes ?? 0)) this.largest = waiter;
     if (this.bytes > MAX_WAITING_BYTES) {
-      this.driver.context.host.log('drop', { from: parcel.identity, for: 'want of room' });
+      this.driver.context.host.log('drop', { from: ready.identity, for: 'want of room' });
       this.drop(this.largest!);
     }
-    this.app.preview(parcel.packet);
+    this.app.preview(ready.packet);
   }
 
   private wake(): void {
     this.isWakeDue = false;
     for (const waiter of this.waiters) {
-      if (this.app.readiness(waiter.parcels[0].packet, true) !== Readiness.Later)
+      if (this.app.readiness(waiter.packets[0].packet, true) !== Readiness.Later)
         this.release(waiter);
     }
   }
@@ -164,14 +165,14 @@ export class Handover<P extends Incoming> {
 
   private release(waiter: Waiter<P>): void {
     this.remove(waiter);
-    for (const parcel of waiter.parcels) {
-      if (!this.driver.context.isEnded) this.offer(parcel, false);
+    for (const ready of waiter.packets) {
+      if (!this.driver.context.isEnded) this.offer(ready, false);
     }
   }
 
   private drop(waiter: Waiter<P>): void {
     this.remove(waiter);
-    waiter.parcels.forEach((parcel) => this.settle(parcel, false));
+    waiter.packets.forEach((ready) => this.settle(ready, false));
   }
 
   private remove(waiter: Waiter<P>): void {

@@ -25,7 +25,7 @@ const sizeOf = ({ seen, begun, repeated, streams }: Sender): number =>
  * Detects duplicates of messages that have a `messageId`. It keeps them by identity, so a resend is
  * recognised after the sender has reloaded its page.
  */
-export class Repeats {
+export class Deduplicator {
   /** By identity, least recently active first, which is the order of eviction. */
   private readonly senders = new Map<string, Sender>();
 

@@ -6,7 +6,7 @@ import {
   MAX_WAITING_BYTES,
   SENDER_WAIT,
 } from '../../room/core/limits';
-import { Repeats } from '../../room/session/Repeats';
+import { Deduplicator } from '../../room/session/Deduplicator';
 import { Session } from '../../room/session/Session';
 import { SenderStatus, Readiness } from '../../room/session/ports';
 import { clock } from '../../../staged/src/room/livekit/platform/clock';
@@ -22,7 +22,7 @@ function receiver() {
       clock,
       random: () => 1,
       log() {},
-      repeats: new Repeats(),
+      deduplicator: new Deduplicator(),
       cipher: {
         decrypt: (packet) =>
           new Promise((resolve) =>
@@ -61,7 +61,7 @@ describe("a sender's line", () => {
     state.known.add('new');
     await time.pass(100);
     expect(taken()).to.eql(['header', 'chunk']);
-    expect(session['intake'].bytes).to.equal(0);
+    expect(session['receiveQueue'].bytes).to.equal(0);
   });
 
   it('gives up on a name once, not for every message', async () => {

@@ -1,5 +1,5 @@
 import type { Context } from '../Context';
-import { type Arrival, Fate } from '../events';
+import { type Arrival, Disposition } from '../events';
 import { MAX_RETAINED_BYTES, PACKET_OVERHEAD } from '../limits';
 import type { Peer } from '../peers/Peer';
 import type { Roster } from '../peers/Roster';
@@ -17,11 +17,11 @@ export const ackInterval = (roomSize: number): number =>
   Math.min(8000, Math.max(1000, 250 * roomSize));
 
 /** What our app got of one fork's packets, and the Acks that say so. */
-export class Receipts {
+export class AckTracker {
   ackAt = Infinity;
 
   /** Everything up to here has arrived, or has been given up on. */
-  private reach = 0;
+  private receivedUpTo = 0;
 
   /** The numbers that are on their way to the app, in ascending order. */
   private readonly waiting = new Set<number>();
@@ -36,7 +36,7 @@ export class Receipts {
   private lastProbed = 0;
 
   /** The last Ack, and what has come since. */
-  private acked = { at: -Infinity, taken: 0, reach: 0 };
+  private acked = { at: -Infinity, deliveredUpTo: 0, receivedUpTo: 0 };
 
   private newBytes = 0;
 
@@ -52,7 +52,7 @@ export class Receipts {
 
   /** Notes a probe. A broadcast one is ignored if we have already acked its number. */
   probe(n: number, isDirected: boolean): void {
-    if (!isDirected && n <= this.acked.taken) return;
+    if (!isDirected && n <= this.acked.deliveredUpTo) return;
     this.probed = Math.min(this.probed || n, n);
     this.lastProbed = Math.max(this.lastProbed, n);
   }
@@ -67,26 +67,27 @@ export class Receipts {
     if (this.holes.add(after, n)) this.newHoles += 1;
   }
 
-  settle(n: number, fate: Fate): void {
+  settle(n: number, disposition: Disposition): void {
     if (!this.waiting.delete(n)) return;
-    if (fate !== Fate.Taken) this.lose(n - 1, n);
-    if (fate === Fate.Dropped) this.dropped.add(n - 1, n);
+    if (disposition !== Disposition.Delivered) this.lose(n - 1, n);
+    if (disposition === Disposition.Dropped) this.dropped.add(n - 1, n);
     this.review(true);
   }
 
-  advance(reach: number): void {
-    const hasNews = reach > this.reach;
-    this.reach = reach;
+  advance(receivedUpTo: number): void {
+    const hasNews = receivedUpTo > this.receivedUpTo;
+    this.receivedUpTo = receivedUpTo;
     this.review(hasNews);
   }
 
   send(): void {
-    const { context, peer, reach, taken, probed } = this;
+    const { context, peer, receivedUpTo, deliveredUpTo, probed } = this;
     const waiting = new Ranges();
     for (const n of this.waiting) waiting.add(n - 1, n);
-    const isAnswer = probed > 0 && reach >= probed;
-    if (isAnswer) this.probed = this.lastProbed = this.lastProbed > taken ? this.lastProbed : 0;
-    this.acked = { at: context.now, taken, reach };
+    const isAnswer = probed > 0 && receivedUpTo >= probed;
+    if (isAnswer)
+      this.probed = this.lastProbed = this.lastProbed > deliveredUpTo ? this.lastProbed : 0;
+    this.acked = { at: context.now, deliveredUpTo, receivedUpTo };
     this.ackAt = Infinity;
     this.newBytes = this.newHoles = 0;
     // The sender may have reloaded while a packet waited for our app, and this Ack would mean
@@ -94,8 +95,8 @@ export class Receipts {
     if (peer.epoch !== this.epoch) return;
     this.controls.add(peer, {
       kind: Kind.Ack,
-      n: taken,
-      until: reach,
+      n: deliveredUpTo,
+      until: receivedUpTo,
       holes: [...this.holes.list],
       dropped: [...this.dropped.list],
       waiting: waiting.list,
@@ -103,18 +104,19 @@ export class Receipts {
     });
   }
 
-  private get taken(): number {
+  private get deliveredUpTo(): number {
     const [first = Infinity] = this.waiting;
-    return Math.min(this.reach, first - 1);
+    return Math.min(this.receivedUpTo, first - 1);
   }
 
   private review(hasNews: boolean): void {
-    const { context, probed, reach, acked } = this;
+    const { context, probed, receivedUpTo, acked } = this;
     // Ack before the list of holes overflows, since merging its ranges would list packets that did
     // arrive.
     const isDue = this.newBytes > ACK_BYTES || this.newHoles >= MAX_RANGES / 2;
-    if (isDue || (probed && this.taken >= probed)) return this.send();
-    if (probed && reach >= probed && acked.reach < probed) this.schedule(context.now + PROBE_WAIT);
+    if (isDue || (probed && this.deliveredUpTo >= probed)) return this.send();
+    if (probed && receivedUpTo >= probed && acked.receivedUpTo < probed)
+      this.schedule(context.now + PROBE_WAIT);
     if (!hasNews || this.ackAt < Infinity) return;
     const interval = ackInterval(this.roster.size);
     this.schedule(Math.max(context.now + interval / 4, acked.at + interval));

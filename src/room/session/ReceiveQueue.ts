@@ -1,6 +1,6 @@
 import { Fifo } from '../core/Fifo';
 import { trim } from '../core/bounded';
-import { Fate, type SenderNotice } from '../core/events';
+import { Disposition, type SenderNotice } from '../core/events';
 import {
   MAX_ENCRYPTED_BYTES,
   MAX_HELD_BYTES,
@@ -10,7 +10,7 @@ import {
 } from '../core/limits';
 import { Kind } from '../core/wire/frame';
 import type { Driver } from './Driver';
-import type { Handover, ReadyPacket } from './Handover';
+import type { Dispatcher, ReadyPacket } from './Dispatcher';
 import type { Links } from './agent/Links';
 import { Timer } from './Timer';
 import { SenderStatus, type App, type Cipher, type Incoming } from './ports';
@@ -28,9 +28,9 @@ interface Item<P> {
   readonly sid: string;
   readonly size: number;
   readonly isNumbered: boolean;
-  /** Unset while it is being decrypted, as is `news`. */
+  /** Unset while it is being decrypted, as is `notice`. */
   packet?: P;
-  news?: SenderNotice;
+  notice?: SenderNotice;
 }
 
 interface SenderQueue<P> {
@@ -46,16 +46,16 @@ interface SenderQueue<P> {
  * Queues each sender's packets, in order, until they are decrypted and the app has been told of the
  * sender. Data can arrive before the signalling that announces its sender.
  */
-export class Intake<P extends Incoming> {
+export class ReceiveQueue<P extends Incoming> {
   bytes = 0;
 
-  private readonly lines = new Map<string, SenderQueue<P>>();
+  private readonly queues = new Map<string, SenderQueue<P>>();
 
   /** An agent's stream header may carry another identity than its chunks, but the same SID. */
-  private readonly linesBySid = new Map<string, SenderQueue<P>>();
+  private readonly queuesBySid = new Map<string, SenderQueue<P>>();
 
   /**
-   * Packets that agent links have ordered. They have been through `lines` already, so they go
+   * Packets that agent links have ordered. They have been through `queues` already, so they go
    * first.
    */
   private readonly fromLinks = new Fifo<ReadyPacket<P>>();
@@ -79,7 +79,7 @@ export class Intake<P extends Incoming> {
     private readonly driver: Driver,
     private readonly cipher: Cipher<P>,
     private readonly links: Links<P>,
-    private readonly handover: Handover<P>,
+    private readonly dispatcher: Dispatcher<P>,
     private readonly app: App<P>,
   ) {
     this.recheck = new Timer(driver.clock, () => this.release());
@@ -101,7 +101,7 @@ export class Intake<P extends Incoming> {
     // What an agent sends on behalf of another participant stays in order with its own packets.
     const identity = (packet.identity && this.driver.rules.roster.ownerOf(sid)) || packet.identity;
     const item = { identity, sid, size, isNumbered, packet: isEncrypted ? undefined : packet };
-    const isBehind = this.fromLinks.length || (this.lines.size && this.lineOf(item));
+    const isBehind = this.fromLinks.length || (this.queues.size && this.queueOf(item));
     const isFirst = packet === this.arriving && !isBehind;
     if (isEncrypted) void this.decrypt(item, packet);
     if (isFirst && !isEncrypted && this.senderStatus(item) === SenderStatus.Known)
@@ -116,10 +116,10 @@ export class Intake<P extends Incoming> {
   }
 
   /** Queues a notice for the app behind the packets already held from that sender. */
-  tell(news: SenderNotice): void {
-    if (news.type === 'gap')
-      this.driver.context.host.log('gap', { from: news.identity, count: news.count });
-    this.add({ identity: news.identity, sid: '', size: 0, isNumbered: false, news });
+  tell(notice: SenderNotice): void {
+    if (notice.type === 'gap')
+      this.driver.context.host.log('gap', { from: notice.identity, count: notice.count });
+    this.add({ identity: notice.identity, sid: '', size: 0, isNumbered: false, notice });
   }
 
   stopAwaitingSender(sid: string): void {
@@ -127,7 +127,7 @@ export class Intake<P extends Incoming> {
   }
 
   releaseSoon(): void {
-    if (this.isReleaseScheduled || !(this.lines.size || this.fromLinks.length)) return;
+    if (this.isReleaseScheduled || !(this.queues.size || this.fromLinks.length)) return;
     this.isReleaseScheduled = true;
     this.driver.clock.nextTask(() => {
       this.isReleaseScheduled = false;
@@ -140,9 +140,9 @@ export class Intake<P extends Incoming> {
    */
   end(): void {
     this.recheck.clear();
-    while (this.handOverLinked() || this.dispatchNext(true));
+    while (this.dispatchLinked() || this.dispatchNext(true));
     this.links.end();
-    while (this.handOverLinked() || this.dispatchNext(true));
+    while (this.dispatchLinked() || this.dispatchNext(true));
   }
 
   /**
@@ -159,80 +159,89 @@ export class Intake<P extends Incoming> {
     try {
       item.packet = await decrypted;
     } catch (cause) {
-      item.news = { type: 'undecryptable', identity, cause };
-      if (item.isNumbered) driver.handle({ type: 'settled', packet: encrypted, fate: Fate.Told });
+      item.notice = { type: 'undecryptable', identity, cause };
+      if (item.isNumbered)
+        driver.handle({
+          type: 'settled',
+          packet: encrypted,
+          disposition: Disposition.ReportedLost,
+        });
     }
-    driver.handle({ type: 'decrypted', packet: item.packet ?? encrypted, isReadable: !item.news });
+    driver.handle({
+      type: 'decrypted',
+      packet: item.packet ?? encrypted,
+      isReadable: !item.notice,
+    });
     this.releaseSoon();
   }
 
   private add(item: Item<P>): void {
     const { identity, sid } = item;
-    let line = this.lineOf(item);
-    if (!line) this.lines.set(identity, (line = { identity, sid, items: new Fifo(), bytes: 0 }));
+    let queue = this.queueOf(item);
+    if (!queue) this.queues.set(identity, (queue = { identity, sid, items: new Fifo(), bytes: 0 }));
     if (sid) {
-      this.linesBySid.delete(line.sid);
-      this.linesBySid.set((line.sid = sid), line);
+      this.queuesBySid.delete(queue.sid);
+      this.queuesBySid.set((queue.sid = sid), queue);
     }
-    line.items.push(item);
-    this.count(line, item.size + PACKET_OVERHEAD);
-    if (item.packet || item.news) this.releaseSoon();
+    queue.items.push(item);
+    this.count(queue, item.size + PACKET_OVERHEAD);
+    if (item.packet || item.notice) this.releaseSoon();
   }
 
   /** One message per task, as the channel itself delivers them. */
   private release(): void {
-    if (this.handOverLinked() || this.dispatchNext(false)) this.releaseSoon();
-    else if (this.lines.size) this.recheck.ensure(RECHECK_INTERVAL);
+    if (this.dispatchLinked() || this.dispatchNext(false)) this.releaseSoon();
+    else if (this.queues.size) this.recheck.ensure(RECHECK_INTERVAL);
   }
 
-  private handOverLinked(): boolean {
-    const parcel = this.fromLinks.shift();
-    if (parcel) this.handover.take(parcel);
-    return !!parcel;
+  private dispatchLinked(): boolean {
+    const ready = this.fromLinks.shift();
+    if (ready) this.dispatcher.take(ready);
+    return !!ready;
   }
 
   private dispatchNext(isFinal: boolean): boolean {
     const item = this.take(isFinal);
     if (!item) return false;
-    if (!item.packet) item.news ??= { type: 'gap', identity: item.identity, count: 1 };
+    if (!item.packet) item.notice ??= { type: 'gap', identity: item.identity, count: 1 };
     this.dispatch(item);
     return true;
   }
 
   /** The next item that may be delivered. With `isFinal`, nothing waits any longer. */
   private take(isFinal: boolean): Item<P> | undefined {
-    for (const line of this.lines.values()) {
-      const item = line.items.at(0)!;
-      if (!isFinal && this.mustWait(line, item)) continue;
-      line.items.shift();
-      line.deadline = undefined;
-      this.count(line, -item.size - PACKET_OVERHEAD);
-      if (!line.items.length) {
-        this.lines.delete(line.identity);
-        this.linesBySid.delete(line.sid);
+    for (const queue of this.queues.values()) {
+      const item = queue.items.at(0)!;
+      if (!isFinal && this.mustWait(queue, item)) continue;
+      queue.items.shift();
+      queue.deadline = undefined;
+      this.count(queue, -item.size - PACKET_OVERHEAD);
+      if (!queue.items.length) {
+        this.queues.delete(queue.identity);
+        this.queuesBySid.delete(queue.sid);
       }
       return item;
     }
     return undefined;
   }
 
-  private mustWait(line: SenderQueue<P>, item: Item<P>): boolean {
+  private mustWait(queue: SenderQueue<P>, item: Item<P>): boolean {
     const { clock, context } = this.driver;
-    if (!item.packet && !item.news) return true;
+    if (!item.packet && !item.notice) return true;
     const senderStatus = this.senderStatus(item);
     if (senderStatus === SenderStatus.Known) return false;
-    if (line.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
-    if (line.deadline === undefined)
+    if (queue.bytes > MAX_HELD_BYTES_PER_SENDER || this.bytes > MAX_HELD_BYTES) return false;
+    if (queue.deadline === undefined)
       context.host.log('hold', { from: item.identity, for: 'its name' });
-    if (line.deadline === undefined || senderStatus === SenderStatus.Deferred)
-      line.deadline = clock.now() + SENDER_WAIT;
-    if (clock.now() < line.deadline) return true;
+    if (queue.deadline === undefined || senderStatus === SenderStatus.Deferred)
+      queue.deadline = clock.now() + SENDER_WAIT;
+    if (clock.now() < queue.deadline) return true;
     this.stopAwaitingSender(item.sid);
     return false;
   }
 
-  private senderStatus({ identity, sid, packet, news }: Item<P>): SenderStatus {
-    if (!packet?.needsSender && news?.type !== 'undecryptable') return SenderStatus.Known;
+  private senderStatus({ identity, sid, packet, notice }: Item<P>): SenderStatus {
+    if (!packet?.needsSender && notice?.type !== 'undecryptable') return SenderStatus.Known;
     const known = this.app.senderStatus(identity);
     if (known === SenderStatus.Known) return known;
     const isNeverAnnounced =
@@ -241,22 +250,22 @@ export class Intake<P extends Incoming> {
   }
 
   private dispatch(item: Item<P>): void {
-    if (item.news) {
-      this.handover.interrupt(item.identity);
-      this.app.tell(item.news);
+    if (item.notice) {
+      this.dispatcher.interrupt(item.identity);
+      this.app.tell(item.notice);
     } else if (!item.isNumbered && this.links.take(item.identity, item.packet!)) {
-      this.handOverLinked();
+      this.dispatchLinked();
     } else if (item.isNumbered || !item.packet!.ping) {
-      this.handover.take(item as ReadyPacket<P>);
+      this.dispatcher.take(item as ReadyPacket<P>);
     }
   }
 
-  private lineOf({ identity, sid }: Item<P>): SenderQueue<P> | undefined {
-    return this.lines.get(identity) ?? this.linesBySid.get(sid);
+  private queueOf({ identity, sid }: Item<P>): SenderQueue<P> | undefined {
+    return this.queues.get(identity) ?? this.queuesBySid.get(sid);
   }
 
-  private count(line: SenderQueue<P>, size: number): void {
-    line.bytes += size;
+  private count(queue: SenderQueue<P>, size: number): void {
+    queue.bytes += size;
     this.bytes += size;
   }
 }

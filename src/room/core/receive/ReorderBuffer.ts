@@ -5,7 +5,7 @@ import { MAX_HELD_BYTES, MAX_HELD_BYTES_PER_SENDER, PACKET_OVERHEAD } from '../l
 import type { Peer } from '../peers/Peer';
 import type { Controls } from '../send/Controls';
 import { type Frame, Kind, predecessor } from '../wire/frame';
-import type { Receipts } from './Receipts';
+import type { AckTracker } from './AckTracker';
 
 /**
  * The least time without progress before an Ask is repeated. It doubles with each retry, up to 16
@@ -43,7 +43,7 @@ interface Ask {
 }
 
 /** Puts one fork's packets in order, asks for what is missing, and reports what stays missing. */
-export class Inbox {
+export class ReorderBuffer {
   /** Everything up to here was passed on, not meant for us, or given up on. */
   private have = 0;
 
@@ -85,13 +85,13 @@ export class Inbox {
     private readonly controls: Controls,
     private readonly peer: Peer,
     readonly epoch: number,
-    readonly receipts: Receipts,
-    /** The memory that all the inboxes hold. */
+    readonly ackTracker: AckTracker,
+    /** The memory that all the reorder buffers hold. */
     private readonly shared: { bytes: number },
   ) {}
 
   get isBusy(): boolean {
-    return !!this.ask || this.receipts.ackAt < Infinity;
+    return !!this.ask || this.ackTracker.ackAt < Infinity;
   }
 
   receive(packet: Arrival, frame: Frame): void {
@@ -141,8 +141,8 @@ export class Inbox {
   }
 
   tick(): void {
-    const { ask, context, receipts } = this;
-    if (context.due(receipts.ackAt)) receipts.send();
+    const { ask, context, ackTracker } = this;
+    if (context.due(ackTracker.ackAt)) ackTracker.send();
     if (!ask) return;
     const patience = 2 * context.answerTimeout(0, this.peer);
     if (context.due(this.advancedAt + Math.max(MIN_REPAIR_WAIT, patience, context.config.maxAge))) {
@@ -215,7 +215,7 @@ export class Inbox {
     } else {
       this.isEndKnown = true;
       if (n > this.lastHeld) this.missing = Math.max(this.missing, n);
-      if (kind === Kind.Probe) this.receipts.probe(n, !!to);
+      if (kind === Kind.Probe) this.ackTracker.probe(n, !!to);
     }
   }
 
@@ -234,7 +234,7 @@ export class Inbox {
     } else if (hasAdvanced) {
       this.advancedAt = ask.quietSince = context.now;
     }
-    this.receipts.advance(have);
+    this.ackTracker.advance(have);
   }
 
   private sendAsk(backoff: number): void {
@@ -243,7 +243,7 @@ export class Inbox {
     context.alarm(this.retryAt(this.ask));
     if (peer.epoch !== this.epoch) return;
     context.host.log('ask', { from: peer.identity, after: have, until: missing });
-    peer.asked(context.now);
+    peer.startRoundTrip(context.now);
     this.controls.add(peer, { kind: Kind.Ask, n: have, until: missing, round, key });
   }
 
@@ -269,7 +269,7 @@ export class Inbox {
       const next = this.held.at(0)?.frame;
       const endsAtHeld = next && next.n <= n;
       const end = endsAtHeld ? this.previous(next) : n;
-      if (meaning !== Skip.Foreign) this.receipts.lose(this.have, end);
+      if (meaning !== Skip.Foreign) this.ackTracker.lose(this.have, end);
       if (meaning === Skip.Gap && end > this.have) {
         const start = endsAtHeld ? next.n - (next.run ?? 0) : runStart;
         const isGuessed = next?.tags && !this.key;
@@ -301,7 +301,7 @@ export class Inbox {
     }
     this.have = n;
     if (kind !== Kind.Data) return;
-    this.receipts.delivered(n, packet);
+    this.ackTracker.delivered(n, packet);
     this.context.emit({ type: 'deliver', packet, isNumbered: true });
   }
 
