@@ -210,7 +210,7 @@ export class Caller {
   }
 
   private leave() {
-    const { isServerReachable: isServerReachable, roundTrip } = this.liveness;
+    const { isServerReachable, roundTrip } = this.liveness;
     const usesDefaultPolicy = this.ownDelay === undefined;
     this.status = 'away';
     this.scheduler = new RetryScheduler(this.now, {

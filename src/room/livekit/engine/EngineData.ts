@@ -29,6 +29,7 @@ import { errors } from '../errors';
 import type { ResolvedOptions } from '../options';
 import { clock } from '../platform/clock';
 import { random32 } from '../platform/random';
+import { departureTimeoutOf } from '../reconnect/departureTimeout';
 import { Downlink } from './Downlink';
 import { RtcTransport } from './RtcTransport';
 import { WorkerCipher } from './WorkerCipher';
@@ -243,7 +244,7 @@ export class EngineData {
       peers: others.map((each) => this.toPeerInfo(each)),
       isNewRoom,
       wasClosed,
-      returnWindow: returnWindow(1000 * (info?.departureTimeout ?? 0)),
+      returnWindow: returnWindow(departureTimeoutOf(info)),
       keepsSequence: !version || compareVersions(version, SEQUENCE_SINCE) >= 0,
     });
     this.updateSelf(self);

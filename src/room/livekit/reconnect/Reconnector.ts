@@ -13,6 +13,7 @@ import { Mutes } from './Mutes';
 import { OwnUpdates } from './OwnUpdates';
 import { UnsetPolicy } from './UnsetPolicy';
 import { Watchdog } from './Watchdog';
+import { departureTimeoutOf } from './departureTimeout';
 import { findRegion } from './findRegion';
 import { httpProbe } from './httpProbe';
 
@@ -151,12 +152,13 @@ export class Reconnector {
   }
 
   private ensureOutage(): Outage {
+    if (this.outage) return this.outage;
     const { engine, usesDefaultPolicy } = this;
-    const { isServerReachable: isServerReachable, roundTrip } = this.watchdog.liveness;
+    const { isServerReachable, roundTrip } = this.watchdog.liveness;
     const { websocketTimeout } = engine.client.connectOptions ?? roomConnectOptionDefaults;
-    const departureTimeout = 1000 * (engine.latestJoinResponse?.room?.departureTimeout ?? 0);
+    const departureTimeout = departureTimeoutOf(engine.latestJoinResponse?.room);
     const startedAt = clock.now();
-    return (this.outage ??= {
+    return (this.outage = {
       startedAt,
       scheduler: new RetryScheduler(startedAt, {
         usesDefaultPolicy,
