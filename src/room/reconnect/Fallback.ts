@@ -14,7 +14,8 @@ export type RecoveryAction = 'restart' | 'reportFailure' | 'wait';
 /**
  * Decides what to do when the peer connection has died but signalling works. An ICE restart mends a
  * change of path. But behind a router that drops each UDP flow after a while, restarts only keep
- * the server from falling back to TCP. So at the second failure we wait for the server, once.
+ * the server from falling back to TCP. So from the second failure on we wait for the server. One
+ * wait may not do: the server changes nothing while one of two peer connections is on TCP already.
  */
 export class Fallback {
   private hasDied = false;
@@ -27,14 +28,20 @@ export class Fallback {
     return now < (this.waitsUntil ?? 0);
   }
 
+  /** Ends a wait, so that the next failure gets one of its own. */
+  resumed(): void {
+    this.waitsUntil = undefined;
+  }
+
   died(now: number): RecoveryAction {
+    const { hasDied } = this;
     const age = now - this.connectedAt;
-    if (this.hasDied && age + SERVER_DETECTION_DELAY < TCP_FALLBACK_AGE)
+    this.hasDied = true;
+    if (!hasDied && age < TCP_FALLBACK_AGE + MARGIN) return 'restart';
+    if (age + SERVER_DETECTION_DELAY < TCP_FALLBACK_AGE)
       this.waitsUntil ??= now + SERVER_DETECTION_DELAY + MARGIN;
     if (this.isWaiting(now)) return 'wait';
-    this.hasDied = true;
-    if (age < TCP_FALLBACK_AGE + MARGIN) return 'restart';
-    // Told of the failure, the server leaves an old connection on UDP and counts its age from now.
+    // Told of the failure, the server leaves the connection on UDP and counts its age from now.
     this.connectedAt = now;
     return 'reportFailure';
   }

@@ -130,11 +130,9 @@ export class Liveness {
     if (this.ping && now > this.dueAt + MAX_LATENESS) this.ping.at = now;
     this.disconnectedAt = isDisconnected ? (this.disconnectedAt ?? now) : undefined;
     this.dueAt = now + QUIET;
-    const finding = this.checkSignal(now);
-    if (finding === 'signalDead') return finding;
-    return this.disconnectedAt !== undefined && now >= this.disconnectedAt + DISCONNECTED_GRACE
-      ? 'transportDead'
-      : finding;
+    const isDead = now >= (this.disconnectedAt ?? Infinity) + DISCONNECTED_GRACE;
+    // An unanswered ping comes first: it tells whether signalling has died too.
+    return isDead && !this.ping ? 'transportDead' : this.checkSignal(now);
   }
 
   private checkSignal(now: number): Finding | undefined {

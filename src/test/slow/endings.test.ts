@@ -2,7 +2,7 @@
 import { expect } from 'chai';
 import { type Peer, sleep, until } from '../bed';
 import { freePort } from '../bed/ports';
-import { CONNECTION_MODES } from '../browser/support/Meeting';
+import { CONNECTION_MODES, TWO_CONNECTIONS } from '../browser/support/Meeting';
 import { recover } from '../browser/support/faults';
 import { playing, publishMedia } from '../browser/support/media';
 import { scenario } from '../browser/support/scenario';
@@ -19,6 +19,37 @@ const protocolOf = (peer: Peer) =>
     const pair = stats.get(transport?.selectedCandidatePairId);
     return pair?.state === 'succeeded' && stats.get(pair.remoteCandidateId).protocol;
   });
+
+/**
+ * Has the page dial TCP only if the server offers no UDP. Chromium would keep a TCP path in reserve,
+ * on some runs, and move to it unasked. The connection in `notes.strayed` dials TCP in any case.
+ */
+async function connectWithoutReserve(peer: Peer) {
+  await peer.run(({ notes }) => {
+    const prototype: any = RTCPeerConnection.prototype;
+    const { addIceCandidate, setRemoteDescription } = prototype;
+    const offeredUdp = new Set<string>();
+    prototype.addIceCandidate = async function (init: RTCIceCandidateInit) {
+      const [, protocol, ufrag] = / (udp|tcp) .* ufrag (\S+)/.exec(init.candidate!)!;
+      if (protocol === 'udp') offeredUdp.add(ufrag);
+      const wanted = offeredUdp.has(ufrag) && this !== notes.strayed ? 'udp' : 'tcp';
+      if (protocol === wanted) await addIceCandidate.call(this, init);
+    };
+    // The server also trickles each of these, UDP first.
+    prototype.setRemoteDescription = function ({ type, sdp }: RTCSessionDescription) {
+      const bare = sdp.replace(/^a=(candidate:.*|end-of-candidates)\r\n/gm, '');
+      return setRemoteDescription.call(this, { type, sdp: bare });
+    };
+  });
+  await peer.connect();
+  return peer;
+}
+
+/** Ends the peer's UDP flows, and returns the protocol that it comes back on. */
+async function loseFlow(peer: Peer) {
+  await recover(peer, () => peer.link.forgetUdp());
+  return until('it has a path', () => protocolOf(peer));
+}
 
 const rtcSettings: { tcp_port: number }[] = [];
 before(() => Promise.all(rtcSettings.map(async (rtc) => (rtc.tcp_port = await freePort()))));
@@ -51,27 +82,41 @@ for (const build of ['fork', 'stock'] as const) {
     });
 
     for (const [mode, options] of Object.entries(CONNECTION_MODES)) {
-      scenarioWithTcp(`moves to TCP if each UDP flow dies, with ${mode}`, async ({ meet }) => {
-        const { alice, bob } = await meet({ alice: {}, bob: { ...options, build } });
-        await publishMedia(alice, { camera: false });
-        await playing(bob, 'at first', ['audio']);
-        const forgetting = setInterval(() => bob.link.forgetUdp(), 15_000);
-        const isOnTcp = async () => (await protocolOf(bob)) === 'tcp';
-        await until('it is on TCP', isOnTcp, 100_000).finally(() => clearInterval(forgetting));
-        await playing(bob, 'over TCP', ['audio']);
-      });
+      scenarioWithTcp(
+        `moves to TCP if each UDP flow dies, with ${mode}`,
+        async ({ join, open }) => {
+          const alice = await join('alice');
+          const bob = await connectWithoutReserve(await open('bob', { ...options, build }));
+          await publishMedia(alice, { camera: false });
+          await playing(bob, 'at first', ['audio']);
+          const forgetting = setInterval(() => bob.link.forgetUdp(), 15_000);
+          const isOnTcp = async () => (await protocolOf(bob)) === 'tcp';
+          await until('it is on TCP', isOnTcp, 100_000).finally(() => clearInterval(forgetting));
+          await playing(bob, 'over TCP', ['audio']);
+        },
+      );
     }
   });
 }
 
 describe('A call', () => {
-  scenarioWithTcp('stays on UDP after one flow has died', async ({ join }) => {
-    const alice = await join('alice');
-    await recover(alice, async () => {
-      alice.link.forgetUdp();
-      await alice.until(({ room }) => room.state !== 'connected', undefined, 12_000);
-    });
-    expect(await until('it has a path', () => protocolOf(alice))).to.equal('udp');
+  scenarioWithTcp('stays on UDP after one flow has died', async ({ open }) => {
+    const alice = await connectWithoutReserve(await open('alice'));
+    // Had the server noticed first, after 15 s, it would have chosen TCP.
+    expect(await loseFlow(alice)).to.equal('udp');
+  });
+
+  scenarioWithTcp('moves to TCP although the server once kept it on UDP', async ({ open }) => {
+    const alice = await connectWithoutReserve(await open('alice', TWO_CONNECTIONS));
+    await alice.until(({ wire }) =>
+      wire.connections.every((each) => each.connectionState === 'connected'),
+    );
+    // The server changes nothing while one of the two connections is on TCP.
+    await alice.run(({ notes, wire }) => void (notes.strayed = wire.connections[0]));
+    expect(await loseFlow(alice)).to.equal('udp');
+    await alice.run(({ notes }) => delete notes.strayed);
+    expect(await loseFlow(alice)).to.equal('udp');
+    expect(await loseFlow(alice)).to.equal('tcp');
   });
 
   scenario('outlasts 80 s offline in a room that waits', LONG, async ({ join, server, room }) => {

@@ -4,8 +4,22 @@ import { Fallback } from '../../room/reconnect/Fallback';
 describe('a peer connection that dies while signalling lives', () => {
   const CASES = {
     'is left to the server the second time': { 19: 'restart', 38: 'wait', 45: 'wait' },
-    'is restarted if the server has done nothing': { 19: 'restart', 38: 'wait', 54: 'restart' },
-    'is left to the server only once': { 19: 'restart', 38: 'wait', 70: 'restart' },
+    'is restarted if the server has done nothing': {
+      19: 'restart',
+      38: 'wait',
+      54: 'reportFailure',
+    },
+    'is left to the server again if that has kept it on UDP': {
+      19: 'restart',
+      38: 'wait',
+      46: 'resumed',
+      68: 'wait',
+    },
+    'is made young again when it is too old to wait': {
+      19: 'restart',
+      83: 'reportFailure',
+      99: 'wait',
+    },
     'is first made young again in a long call': { 600: 'reportFailure', 620: 'wait' },
     'is restarted each time if that is rare': {
       30: 'restart',
@@ -13,11 +27,13 @@ describe('a peer connection that dies while signalling lives', () => {
       900: 'reportFailure',
     },
   };
-  for (const [title, remedies] of Object.entries(CASES)) {
+  for (const [title, steps] of Object.entries(CASES)) {
     it(title, () => {
       const fallback = new Fallback(0);
-      const got = Object.keys(remedies).map((second) => fallback.died(1000 * Number(second)));
-      expect(got).to.eql(Object.values(remedies));
+      for (const [second, step] of Object.entries(steps)) {
+        if (step === 'resumed') fallback.resumed();
+        else expect(fallback.died(1000 * Number(second)), `at ${second} s`).to.equal(step);
+      }
     });
   }
 });

@@ -28,6 +28,7 @@ export class Watchdog {
   ) {
     const start = (): void => {
       this.closeStalled();
+      this.fallback.resumed();
       this.liveness.start(clock.now());
       this.schedule();
     };
@@ -93,9 +94,7 @@ export class Watchdog {
     }
     const isSignal = finding === 'signalDead';
     const reason = isSignal ? ReconnectReason.RR_SIGNAL_DISCONNECTED : this.reasonToRestart();
-    // We leave the failure to the server. `Liveness` may have recorded a ping in this same check,
-    // so send one, or it would time out.
-    if (reason === undefined) return this.act('ping');
+    if (reason === undefined) return;
     // Emit now, so that the app sees the reconnect and sends are queued during the policy's first
     // delay.
     if (!engine['attemptingReconnect'] && !engine.pendingReconnect)
