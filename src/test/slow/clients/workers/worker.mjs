@@ -17,6 +17,7 @@ const MANUAL = readFileSync(new URL('../../../../../docs/agents.md', import.meta
 const ASKS_AGAIN = MANUAL.match(/(?<=```js\n)[^`]*missedSpeech[^`]*/)[0];
 
 const heard = new PassThrough({ objectMode: true });
+const answered = new Set();
 
 class Model extends llm.LLM {
   label = () => 'scripted';
@@ -33,8 +34,12 @@ class Ear extends stt.STT {
 class Scripted extends voice.Agent {
   async llmNode({ items }) {
     const last = items.at(-1);
-    if (last.type === 'function_call_output')
-      return ReadableStream.from([`The page says ${JSON.parse(last.output)}`]);
+    // A typed line may have come after the tool's output.
+    const result = items.findLast(({ type }) => type === 'function_call_output');
+    if (result && !answered.has(result.callId)) {
+      answered.add(result.callId);
+      return ReadableStream.from([`The page says ${JSON.parse(result.output)}`]);
+    }
     const line = items.findLast(({ role }) => role === 'user').textContent;
     if (line !== 'story') return ReadableStream.from([`You typed ${line}`]);
     const toolCalls = [llm.FunctionCall.create({ callId: last.id, name: 'ask', args: '{}' })];

@@ -43,12 +43,15 @@ class Ear(stt.STT):
 class Scripted(Agent):
     def __init__(self, room):
         super().__init__(instructions="")
-        self.room, self.heard = room, asyncio.Queue()
+        self.room, self.heard, self.answered = room, asyncio.Queue(), set()
 
     async def llm_node(self, chat_ctx, tools, model_settings):
         last = chat_ctx.items[-1]
-        if last.type == "function_call_output":
-            yield f"The page says {last.output}"
+        # A typed line may have come after the tool's output.
+        outputs = [item for item in chat_ctx.items if item.type == "function_call_output"]
+        if outputs and outputs[-1].call_id not in self.answered:
+            self.answered.add(outputs[-1].call_id)
+            yield f"The page says {outputs[-1].output}"
             return
         line = [item for item in chat_ctx.messages() if item.role == "user"][-1].text_content
         yield STORY if line == "story" else f"You typed {line}"
