@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { sleep } from '../bed';
 import { EAGER } from './support/Meeting';
-import { gapsAt, numbersAt, range, sendLast } from './support/expectations';
+import { arrival, gapsAt, numbersAt, range, sendLast } from './support/expectations';
 import { whileRejoining } from './support/faults';
 import { scenario } from './support/scenario';
 import { fileResult, readFile } from './support/traffic';
@@ -71,24 +71,26 @@ describe('Gaps', () => {
   );
 
   scenario(
-    'a sender that is hidden and shown again raises none',
+    'a sender that is hidden and shown again raises none, and nothing comes twice',
     async ({ meet, server, room }) => {
       const { alice, bob } = await meet({ alice: {}, bob: {} });
       await sendLast(alice, bob);
 
-      for (const hidden of [true, false]) {
+      await alice.run(({ startSending }) => startSending(100));
+      for (const hidden of [true, false, true, false]) {
         const permission = { hidden, canSubscribe: true, canPublishData: true };
         await server.api.updateParticipant(room, 'alice', { permission });
         await alice.until(
           ({ room }, wanted) => room.localParticipant.permissions?.hidden === wanted,
           hidden,
         );
-        await alice.send(3);
-        await bob.until(({ received }, n) => received.at(-1)!.n === n, hidden ? 3 : 6);
+        await arrival(bob, alice, (await alice.sent()).length + 40);
       }
+      await alice.run(({ stopSending }) => stopSending());
+      const last = await sendLast(alice, bob);
 
       expect(await gapsAt(bob)).to.deep.equal([]);
-      expect(await numbersAt(bob)).to.deep.equal(range(0, 7));
+      expect(await numbersAt(bob)).to.deep.equal(range(0, last + 1));
     },
   );
 });
