@@ -79,7 +79,7 @@ module.exports = ({ compiled }) => {
         generatedCode: { preset: 'es2015', symbols: false },
         sourcemap: true,
         // Inlined, a function used once becomes a closure that every send allocates.
-        plugins: [terser({ compress: { reduce_funcs: false } })],
+        plugins: [terser({ compress: { reduce_funcs: false, passes: 2 } })],
       },
       { file: `dist/livekit-client.${moduleFile}`, format: 'es', sourcemap: true },
     ],

@@ -171,12 +171,15 @@ export class ToAgent {
     const { role, bytes: packet } = message.content!;
     const { maxAge, isMaxAgeStrict } = this.context.config;
     const expiry = isMaxAgeStrict && role === Role.Whole ? createdAt + maxAge : undefined;
+    // No spread beside the getter: the build turns it into `Object.assign`, which reads it once.
+    const { id, part } = this.idOf(message);
     const carried = {
       message,
       packet,
       form,
       stream,
-      ...this.idOf(message),
+      id,
+      part,
       get deadline(): number | undefined {
         if (origin.isWithdrawn) return -Infinity;
         return role === Role.Whole || role === Role.Trailer

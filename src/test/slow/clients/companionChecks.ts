@@ -190,6 +190,26 @@ for (const sdk of Object.keys(SDKS) as Array<keyof typeof SDKS>) {
       });
     }
 
+    it('does not run a call that the page cancelled in a dead zone', async () => {
+      await start();
+      const user = await link(await enter('alice'));
+      const call = (payload: string, patience: number) =>
+        user.run(
+          ({ room }, { payload, patience }) => {
+            const signal = AbortSignal.timeout(patience);
+            const to = { destinationIdentity: 'agent', method: 'echo', responseTimeout: 60_000 };
+            return room.localParticipant
+              .performRpc({ ...to, payload, signal })
+              .catch(() => 'failed');
+          },
+          { payload, patience },
+        );
+      const [, outcome] = await Promise.all([user.link.deadZone(4000), call('cancelled', 1000)]);
+      expect([outcome, await call('next', 60_000)]).to.eql(['failed', 'next']);
+      await agent.reported('begun', 'next');
+      expect(agent.texts('begun', 'alice')).to.eql(['linked', 'next']);
+    });
+
     it('loses nothing in a server restart', async () => {
       await start();
       const user = await link(await enter('alice'));
