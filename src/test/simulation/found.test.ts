@@ -292,4 +292,23 @@ describe('schedules that once broke the promise', () => {
       16,
     );
   });
+
+  it("a page's Bye that is heard after its next page has joined and rejoined", () => {
+    return replay(
+      ['fork', 'fork', 'fork'],
+      [
+        [0, 1, 'flood'],
+        [3791, 0, 'broadcast'],
+        [16, 0, 'broadcast'],
+        [24, 2, 'reload', 0.08, []],
+        [3169, 0, 'broadcast'],
+        [0, 2, 'blip', 0.01],
+        [0, 2, 'rejoin'],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      1863501101,
+    );
+  });
 });

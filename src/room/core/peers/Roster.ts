@@ -136,7 +136,7 @@ export class Roster {
     const position = sids.indexOf(sid);
     const isBack = position >= 0 && sids.indexOf(peer.heardSid) > position;
     if (how === Departure.Removed) {
-      (position < 0 ? sids : sids.slice(0, position + 1)).forEach((old) => peer.floors.delete(old));
+      this.forgetFloors(peer, sid);
       peer.floor = undefined;
     }
     // Late news of an old SID says nothing about the one that replaced it.
@@ -196,7 +196,7 @@ export class Roster {
   }
 
   hearBye(peer: Peer): void {
-    peer.floors.clear();
+    this.forgetFloors(peer, peer.heardSid);
     peer.hasSaidBye = true;
     this.end(peer);
   }
@@ -285,6 +285,17 @@ export class Roster {
   /** Ends the peer's open streams, though the peer stays in the room. */
   private interrupt({ identity, heardSid }: Peer): void {
     if (heardSid) this.context.emit({ type: 'ended', identity, hasDeparted: false });
+  }
+
+  /**
+   * Forgets the floors of a page that has gone for good under this SID. Later SIDs keep theirs,
+   * since the news may come after the identity's next page has joined.
+   */
+  private forgetFloors({ floors }: Peer, lastSid: string): void {
+    for (const sid of floors.keys()) {
+      floors.delete(sid);
+      if (sid === lastSid) break;
+    }
   }
 
   private registerSid(peer: Peer, sid: string, joinedAt?: number): boolean {
