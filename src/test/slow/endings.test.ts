@@ -47,7 +47,11 @@ async function connectWithoutReserve(peer: Peer) {
 
 /** Ends the peer's UDP flows, and returns the protocol that it comes back on. */
 async function loseFlow(peer: Peer) {
-  await recover(peer, () => peer.link.forgetUdp());
+  const hasNoticed = () =>
+    peer.run(({ wire }) => wire.connections.some((each) => each.connectionState !== 'connected'));
+  await until('all its connections are up', async () => !(await hasNoticed()));
+  // While ICE still checks its candidates, it can move to a flow that the relay has not seen yet.
+  await recover(peer, () => until('it notices', () => (peer.link.forgetUdp(), hasNoticed())));
   return until('it has a path', () => protocolOf(peer));
 }
 

@@ -33,14 +33,14 @@ class Ear extends stt.STT {
 
 class Scripted extends voice.Agent {
   async llmNode({ items }) {
-    const last = items.at(-1);
-    // A typed line may have come after the tool's output.
-    const result = items.findLast(({ type }) => type === 'function_call_output');
-    if (result && !answered.has(result.callId)) {
-      answered.add(result.callId);
-      return ReadableStream.from([`The page says ${JSON.parse(result.output)}`]);
+    const last = items.findLast(({ role }) => role === 'user');
+    // A typed line may come before or after the tool's output, so their order tells nothing.
+    if (answered.has(last.id)) {
+      const { output } = items.findLast(({ type }) => type === 'function_call_output');
+      return ReadableStream.from([`The page says ${JSON.parse(output)}`]);
     }
-    const line = items.findLast(({ role }) => role === 'user').textContent;
+    answered.add(last.id);
+    const line = last.textContent;
     if (line !== 'story') return ReadableStream.from([`You typed ${line}`]);
     const toolCalls = [llm.FunctionCall.create({ callId: last.id, name: 'ask', args: '{}' })];
     return ReadableStream.from([STORY, { id: last.id, delta: { role: 'assistant', toolCalls } }]);

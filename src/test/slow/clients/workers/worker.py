@@ -46,14 +46,14 @@ class Scripted(Agent):
         self.room, self.heard, self.answered = room, asyncio.Queue(), set()
 
     async def llm_node(self, chat_ctx, tools, model_settings):
-        last = chat_ctx.items[-1]
-        # A typed line may have come after the tool's output.
-        outputs = [item for item in chat_ctx.items if item.type == "function_call_output"]
-        if outputs and outputs[-1].call_id not in self.answered:
-            self.answered.add(outputs[-1].call_id)
+        last = [item for item in chat_ctx.messages() if item.role == "user"][-1]
+        # A typed line may come before or after the tool's output, so their order tells nothing.
+        if last.id in self.answered:
+            outputs = [item for item in chat_ctx.items if item.type == "function_call_output"]
             yield f"The page says {outputs[-1].output}"
             return
-        line = [item for item in chat_ctx.messages() if item.role == "user"][-1].text_content
+        self.answered.add(last.id)
+        line = last.text_content
         yield STORY if line == "story" else f"You typed {line}"
         if line == "story":
             call = llm.FunctionToolCall(name="ask", arguments="{}", call_id=last.id)
