@@ -31,6 +31,17 @@ before(async () => {
   bed = await Bed.start();
 });
 
+// A test of another kind may block this process for minutes, and with it the links of every
+// scenario under way. So those end first.
+afterEach(async function () {
+  const tests: Mocha.Test[] = [];
+  this.test!.parent!.eachTest((test) => tests.push(test));
+  const next = tests[tests.indexOf(this.currentTest!) + 1];
+  if (scenarios.some(({ test }) => test === next)) return;
+  this.timeout(0);
+  await Promise.allSettled(scenarios.map(({ outcome }) => outcome));
+});
+
 after(() => bed?.stop());
 
 /** Declares a test. Besides its own assertions, it fails on any uncaught error in its pages. */
