@@ -152,7 +152,14 @@ function checkGapsAt(
     };
     const wasGivenUp = (page: Member) =>
       page.connection.reconnects.some((each) => each <= at) || hasReconnected;
-    assert(pages.some(wentUnheard) || pages.some(wasGivenUp), `${what}, which lost nothing`);
+    // Only the sender can say whose the skipped numbers were, and it gets `maxAge` to answer.
+    const couldNotAnswer = (page: Member) =>
+      longestCalm([page, member], at - facts.world.settings.maxAge, at) < distance(page, member);
+    const causes = [wentUnheard, wasGivenUp, couldNotAnswer];
+    assert(
+      causes.some((cause) => pages.some(cause)),
+      `${what}, which lost nothing`,
+    );
   }
 }
 
