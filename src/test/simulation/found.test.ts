@@ -311,4 +311,33 @@ describe('schedules that once broke the promise', () => {
       1863501101,
     );
   });
+
+  it('a stream for a page that was removed, whose next page soon may not publish', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [1000, 0, 'remove', 0, []],
+        [0, 1, 'write', 0, [0]],
+        [1040, 0, 'demote'],
+      ],
+      [10, 2000],
+      {},
+      1953611919,
+    );
+  });
+
+  it('a stream for a page that has died, whose next page may not publish', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 1, 'dieAndReturn', 0, []],
+        [0, 0, 'stream', 0, [1]],
+        [160, 1, 'demote'],
+        [0, 1, 'lateHandler', 0.27],
+      ],
+      [10, 2000],
+      {},
+      289793973,
+    );
+  });
 });

@@ -170,7 +170,11 @@ export class Watches {
     }
     if (peer.canConfirm && watch.isDirected) pendingAck.isOwed = true;
     // A fork that may not publish cannot ack, but it still detects gaps and tells its own app.
-    if (peer.epoch && peer.cannotPublish) return Verdict.ReceiverReports;
+    // Another page under its identity knows nothing of what was meant for the one before.
+    if (peer.epoch && peer.cannotPublish) {
+      const isSamePage = peer.heardSid === peer.announcedSid && last > (peer.floor ?? 0);
+      return isSamePage ? Verdict.ReceiverReports : Verdict.NoAnswer;
+    }
     if (!context.canSendFrames)
       return peer.epoch && receivedUpTo >= last ? Verdict.ReceiverReports : Verdict.NoAnswer;
     // Time that we spend offline is not held against anyone.
