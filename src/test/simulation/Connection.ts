@@ -80,6 +80,9 @@ export class Connection implements Client, Transport {
 
   private unsignalledUntil = 0;
 
+  /** The server repeats at a resume who has gone while signalling was down. */
+  private missedDepartures: Update[] = [];
+
   /** When the path to the server carries ICE consent checks again. */
   private pathDownUntil = 0;
 
@@ -218,6 +221,7 @@ export class Connection implements Client, Transport {
       for (const pipe of [seat.uplink, seat.unread, seat.downlink])
         pipe.onLate = (sentAt) => this.troubles.add(sentAt, this.now);
       const peers = this.others();
+      this.missedDepartures = [];
       this.roster.clear();
       peers.forEach(({ identity, sid }) => this.roster.set(identity, sid));
       peers.forEach(({ identity }) => this.introduced.add(identity));
@@ -246,7 +250,11 @@ export class Connection implements Client, Transport {
   }
 
   update(updates: Update[]) {
-    if (this.isClosed || !this.seat || !this.isSignalled) return;
+    if (this.isClosed || !this.seat) return;
+    if (!this.isSignalled)
+      return void this.missedDepartures.push(
+        ...updates.filter((each) => each.departure !== undefined),
+      );
     for (const { info, departure } of updates) {
       this.introduced.add(info.identity);
       if (info.identity === this.identity) {
@@ -405,7 +413,7 @@ export class Connection implements Client, Transport {
     const { seat } = this;
     if (!seat?.isActive || seat.isClosed || this.channel === ChannelState.Broken)
       return void this.restart(false);
-    this.update(this.others().map((info) => ({ info })));
+    this.update([...this.missedDepartures.splice(0), ...this.others().map((info) => ({ info }))]);
     this.isReconnecting = false;
     if (this.isMigrating) seat.node += 1;
     this.isMigrating = false;

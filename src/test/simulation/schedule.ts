@@ -110,7 +110,11 @@ const HARSH = {
   slowServer: ({ connection: { seat } }, { amount }) =>
     seat && (seat.unread.rate = 50 + 200 * amount),
   slowLink: ({ connection: { seat } }) => seat && (seat.uplink.rate = 100),
-  refuse: ({ connection }, { amount }) => (connection.refusals = 1 + Math.floor(20 * amount ** 3)),
+  // A channel that is open does not refuse for ever, however little it is asked.
+  refuse: ({ connection }, { amount }, world) => {
+    connection.refusals = 1 + Math.floor(20 * amount ** 3);
+    world.clock.after(30_000, () => (connection.refusals = 0));
+  },
   abort: (page) => page.sent.findLast(({ abort }) => abort)?.abort!(),
   changeKey: (page) => page.setKey(page.key === 'right' ? 'wrong' : 'right'),
   loseKey: (page) => page.setKey('none'),

@@ -99,10 +99,14 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   const isUnlisted = from.hasLeft || isOld || roomId !== head.roomId;
   const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
   // One that was seen to leave for a rejoin is a newcomer again, unless it is known as a fork.
+  // A restart may swallow the announcement of its return.
+  const { sentLeaveAt, enteredAt } = member.connection;
+  const backAt = Math.max(sentLeaveAt, enteredAt.get(head.roomId) ?? -Infinity);
+  const decidedAt = roomId === head.roomId ? head.failures[0]?.at : publishedAt;
   const isReturning =
     !knewFork(facts, head, member, publishedAt) &&
     wasAway(head, member) &&
-    head.failures[0]?.at < member.connection.sentLeaveAt + SENDER_WAIT;
+    decidedAt < backAt + SENDER_WAIT;
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
   assert(
     facts.wasRead(missing)

@@ -1,5 +1,6 @@
 // `confirmed` only if the app got all of it, and `accepted` only if the server read it.
 import assert from 'node:assert/strict';
+import { ROSTER_WAIT } from '../../../room/core/limits';
 import type { Member, Sent } from '../Member';
 import type { Flush, Page } from '../Page';
 import { isCalm } from '../Troubles';
@@ -109,7 +110,7 @@ export function checkFlushes(facts: Facts, sender: Page) {
       const isAborted = sender.sent.some(({ abortedAt }) => abortedAt! >= calledAt);
       assert(
         !rejection!.isAccepted &&
-          (isAborted || !isCalm([sender], before[0]?.publishedAt, settledAt!)),
+          (isAborted || !isCalm([sender], before[0]?.publishedAt - ROSTER_WAIT, settledAt!)),
         `a flush of ${sender.identity} was rejected without a cause`,
       );
       continue;
