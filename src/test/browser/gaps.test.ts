@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { sleep } from '../bed';
 import { EAGER } from './support/Meeting';
-import { arrival, gapsAt, numbersAt, range, sendLast } from './support/expectations';
+import { gapsAt, numbersAt, range, sendLast } from './support/expectations';
 import { whileRejoining } from './support/faults';
 import { scenario } from './support/scenario';
 import { fileResult, readFile } from './support/traffic';
@@ -84,7 +84,9 @@ describe('Gaps', () => {
           ({ room }, wanted) => room.localParticipant.permissions?.hidden === wanted,
           hidden,
         );
-        await arrival(bob, alice, (await alice.sent()).length + 40);
+        // A hidden sender's messages come without its identity.
+        const later = (await alice.sent()).length + 40;
+        await bob.until(({ received }, wanted) => received.some(({ n }) => n === wanted), later);
       }
       await alice.run(({ stopSending }) => stopSending());
       const last = await sendLast(alice, bob);

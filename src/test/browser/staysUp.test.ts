@@ -10,8 +10,13 @@ const LONG = { load: 'long' } as const;
 /** Upstream notices silence after 10 s at the earliest. */
 const BEFORE_UPSTREAM_NOTICES = 9000;
 
+/** Goes by the event, since a quick resume can begin and end between two looks at the state. */
 const noticed = (peer: Peer) =>
-  peer.until(({ room }) => room.state !== 'connected', undefined, BEFORE_UPSTREAM_NOTICES);
+  peer.until(
+    ({ events }) => events.some(({ name }) => /reconnecting$/i.test(name)),
+    undefined,
+    BEFORE_UPSTREAM_NOTICES,
+  );
 
 describe('A call', () => {
   for (const [mode, options] of Object.entries(CONNECTION_MODES)) {

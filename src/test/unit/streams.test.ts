@@ -138,7 +138,15 @@ describe('incoming streams from a stock sender', () => {
   it('error when the sender comes back in a new session', async () => {
     const { engine, failure } = halfReceived();
     engine.emit('participantUpdate', [
-      { identity: 'bob', sid: 'PA_bob2', state: 2, tracks: [], dataTracks: [], attributes: {} },
+      {
+        identity: 'bob',
+        sid: 'PA_bob2',
+        state: 2,
+        capabilities: [],
+        tracks: [],
+        dataTracks: [],
+        attributes: {},
+      },
     ]);
     await time.pass(1);
     expect((await failure).reasonName).to.equal('AbnormalEnd');
