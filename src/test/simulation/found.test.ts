@@ -340,4 +340,40 @@ describe('schedules that once broke the promise', () => {
       289793973,
     );
   });
+
+  it('a newcomer that gets parts of streams from just before it joined, and loses the rest', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.17],
+        [70000, 0, 'arrive'],
+        [0, 5, 'drop', 0.53],
+        [0, 1, 'attach', 0, [2]],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      457062576,
+    );
+  });
+
+  it("a fork that is removed when all we have heard of it was for our identity's earlier page", () => {
+    return replay(
+      ['fork', 'fork', 'fork', 'fork'],
+      [
+        [0, 0, 'deluge', 0.91],
+        [0, 0, 'loseSignal'],
+        [135, 2, 'remove', 0.28, []],
+        [5613, 0, 'broadcast'],
+        [7212, 0, 'broadcast'],
+        [10, 0, 'broadcast'],
+        [5043, 2, 'direct', 0, [3]],
+        [0, 3, 'remove', 0, []],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      154975528,
+    );
+  });
 });

@@ -60,24 +60,11 @@ export class Receiver {
     const identity = this.writerOf(packet);
     if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
       return this.receiveStock(packet);
-    if (frame.to && frame.to !== context.epoch) return;
 
     const isNewEpoch = roster.find(identity)?.epoch !== frame.epoch;
     const peer = roster.hear(identity, sid, frame.epoch);
-    if (frame.clock) peer.clock = { theirs: frame.clock, ours: context.now };
-    if (frame.kind === Kind.Hello) {
-      this.receiveHello(peer, frame);
-    } else if (frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
-      if (frame.to && frame.n <= this.numbering.last) this.receiveReply(peer, frame);
-    } else {
-      if (frame.kind === Kind.Answer || frame.round || (frame.to && frame.kind <= Kind.Mark))
-        peer.endRoundTrip(context.now);
-      if (frame.n) peer.hasSent = true;
-      const buffer = this.bufferOf(peer, frame.epoch);
-      buffer.receive(packet, frame);
-      if (buffer.isBusy) this.busy.add(buffer);
-      if (frame.kind === Kind.Bye) roster.hearBye(peer);
-    }
+    // A frame for an earlier page of our identity only shows that its sender is a fork.
+    if (!frame.to || frame.to === context.epoch) this.receiveFrame(peer, packet, frame);
     if (isNewEpoch) {
       // Messages directed to this fork while we took it for a stock peer have had no tip or probe
       // yet.
@@ -183,6 +170,24 @@ export class Receiver {
     if (!identity && !ping) stockGaps.hearNameless();
     if (!isEncrypted) this.read(packet, true);
     if (!ping) this.context.emit({ type: 'deliver', packet, isNumbered: false });
+  }
+
+  private receiveFrame(peer: Peer, packet: Arrival, frame: Frame): void {
+    const { now } = this.context;
+    if (frame.clock) peer.clock = { theirs: frame.clock, ours: now };
+    if (frame.kind === Kind.Hello) {
+      this.receiveHello(peer, frame);
+    } else if (frame.kind === Kind.Ask || frame.kind === Kind.Ack) {
+      if (frame.to && frame.n <= this.numbering.last) this.receiveReply(peer, frame);
+    } else {
+      if (frame.kind === Kind.Answer || frame.round || (frame.to && frame.kind <= Kind.Mark))
+        peer.endRoundTrip(now);
+      if (frame.n) peer.hasSent = true;
+      const buffer = this.bufferOf(peer, frame.epoch);
+      buffer.receive(packet, frame);
+      if (buffer.isBusy) this.busy.add(buffer);
+      if (frame.kind === Kind.Bye) this.roster.hearBye(peer);
+    }
   }
 
   private receiveHello(peer: Peer, { n, sids }: Frame): void {

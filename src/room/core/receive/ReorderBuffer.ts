@@ -23,10 +23,10 @@ const enum Skip {
   /** The packets were addressed to others. */
   Foreign,
   /**
-   * The packets may be from before we joined, so the app gets no gap. Our Acks still list them as
-   * holes.
+   * The packets are a gap once we are anchored. Before that they may be from before we joined, so
+   * the app gets no gap. Our Acks list them as holes in both cases.
    */
-  History,
+  GapIfAnchored,
   Gap,
 }
 
@@ -51,8 +51,8 @@ export class ReorderBuffer {
   private missing = 0;
 
   /**
-   * Whether we know the first number that we are entitled to. Until then, a hole may be from before
-   * we joined.
+   * Whether we have passed on a packet, or were told the first number that we are entitled to. Until
+   * then, a hole may be from before we joined.
    */
   private isAnchored = false;
 
@@ -125,7 +125,7 @@ export class ReorderBuffer {
     // back.
     if (!isGap && this.context.canSendFrames) this.missing = this.have;
     // Loops because a stale RPC request among the held packets makes a new hole.
-    while (this.have < this.missing) this.skip(this.missing, isGap ? Skip.Gap : Skip.History);
+    while (this.have < this.missing) this.skip(this.missing, isGap ? Skip.Gap : Skip.GapIfAnchored);
     this.isAnchored ||= this.have > 0;
     this.ask = undefined;
   }
@@ -157,10 +157,6 @@ export class ReorderBuffer {
     return this.held.at(this.held.length - 1)?.frame!.n ?? 0;
   }
 
-  private get gapOrHistory(): Skip {
-    return this.isAnchored ? Skip.Gap : Skip.History;
-  }
-
   private receiveNumbered(packet: Arrival, frame: Frame): void {
     if (frame.n <= this.have) {
       if (frame.kind === Kind.Data) this.context.counters.duplicatesDropped += 1;
@@ -170,11 +166,10 @@ export class ReorderBuffer {
     this.isEndKnown &&= !!frame.to;
     const previous = this.previous(frame);
     if (!this.context.canSendFrames)
-      this.skip(previous, this.gapOrHistory, frame.n - (frame.run ?? 0));
+      this.skip(previous, Skip.GapIfAnchored, frame.n - (frame.run ?? 0));
     const { lastHeld } = this;
     const size = packet.size + PACKET_OVERHEAD;
     if (previous <= this.have) {
-      this.isAnchored = true;
       this.deliver(packet, frame);
       this.deliverHeld();
     } else if (
@@ -202,7 +197,7 @@ export class ReorderBuffer {
       if (next) this.missing = Math.max(this.missing, this.previous(next));
     }
     if (from) {
-      this.skip(from - 1, this.gapOrHistory);
+      this.skip(from - 1, Skip.GapIfAnchored);
       this.isAnchored = true;
     }
     if (kind === Kind.Answer) {
@@ -270,7 +265,8 @@ export class ReorderBuffer {
       const endsAtHeld = next && next.n <= n;
       const end = endsAtHeld ? this.previous(next) : n;
       if (meaning !== Skip.Foreign) this.ackTracker.lose(this.have, end);
-      if (meaning === Skip.Gap && end > this.have) {
+      const isGap = meaning === Skip.Gap || (meaning === Skip.GapIfAnchored && this.isAnchored);
+      if (isGap && end > this.have) {
         const start = endsAtHeld ? next.n - (next.run ?? 0) : runStart;
         const isGuessed = next?.tags && !this.key;
         const isCounted = this.isAnchored && !isGuessed && Math.min(start, end) <= this.have + 1;
@@ -292,6 +288,7 @@ export class ReorderBuffer {
 
   private deliver(packet: Arrival, frame: Frame, wasHeld = false): void {
     const { kind, n } = frame;
+    this.isAnchored = true;
     // Treat a stale RPC request as missing. The repair brings it again if its caller still waits,
     // and a Mark if not.
     if (frame.at && this.context.canSendFrames && this.isStale(frame.at, wasHeld, frame.deadline)) {
