@@ -45,8 +45,8 @@ export class Connection implements Client, Transport {
   /** The identities that the server has told it of, with their SIDs. */
   readonly roster = new Map<string, string>();
 
-  /** The identities that the server has ever named to it. */
-  readonly introduced = new Set<string>();
+  /** The identities that the server has ever named to it, with the room in which it first did. */
+  readonly introduced = new Map<string, number>();
 
   /** When it first got a packet from each SID, and a frame from each other connection. */
   readonly firstHeardAt = new Map<string, number>();
@@ -224,10 +224,10 @@ export class Connection implements Client, Transport {
       this.missedDepartures = [];
       this.roster.clear();
       peers.forEach(({ identity, sid }) => this.roster.set(identity, sid));
-      peers.forEach(({ identity }) => this.introduced.add(identity));
       const isNewRoom = this.roomId !== server.roomId;
       this.roomId = server.roomId;
       if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
+      peers.forEach(({ identity }) => this.introduce(identity));
       this.tell({
         type: 'joined',
         identity: this.identity,
@@ -256,7 +256,7 @@ export class Connection implements Client, Transport {
         ...updates.filter((each) => each.departure !== undefined),
       );
     for (const { info, departure } of updates) {
-      this.introduced.add(info.identity);
+      this.introduce(info.identity);
       if (info.identity === this.identity) {
         if (info.active && departure === undefined) this.tell({ type: 'listed', sid: info.sid });
       } else if (departure !== undefined) {
@@ -368,6 +368,10 @@ export class Connection implements Client, Transport {
   private tellTraits() {
     const { mute, hidden } = this.traits;
     this.tell({ type: 'permitted', canPublish: !mute, isHidden: !!hidden });
+  }
+
+  private introduce(identity: string) {
+    if (!this.introduced.has(identity)) this.introduced.set(identity, this.roomId);
   }
 
   private byOwnClock(info: PeerInfo) {

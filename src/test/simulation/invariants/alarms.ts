@@ -22,7 +22,12 @@ function checkDoubt(facts: Facts, head: Sent, { at }: Report) {
   assert(!isCalm([from], publishedAt, at), `${what} though nothing befell its sender`);
   if (head.stream || !facts.wasRead(head)) return;
   const readAt = server.readAt.get(serial)!;
-  assert(longestCalm([from], readAt, at) < PRESUMPTION_TIME, `${what} long after it was read`);
+  // The doubt dates from the rejoin, though the report also waits for the addressees' verdicts.
+  const doubtedAt = Math.min(at, ...from.connection.rejoins.filter((each) => each >= readAt));
+  assert(
+    longestCalm([from], readAt, doubtedAt) < PRESUMPTION_TIME,
+    `${what} long after it was read`,
+  );
   const farthest = Math.max(...members.map((each) => distance(from, each)));
   const answeredAt = readAt + ACK_TIME + 4 * farthest;
   const canAnswer = (each: Member) => each.kind !== 'hidden' && isFor(head, each);
@@ -52,6 +57,11 @@ function checkNamed(facts: Facts, head: Sent, { at, isAccepted }: Report, identi
   );
   const page = pages.find((each) => facts.hasPacket(each, partsOf(head).at(-1)!));
   if (!page || !facts.isFullFork(from) || !facts.isFullFork(page)) return;
+  // A verdict is final, and its report waits for the other addressees. So a fork whose first frame
+  // was held up may have been taken for a stock peer well before the report.
+  const heardAt = from.connection.firstFrameAt.get(page.connection) ?? -Infinity;
+  const hasOthers = head.destinations.length !== 1;
+  if (hasOthers && heardAt > publishedAt && !isCalm([from, page], publishedAt, heardAt)) return;
   const [hadItAt = Infinity] = facts.wholeAt(page, head).slice(-1);
   assert(
     longestCalm([from, page], hadItAt, at) < ACK_TIME + 2 * distance(from, page) ||
@@ -114,12 +124,16 @@ function checkGapsAt(
   const count = gaps.reduce((sum, { gap = 0 }) => sum + gap, 0);
   assert(count <= missing.length + aborts, `${what} of ${count}, for ${missing.length} lost`);
   if (gaps.every(({ gap, isUndecryptable }) => gap && !isUndecryptable) && !member.hasLeft) {
+    // One that cannot ask counts only from when it first heard the sender, and never gets the key
+    // to the tags of what is directed to it.
+    const isCountable = ({ from, destinations, writtenAt }: Sent) =>
+      member.kind !== 'mute' ||
+      (!destinations.length && member.connection.firstFrameAt.get(from.connection)! < writtenAt!);
     const lost = missing.filter(
       (each) =>
         !(each.stream || each.messageId || each.deadline || each.failures.length) &&
         each.known.includes(member) &&
-        // One that cannot ask never gets the key to the tags of what is directed to it.
-        (member.kind !== 'mute' || !each.destinations.length) &&
+        isCountable(each) &&
         facts.isFullFork(each.from) &&
         !each.from.hasLeft,
     );

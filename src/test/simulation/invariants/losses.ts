@@ -108,6 +108,8 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
     wasAway(head, member) &&
     decidedAt < backAt + SENDER_WAIT;
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
+  // One whose first announcement went with the old server counts as having joined after the restart.
+  if (isNewcomer && from.connection.introduced.get(member.identity)! > head.roomId) return;
   assert(
     facts.wasRead(missing)
       ? !isKnown || isExcused(facts, missing, member)
