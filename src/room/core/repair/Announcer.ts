@@ -175,7 +175,8 @@ export class Announcer {
     const asked = shared.filter(([, n]) => n);
     const tipped = shared.filter(([, n]) => !n);
     if (asked.length >= BROADCAST_FROM) {
-      const n = Math.max(...asked.map(([, each]) => each));
+      // Receivers take a probe's number for our last, whatever we want them to confirm.
+      const n = this.numbering.broadcast;
       this.context.host.log('probe', { n });
       this.controls.add(undefined, { kind: Kind.Probe, n });
       for (const [peer, wanted] of asked) {
