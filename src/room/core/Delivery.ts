@@ -103,7 +103,7 @@ export class Delivery {
       context, roster, channel, queue, hold, history, numbering, prover, (message) => this.written(message),
     );
     this.receiver = new Receiver(
-      context, roster, numbering, controls, announcer, repairer, prover, watches, pinger, stockGaps,
+      context, roster, numbering, controls, announcer, repairer, prover, watches, reports, pinger, stockGaps,
     );
     this.transmitter.restart(lastSequence);
   }

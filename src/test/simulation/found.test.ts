@@ -376,4 +376,35 @@ describe('schedules that once broke the promise', () => {
       154975528,
     );
   });
+
+  it('a fork that drops a stream after it was taken for a stock peer', () => {
+    return replay(
+      ['fork', 'fork', 'fork'],
+      [
+        [0, 0, 'outage', 0.05],
+        [0, 0, 'arrive'],
+        [0, 3, 'stream', 0.5, []],
+        [0, 0, 'unregister', 0, []],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      0,
+    );
+  });
+
+  it('a probe to all for an earlier stream, behind a burst that an unload cuts short', () => {
+    return replay(
+      ['fork', 'fork', 'agent', 'fork', 'fork', 'fork'],
+      [
+        [0, 4, 'resendFile', 0.5, [0]],
+        [6, 4, 'migrate', 0, []],
+        [0, 4, 'unloadInBurst', 0.52, []],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      { isEncrypted: true },
+      796048571,
+    );
+  });
 });

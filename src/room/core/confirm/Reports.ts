@@ -88,6 +88,22 @@ export class Reports {
     this.watches.changed(peer);
   }
 
+  /**
+   * A peer that we took for a stock one has turned out to be a fork, so it can tell us after all
+   * whether it dropped any of our streams.
+   */
+  recognised(peer: Peer): void {
+    for (const message of this.history.after(peer.since)) {
+      const { streamId, role } = message.content!;
+      if (!streamId || role === Role.Chunk || message.isWrittenOff) continue;
+      const watch = this.open.get(message);
+      if (!this.isMeantFor(message, peer) || watch?.lacking.includes(peer.identity)) continue;
+      watch?.verdicts.delete(peer);
+      this.ask(message, peer, false);
+      this.review(message);
+    }
+  }
+
   /** An agent's link has ended, so the `unconfirmed` messages can no longer be repaired. */
   linkEnded(agent: Peer, unconfirmed: Message[]): void {
     for (const message of unconfirmed) {

@@ -1,5 +1,6 @@
 import type { Context } from '../Context';
 import type { Prover } from '../confirm/Prover';
+import type { Reports } from '../confirm/Reports';
 import type { Watches } from '../confirm/Watches';
 import type { Arrival, Disposition } from '../events';
 import type { Pinger } from '../fallback/Pinger';
@@ -44,6 +45,7 @@ export class Receiver {
     private readonly repairer: Repairer,
     private readonly prover: Prover,
     private readonly watches: Watches,
+    private readonly reports: Reports,
     private readonly pinger: Pinger,
     private readonly stockGaps: StockGaps,
   ) {}
@@ -61,11 +63,12 @@ export class Receiver {
     if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
       return this.receiveStock(packet);
 
-    const isNewEpoch = roster.find(identity)?.epoch !== frame.epoch;
+    const { epoch, wasFork } = roster.find(identity) ?? {};
     const peer = roster.hear(identity, sid, frame.epoch);
     // A frame for an earlier page of our identity only shows that its sender is a fork.
     if (!frame.to || frame.to === context.epoch) this.receiveFrame(peer, packet, frame);
-    if (isNewEpoch) {
+    if (!wasFork) this.reports.recognised(peer);
+    if (epoch !== frame.epoch) {
       // Messages directed to this fork while we took it for a stock peer have had no tip or probe
       // yet.
       if (peer.directed) this.announcer.probe(peer);
