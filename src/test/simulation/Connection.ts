@@ -1,6 +1,7 @@
 import type { ServerEvent } from '../../room/core/events';
 import { PACKET_OVERHEAD } from '../../room/core/limits';
 import { Departure, type PeerInfo } from '../../room/core/peers/Peer';
+import { Kind as FrameKind } from '../../room/core/wire/frame';
 import type { Session } from '../../room/session/Session';
 import { onAbort } from '../../room/session/onAbort';
 import { ChannelState, type Transport } from '../../room/session/ports';
@@ -42,6 +43,8 @@ export class Connection implements Client, Transport {
   /** How many more packets the channel will refuse. */
   refusals = 0;
 
+  refusedAt = -Infinity;
+
   /** The identities that the server has told it of, with their SIDs. */
   readonly roster = new Map<string, string>();
 
@@ -52,6 +55,9 @@ export class Connection implements Client, Transport {
   readonly firstHeardAt = new Map<string, number>();
 
   readonly firstFrameAt = new Map<Connection | undefined, number>();
+
+  /** The connections that have sent it its key to their tags. */
+  readonly keyedBy = new Set<Connection | undefined>();
 
   /** When each message first reached it, by serial number, and what holding that packet costs. */
   readonly arrivals = new Map<number, { at: number; bytes: number }>();
@@ -278,6 +284,7 @@ export class Connection implements Client, Transport {
       this.arrivals.set(packet.id, { at: this.now, bytes: packet.size + PACKET_OVERHEAD });
     if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
     if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
+    if (packet.frame?.key && packet.frame.kind !== FrameKind.Ask) this.keyedBy.add(from);
     // The Rust SDK has no such filter.
     if (sid && sequence && !this.traits.agent) {
       if (sequence <= (this.lastSequences.get(sid) ?? 0)) return;
@@ -305,6 +312,7 @@ export class Connection implements Client, Transport {
   send(bytes: Uint8Array) {
     if (this.refusals > 0) {
       this.refusals -= 1;
+      this.refusedAt = this.now;
       this.troubles.last(1000);
       throw new Error('refused');
     }

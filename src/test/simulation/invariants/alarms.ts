@@ -24,8 +24,10 @@ function checkDoubt(facts: Facts, head: Sent, { at }: Report) {
   const readAt = server.readAt.get(serial)!;
   // The doubt dates from the rejoin, though the report also waits for the addressees' verdicts.
   const doubtedAt = Math.min(at, ...from.connection.rejoins.filter((each) => each >= readAt));
+  // While a slow fork still acks earlier packets, the server may be the slow one, so nothing is presumed.
+  const isBehind = (each: Member) => facts.isFullFork(each) && facts.wholeAt(each, head)[0] > at;
   assert(
-    longestCalm([from], readAt, doubtedAt) < PRESUMPTION_TIME,
+    longestCalm([from, ...members.filter(isBehind)], readAt, doubtedAt) < PRESUMPTION_TIME,
     `${what} long after it was read`,
   );
   const farthest = Math.max(...members.map((each) => distance(from, each)));
@@ -124,11 +126,11 @@ function checkGapsAt(
   const count = gaps.reduce((sum, { gap = 0 }) => sum + gap, 0);
   assert(count <= missing.length + aborts, `${what} of ${count}, for ${missing.length} lost`);
   if (gaps.every(({ gap, isUndecryptable }) => gap && !isUndecryptable) && !member.hasLeft) {
-    // One that cannot ask counts only from when it first heard the sender, and never gets the key
+    // One that cannot ask counts only from its first message of that sender, and never gets the key
     // to the tags of what is directed to it.
-    const isCountable = ({ from, destinations, writtenAt }: Sent) =>
+    const isCountable = ({ from, destinations, serial }: Sent) =>
       member.kind !== 'mute' ||
-      (!destinations.length && member.connection.firstFrameAt.get(from.connection)! < writtenAt!);
+      (!destinations.length && facts.receipts(member, from).some((each) => each.id < serial));
     const lost = missing.filter(
       (each) =>
         !(each.stream || each.messageId || each.deadline || each.failures.length) &&
@@ -159,7 +161,7 @@ function checkGapsAt(
         (!page.connection.hasHungUp ||
           (isUnloaded && backlog.length > 0) ||
           leftUnsent ||
-          page.connection.refusals > 0 ||
+          page.connection.refusedAt >= endedAt ||
           !isCalm([page], since, until) ||
           !isCalm([member], since, at))
       );
@@ -169,7 +171,17 @@ function checkGapsAt(
     // Only the sender can say whose the skipped numbers were, and it gets `maxAge` to answer.
     const couldNotAnswer = (page: Member) =>
       longestCalm([page, member], at - facts.world.settings.maxAge, at) < distance(page, member);
-    const causes = [wentUnheard, wasGivenUp, couldNotAnswer];
+    // Without its key, a receiver cannot see that the numbers before a tagged packet were for others.
+    const leftBeforeKey = (page: Member) =>
+      page.leftAt <= at + distance(page, member) &&
+      !member.connection.keyedBy.has(page.connection) &&
+      page.sent.some((each) => !isFor(each, member));
+    // One that cannot ask cannot find out that a packet it lost was only a Mark.
+    const lostMark = (page: Member) =>
+      !facts.isFullFork(member) &&
+      page.sent.some((each) => each.destinations.length) &&
+      !isCalm([member], at - ACK_TIME - distance(page, member), at);
+    const causes = [wentUnheard, wasGivenUp, couldNotAnswer, leftBeforeKey, lostMark];
     assert(
       causes.some((cause) => pages.some(cause)),
       `${what}, which lost nothing`,

@@ -52,7 +52,7 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   const isUnheard =
     !knewFork(facts, message, member, writtenAt!) ||
     member.connection.rejoins.some(isDuringStream) ||
-    longestCalm([member], refusedAt, writtenAt! + patience) < 1;
+    longestCalm([member, from], refusedAt, writtenAt! + patience) < 1;
   if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
@@ -110,10 +110,16 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
   // One whose first announcement went with the old server counts as having joined after the restart.
   if (isNewcomer && from.connection.introduced.get(member.identity)! > head.roomId) return;
+  // Only between forks is a broadcast meant for one that left for a rejoin before it was written.
+  const isForkPair = facts.isFork(from) && facts.isFork(member);
+  const leftMeanwhile = member.connection.rejoins.some(
+    (at) => at >= head.publishedAt && at <= head.writtenAt!,
+  );
+  const isOut = !head.present.includes(member) || (!isForkPair && leftMeanwhile);
   assert(
     facts.wasRead(missing)
       ? !isKnown || isExcused(facts, missing, member)
-      : wasAway(head, member) && !head.present.includes(member),
+      : wasAway(head, member) && isOut,
     `${what} was lost in silence`,
   );
 }
