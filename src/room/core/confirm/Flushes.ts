@@ -20,7 +20,6 @@ interface FlushWatch extends Watch {
    * after it.
    */
   readonly covered: Map<Peer, Peer['flushed']>;
-  isAccepted: boolean;
 }
 
 /**
@@ -69,12 +68,9 @@ export class Flushes {
       this.begin(flush);
     }
     for (const [flush, watch] of this.unaccepted) {
-      const [oldest] = this.reports.unresolved;
-      if (oldest && oldest.frame.n <= watch.n) break;
-      if (watch.n > this.prover.settled) break;
+      if (!this.isAccepted(watch)) break;
       this.unaccepted.delete(flush);
-      watch.isAccepted = true;
-      watch.answered();
+      this.review(flush, watch);
     }
   }
 
@@ -84,7 +80,6 @@ export class Flushes {
       n: this.numbering.last,
       result: { confirmed: [], unconfirmed: [] },
       covered: new Map(),
-      isAccepted: isDrain,
       pending: new Map(),
       stallTimeout: FORK_WAIT,
       probeAfter: 0,
@@ -99,15 +94,23 @@ export class Flushes {
         if (!peer.canConfirm || peer.ack.deliveredUpTo >= last)
           watch.covered.set(peer, { after, last });
       },
-      answered: () => watch.isAccepted && !watch.pending.size && this.finish(flush, watch),
+      answered: () => this.review(flush, watch),
     };
     this.watched.set(flush, watch);
-    if (!isDrain) {
-      this.unaccepted.set(flush, watch);
-      this.prover.await(watch.n, true);
-    }
+    if (!isDrain) this.awaitAcceptance(flush, watch);
     for (const peer of this.roster.all()) if (!(isDrain && peer.hasLeft)) this.ask(watch, peer);
-    watch.answered();
+    this.review(flush, watch);
+  }
+
+  private awaitAcceptance(flush: Flush, watch: FlushWatch): void {
+    this.unaccepted.set(flush, watch);
+    this.prover.await(watch.n, true);
+  }
+
+  /** Whether every packet that it covers is accepted, or is written off and has its verdicts. */
+  private isAccepted({ n }: FlushWatch): boolean {
+    const [oldest] = this.reports.unresolved;
+    return n <= this.prover.settled && n < (oldest?.frame.n ?? Infinity);
   }
 
   private ask(watch: Watch, peer: Peer): void {
@@ -130,8 +133,13 @@ export class Flushes {
     watches.ask({ watch, peer, after, last, isUnframed, since: this.context.now, isOwed: false });
   }
 
-  private finish(flush: Flush, { result, covered }: FlushWatch): void {
-    if (!this.watched.delete(flush)) return;
+  /** Resolves the flush once the server has its packets and every addressee has a verdict. */
+  private review(flush: Flush, watch: FlushWatch): void {
+    const { pending, isDrain, covered, result } = watch;
+    if (pending.size || this.unaccepted.has(flush) || !this.watched.has(flush)) return;
+    // Acceptance that was only presumed may have been taken back while the verdicts were pending.
+    if (!isDrain && !this.isAccepted(watch)) return this.awaitAcceptance(flush, watch);
+    this.watched.delete(flush);
     covered.forEach((range, peer) => range.last > peer.flushed.last && (peer.flushed = range));
     flush.done(result);
   }
