@@ -407,4 +407,36 @@ describe('schedules that once broke the promise', () => {
       796048571,
     );
   });
+
+  it('a burst that a reload cuts short, whose next page may not publish', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'deluge', 0.91],
+        [0, 0, 'reload', 0, []],
+        [246, 0, 'demote'],
+      ],
+      [10, 2000],
+      {},
+      2147483622,
+    );
+  });
+
+  it('a flush whose presumed acceptance is taken back while it waits for a fork', () => {
+    return replay(
+      ['fork', 'fork'],
+      [
+        [0, 0, 'unloadInBurst', 0, []],
+        [0, 1, 'flood', 0, []],
+        [0, 3, 'flush', 0, []],
+        [2078, 0, 'broadcast'],
+        [8, 0, 'broadcast'],
+        [18, 3, 'die', 0, []],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      0,
+    );
+  });
 });

@@ -172,7 +172,7 @@ export class Watches {
     // A fork that may not publish cannot ack, but it still detects gaps and tells its own app.
     // Another page under its identity knows nothing of what was meant for the one before.
     if (peer.epoch && peer.cannotPublish) {
-      const isSamePage = peer.heardSid === peer.announcedSid && last > (peer.floor ?? 0);
+      const isSamePage = peer.hasLostPermission && last > (peer.floor ?? 0);
       return isSamePage ? Verdict.ReceiverReports : Verdict.NoAnswer;
     }
     if (!context.canSendFrames)

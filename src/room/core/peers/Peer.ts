@@ -172,6 +172,14 @@ export class Peer {
     return !!this.epoch && !this.cannotPublish;
   }
 
+  /**
+   * Whether the page that we have heard from may no longer publish. `cannotPublish` alone may
+   * describe the identity's next page.
+   */
+  get hasLostPermission(): boolean {
+    return this.cannotPublish && this.heardSid === this.announcedSid;
+  }
+
   /** Whether the peer was here and has gone, so that a packet written now does not reach it. */
   get isAway(): boolean {
     const isKnown = !!(this.announcedSid || this.heardSid);

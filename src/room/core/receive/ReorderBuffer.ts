@@ -132,10 +132,10 @@ export class ReorderBuffer {
 
   /** The sender is gone. Unless it said where its numbers end, its last messages may have gone with it. */
   end(): void {
-    const { identity, cannotPublish } = this.peer;
+    const { identity, hasLostPermission } = this.peer;
     const endsInHole = this.missing > Math.max(this.have, this.lastHeld);
     this.giveUp();
-    if (!this.isEndKnown && !cannotPublish && !endsInHole)
+    if (!this.isEndKnown && !hasLostPermission && !endsInHole)
       this.context.emit({ type: 'gap', identity });
     this.isEndKnown = true;
   }
