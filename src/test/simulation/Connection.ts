@@ -65,6 +65,14 @@ export class Connection implements Client, Transport {
   /** How many numbered trailers it has written to end a stream with an error. */
   aborts = 0;
 
+  /** The numbers of the Marks that it has written, and of those that reached it, by writer. */
+  readonly marks = new Set<number>();
+
+  readonly marksHeard = new Map<Connection | undefined, number[]>();
+
+  /** When its channel last opened after a join. */
+  activatedAt = -Infinity;
+
   /** When it began each reconnect, and each rejoin. */
   readonly reconnects: number[] = [];
 
@@ -249,6 +257,7 @@ export class Connection implements Client, Transport {
       this.step(joinTime + 2 * this.latency, () => {
         if (seat.isClosed) return void this.restart(false);
         server.activate(seat);
+        this.activatedAt = this.now;
         this.isReconnecting = false;
         this.setChannel(ChannelState.Open);
       });
@@ -285,6 +294,8 @@ export class Connection implements Client, Transport {
     if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
     if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
     if (packet.frame?.key && packet.frame.kind !== FrameKind.Ask) this.keyedBy.add(from);
+    if (packet.frame?.kind === FrameKind.Mark)
+      this.marksHeard.set(from, [...(this.marksHeard.get(from) ?? []), packet.frame.n]);
     // The Rust SDK has no such filter.
     if (sid && sequence && !this.traits.agent) {
       if (sequence <= (this.lastSequences.get(sid) ?? 0)) return;
@@ -319,6 +330,7 @@ export class Connection implements Client, Transport {
     const packet = Object.assign(parse(bytes), { node: this.node });
     this.world.traceWire?.(`${this.identity} writes`, packet);
     if (packet.isAbort && packet.sequence) this.aborts += 1;
+    if (packet.frame?.kind === FrameKind.Mark && !packet.frame.to) this.marks.add(packet.frame.n);
     if (packet.id !== undefined) {
       const message = this.world.messages[packet.id];
       Object.assign(packet, message.part);

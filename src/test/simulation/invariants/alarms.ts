@@ -122,9 +122,15 @@ function checkGapsAt(
 ) {
   const pages = facts.pagesOf(id);
   const what = `${member.identity} had a gap from "${id}"`;
-  const aborts = pages.reduce((sum, { connection }) => sum + connection.aborts, 0);
+  // Aborts and Marks take a number too, so a receiver that loses one counts it like a message.
+  const lostMarks = ({ connection }: Member) =>
+    [...connection.marks].filter((n) => !member.connection.marksHeard.get(connection)?.includes(n));
+  const others = pages.reduce(
+    (sum, page) => sum + page.connection.aborts + lostMarks(page).length,
+    0,
+  );
   const count = gaps.reduce((sum, { gap = 0 }) => sum + gap, 0);
-  assert(count <= missing.length + aborts, `${what} of ${count}, for ${missing.length} lost`);
+  assert(count <= missing.length + others, `${what} of ${count}, for ${missing.length} lost`);
   if (gaps.every(({ gap, isUndecryptable }) => gap && !isUndecryptable) && !member.hasLeft) {
     // One that cannot ask counts only from its first message of that sender, and never gets the key
     // to the tags of what is directed to it.
@@ -141,7 +147,7 @@ function checkGapsAt(
     );
     assert(count >= lost.length, `${what} of only ${count}, for ${lost.length} lost`);
   }
-  if (missing.length || aborts) return;
+  if (missing.length || others) return;
 
   for (const { at } of gaps) {
     const hasReconnected = member.connection.reconnects.some((each) => each <= at);
@@ -176,12 +182,7 @@ function checkGapsAt(
       page.leftAt <= at + distance(page, member) &&
       !member.connection.keyedBy.has(page.connection) &&
       page.sent.some((each) => !isFor(each, member));
-    // One that cannot ask cannot find out that a packet it lost was only a Mark.
-    const lostMark = (page: Member) =>
-      !facts.isFullFork(member) &&
-      page.sent.some((each) => each.destinations.length) &&
-      !isCalm([member], at - ACK_TIME - distance(page, member), at);
-    const causes = [wentUnheard, wasGivenUp, couldNotAnswer, leftBeforeKey, lostMark];
+    const causes = [wentUnheard, wasGivenUp, couldNotAnswer, leftBeforeKey];
     assert(
       causes.some((cause) => pages.some(cause)),
       `${what}, which lost nothing`,

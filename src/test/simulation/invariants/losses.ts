@@ -100,8 +100,12 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
   // One that was seen to leave for a rejoin is a newcomer again, unless it is known as a fork.
   // A restart may swallow the announcement of its return.
-  const { sentLeaveAt, enteredAt } = member.connection;
-  const backAt = Math.max(sentLeaveAt, enteredAt.get(head.roomId) ?? -Infinity);
+  const { sentLeaveAt, enteredAt, activatedAt } = member.connection;
+  const backAt = Math.max(
+    sentLeaveAt,
+    enteredAt.get(head.roomId) ?? -Infinity,
+    activatedAt <= publishedAt ? activatedAt : -Infinity,
+  );
   const decidedAt = roomId === head.roomId ? head.failures[0]?.at : publishedAt;
   const isReturning =
     !knewFork(facts, head, member, publishedAt) &&
