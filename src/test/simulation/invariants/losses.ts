@@ -49,10 +49,13 @@ function isExcused(facts: Facts, message: Sent, member: Member) {
   const isDuringStream = (at: number) =>
     longestCalm([member], at, writtenAt!) < 1 &&
     longestCalm([member], refusedAt, at) < ACK_TIME + distance(from, member);
+  const isCutOff = longestCalm([member, from], refusedAt, writtenAt! + patience) < 1;
   const isUnheard =
     !knewFork(facts, message, member, writtenAt!) ||
     member.connection.rejoins.some(isDuringStream) ||
-    longestCalm([member, from], refusedAt, writtenAt! + patience) < 1;
+    isCutOff;
+  // Without a status, nothing tells of a refusal that stays unheard for all that time.
+  if (isRefused && isCutOff && !statuses.length) return true;
   if (isRefused && isUnheard && statuses.at(-1)?.unconfirmed.includes(member.identity)) return true;
   if (isRefused) return !facts.isFullFork(from) || !facts.isFullFork(member) || from.hasLeft;
   // One that cannot ask learns of a hole only between two packets that it can read.
