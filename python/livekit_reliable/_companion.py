@@ -14,7 +14,7 @@ from ._failure import DeliveryFailure, EndReason
 from ._frame import CLOSE, LINK_TOPIC, PROBE, Flag, Frame, read_frame, write_frame
 from ._from_page import FromPage, FromPagePort, Sender, event_key
 from ._greeter import Greeter
-from ._handlers import Handlers
+from ._handlers import Handlers, PassOn
 from ._held import HeldPackets, PagePort, Plain, stream_key
 from ._link import Delivered
 from ._linked_page import LinkedPage
@@ -181,16 +181,17 @@ class Companion:
         while self._deferred and not self._is_paused:
             run_app(self._deferred.popleft())
 
-    def _receive_stream(self, reader: Any, identity: str, deliver: Callable[[], None]) -> None:
+    def _receive_stream(self, reader: Any, identity: str, pass_on: PassOn) -> None:
         """Routes a plain stream. The SDK may deliver it after its link named it, or ended."""
         if identity in self._links and self._is_paused:
             # An earlier frame would otherwise find it held, and release it as never to be named.
-            return self._deferred.append(partial(self._receive_stream, reader, identity, deliver))
-        plain = Plain(stream_key(reader.info.stream_id, reader.info.timestamp), 0, deliver, reader)
+            return self._deferred.append(partial(self._receive_stream, reader, identity, pass_on))
+        key = stream_key(reader.info.stream_id, reader.info.timestamp)
+        plain: Plain = Plain(key, 0, lambda: pass_on(plain.settle), reader)
         if identity in self._links and self._links[identity].incoming.adopt(plain):
             return
         if identity not in self._senders:
-            deliver()
+            pass_on(plain.settle)
         elif not self._senders[identity].held.hold(plain):
             discard(reader)
 

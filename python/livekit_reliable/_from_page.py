@@ -175,10 +175,12 @@ class FromPage:
             raise ValueError("a stream header that cannot be read")
         key = stream_key(header.stream_id, header.timestamp)
         copy = self._claim(key) if message.form else None
-        # The app already has the plain copy. Confirm only a single-packet stream, since a longer
+        # The plain copy has gone on to the app. Confirm only a single-packet stream, since a longer
         # one may have lost chunks.
         if copy and not copy.deliver:
-            return partial(self._remember if message.form == Form.COPY else self._refuse, message)
+            if message.form != Form.COPY:
+                return partial(self._refuse, message)
+            return partial(self._confirm_when_taken, message, copy)
 
         def deliver() -> None:
             stream = self._begin(message, header)
@@ -188,6 +190,20 @@ class FromPage:
                 remember(self._awaited, key, _MAX_STREAMS, stream)
 
         return deliver
+
+    def _confirm_when_taken(self, message: Delivered, plain: Plain) -> None:
+        """A plain stream that has gone on to the app may still wait for a handler, and get none."""
+
+        def settle(is_taken: bool) -> None:
+            if is_taken:
+                self._remember(message)
+            self._peer.link.settle(message.n, is_taken, now())
+            self._peer.pump()
+
+        self._peer.link.hold(message.n)
+        plain.on_settled = settle
+        if plain.is_taken is not None:
+            settle(plain.is_taken)
 
     def _claim(self, key: Hashable) -> Plain | None:
         held = self._sender.held

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Callable, Optional
 
 from livekit import rtc
@@ -16,6 +17,8 @@ _CHAT_WAIT = 30_000
 _MAX_WAITING = 1000
 
 Handler = Callable[[Any, str], object]
+# Sends a stream on to its handler. The callback hears whether one took it.
+PassOn = Callable[[Callable[[bool], None]], None]
 
 
 @dataclass(eq=False)
@@ -37,9 +40,7 @@ class Handlers:
     `intercept` gets each stream from the SDK first, and calls back if it is to be delivered.
     """
 
-    def __init__(
-        self, room: rtc.Room, intercept: Callable[[Any, str, Callable[[], None]], None]
-    ) -> None:
+    def __init__(self, room: rtc.Room, intercept: Callable[[Any, str, PassOn], None]) -> None:
         self._room = room
         self._intercept = intercept
         self._handlers: dict[tuple[str, str], Handler] = {}
@@ -75,6 +76,15 @@ class Handlers:
         if self._waiting:
             after(0, self._wake)
 
+    def _admit_plain(
+        self, key: tuple[str, str], reader: Any, identity: str, settle: Callable[[bool], None]
+    ) -> None:
+        def enter(handler: Handler | None) -> None:
+            settle(handler is not None)
+            run_app(handler, reader, identity) if handler else discard(reader)
+
+        self.admit(WaitingStream(key, identity, enter, enter))
+
     def _wake(self) -> None:
         soonest = now() + _HANDLER_WAIT
         for identity, queue in list(self._waiting.items()):
@@ -109,11 +119,9 @@ class Handlers:
 
         def listen(topic: str) -> None:
             def arrive(reader: Any, identity: str) -> None:
-                def enter(handler: Handler | None) -> None:
-                    run_app(handler, reader, identity) if handler else discard(reader)
-
-                waiting_stream = WaitingStream((kind, topic), identity, enter, enter)
-                self._intercept(reader, identity, lambda: self.admit(waiting_stream))
+                self._intercept(
+                    reader, identity, partial(self._admit_plain, (kind, topic), reader, identity)
+                )
 
             # If the app already has a handler, leave it registered so that the SDK reports the
             # duplicate.

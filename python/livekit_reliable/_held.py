@@ -51,6 +51,14 @@ class Plain:
     deliver: Callable[[], None] | None
     reader: Any = None
     arrived_at: float = 0
+    # Whether a handler has taken a delivered stream. Unset while the stream waits for one.
+    is_taken: bool | None = None
+    on_settled: Callable[[bool], None] | None = None
+
+    def settle(self, is_taken: bool) -> None:
+        self.is_taken = is_taken
+        if self.on_settled:
+            self.on_settled(is_taken)
 
 
 class HeldPackets:

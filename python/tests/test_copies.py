@@ -161,6 +161,23 @@ async def test_a_stream_comes_once_if_it_is_named_after_its_wait_has_run_out(cal
     assert call.alice.outcomes == {"whole": True, "open": False}
 
 
+@pytest.mark.parametrize("has_handler", [True, False])
+async def test_chat_that_was_named_late_is_confirmed_only_at_its_handler(call, has_handler):
+    call.room.list("scribe", AGENT)
+    call.alice.is_online = False
+    call.room.stream("alice", "lk.chat", "line")
+    call.alice.text("lk.chat", "line", "x", form=Form.COPY)
+    await sleep(2.1)
+    call.alice.is_online = True
+    await sleep(2)
+    assert call.alice.outcomes == {}
+    if has_handler:
+        call.read("lk.chat")
+    await sleep(30)
+    assert call.got == (["plain line"] if has_handler else [])
+    assert call.alice.outcomes == {"line": has_handler}
+
+
 async def test_is_not_taken_for_the_lost_copy_of_a_name_that_came_half_a_minute_before(call):
     call.alice.name("same")
     await sleep(30.1)

@@ -102,9 +102,14 @@ export class Companion {
         this.peers().find((peer) => peer.identity === identity && peer.leavesAt === Infinity),
       (identity) => room.remoteParticipants.has(identity),
     );
-    this.handlers = new Handlers(room, (reader, identity, deliver) => {
+    this.handlers = new Handlers(room, (reader, identity, pass) => {
       const key = streamKey(reader.info.streamId, reader.info.timestamp);
-      this.receiveStream(identity, { key, size: 0, reader, deliver });
+      const plain: Plain = { key, size: 0, reader, deliver: () => pass(settled) };
+      const settled = (isTaken: boolean): void => {
+        plain.isTaken = isTaken;
+        plain.onSettled?.(isTaken);
+      };
+      this.receiveStream(identity, plain);
     });
     // Wrap `emit` rather than listen: the app must not see link frames, and may remove all
     // listeners.

@@ -196,10 +196,13 @@ export class FromPage {
       throw new RangeError('a stream header that cannot be read');
     const key = streamKey(streamId, Number(timestamp));
     const copy = message.form ? this.claim(key) : undefined;
-    // The app already has the plain copy. Confirm only a single-packet stream, since a longer one
+    // The plain copy has gone on to the app. Confirm only a single-packet stream, since a longer one
     // may have lost chunks.
     if (copy?.isDelivered)
-      return () => (message.form === LinkForm.Copy ? this.remember(message) : this.refuse(message));
+      return () =>
+        message.form === LinkForm.Copy
+          ? this.confirmWhenTaken(message, copy.item!)
+          : this.refuse(message);
     return () => {
       const stream = this.begin(message, header);
       const reader = copy?.item!.reader;
@@ -208,6 +211,18 @@ export class FromPage {
       else if (stream && message.form === LinkForm.Header)
         trim(this.awaited.set(key, stream), MAX_STREAMS);
     };
+  }
+
+  /** A plain stream that has gone on to the app may still wait for its handler, and get none. */
+  private confirmWhenTaken(message: Delivered, plain: Plain): void {
+    const { peer } = this;
+    peer.link.hold(message.n);
+    plain.onSettled = (isTaken) => {
+      if (isTaken) this.remember(message);
+      peer.link.settle(message.n, isTaken, now());
+      peer.pump();
+    };
+    if (plain.isTaken !== undefined) plain.onSettled(plain.isTaken);
   }
 
   private claim(key: string): Copy<Plain> | undefined {

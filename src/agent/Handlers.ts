@@ -24,6 +24,9 @@ export interface WaitingStream {
   expire(handler?: Handler): void;
 }
 
+/** Sends a stream on to its handler. `settled` hears whether one took it. */
+type Pass = (settled: (isTaken: boolean) => void) => void;
+
 /** Lets go of a reader that nobody will read. */
 export const discard = (reader: Reader): void => void reader.close();
 
@@ -39,7 +42,7 @@ export class Handlers {
   /** `intercept` gets each stream from the SDK first, and calls back if it is to be delivered. */
   constructor(
     private readonly room: Room,
-    private readonly intercept: (reader: Reader, identity: string, pass: () => void) => void,
+    private readonly intercept: (reader: Reader, identity: string, pass: Pass) => void,
   ) {
     this.wrap('Text');
     this.wrap('Byte');
@@ -114,13 +117,16 @@ export class Handlers {
     const unregister = room[`unregister${kind}StreamHandler`].bind(room);
     const isKept = (topic: string): boolean => kind === 'Text' && topic === CHAT_TOPIC;
     const listen = (topic: string): void =>
-      register(topic, (reader: Reader, { identity }: { identity: string }) => {
-        const enter = (handler?: Handler): void =>
-          handler ? runApp(() => handler(reader, { identity })) : discard(reader);
-        this.intercept(reader, identity, () =>
-          this.admit({ kind, topic, identity, enter, expire: enter }),
-        );
-      });
+      register(topic, (reader: Reader, { identity }: { identity: string }) =>
+        this.intercept(reader, identity, (settled) => {
+          const enter = (handler?: Handler): void => {
+            settled(!!handler);
+            if (handler) runApp(() => handler(reader, { identity }));
+            else discard(reader);
+          };
+          this.admit({ kind, topic, identity, enter, expire: enter });
+        }),
+      );
     const add = (topic: string, handler: unknown): void => {
       // If the app already has a handler, leave it registered so that the SDK reports the
       // duplicate.

@@ -10,6 +10,9 @@ export interface Plain {
   readonly reader?: Reader;
   /** Delivers the packet to the app as the SDK would have. */
   deliver(): void;
+  /** Whether a handler has taken a delivered stream. Unset while the stream waits for one. */
+  isTaken?: boolean;
+  onSettled?: (isTaken: boolean) => void;
 }
 
 export interface PagePort {

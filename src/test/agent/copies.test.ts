@@ -162,6 +162,25 @@ describe('A plain packet from a linked page', () => {
     ]);
   });
 
+  for (const hasHandler of [true, false]) {
+    it(`is ${hasHandler ? 'confirmed at' : 'refused without'} its handler, if it is chat that was named late`, async () => {
+      room.list('scribe', AGENT);
+      alice.isOnline = false;
+      room.stream('alice', 'lk.chat', 'line');
+      alice.text('lk.chat', 'line', 'x', { form: LinkForm.Copy });
+      await pass(2100);
+      alice.isOnline = true;
+      await pass(2000);
+      expect(alice.outcomes).to.eql({});
+      if (hasHandler) read('lk.chat');
+      await pass(30_000);
+      expect([got, alice.outcomes]).to.eql([
+        hasHandler ? ['plain line'] : [],
+        { line: hasHandler },
+      ]);
+    });
+  }
+
   it('is not taken for the lost copy of a name that came half a minute before', async () => {
     alice.name('same');
     await pass(30_100);
