@@ -439,4 +439,22 @@ describe('schedules that once broke the promise', () => {
       0,
     );
   });
+
+  it("a stock sender's new sequence, whose first number that we hear follows its old one", () => {
+    return replay(
+      ['hidden', 'fork', 'stock', 'fork'],
+      [
+        [0, 2, 'broadcast'],
+        [219, 0, 'broadcast'],
+        [0, 0, 'crash'],
+        [2457, 2, 'broadcast'],
+        [1, 5, 'rejoin', 0.85],
+        [70000, 2, 'broadcast'],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      299641530,
+    );
+  });
 });

@@ -102,11 +102,9 @@ export class StockGaps {
   hear(peer: Peer, { sid, sequence }: Arrival): void {
     const { context } = this;
     const sender = this.stateOf(peer);
-    const { last = sequence - 1, suspectUntil } = sender;
-    // Under a new SID, some SDKs continue their sequence and others, such as an agent's, restart
-    // it.
-    const isContinued = sid === sender.sid || (sequence === last + 1 && !peer.agent);
-    const isJump = sequence > 1 + (isContinued ? last : 0);
+    const { last, suspectUntil } = sender;
+    // A sequence starts again under a new SID, even if its first number that we hear fits the old one.
+    const isJump = last !== undefined && sequence > 1 + (sid === sender.sid ? last : 0);
     sender.sid = sid;
     sender.last = sequence;
     // The first packet after `suspectUntil` is still checked, since the sender may have been silent

@@ -157,11 +157,11 @@ function checkGapsAt(
     }
     // A fork that went without a Bye that we could hear may have had more to say.
     const wentUnheard = (page: Member) => {
-      const { endedAt, drainedAt, isUnloaded } = page as Page;
+      const { endedAt, isUnloaded } = page as Page;
       const until = Math.min(at, page.leftAt - 1);
       const since = page.leftAt - 2 * distance(page, member) - 1;
       const backlog = page.sent.filter(({ failures }) => failures[0]?.at >= endedAt);
-      const leftUnsent = !drainedAt && backlog.some(({ writtenAt }) => writtenAt === undefined);
+      const leftUnsent = backlog.some(({ writtenAt }) => writtenAt === undefined);
       return (
         page.leftAt <= at &&
         (!page.connection.hasHungUp ||
