@@ -457,4 +457,32 @@ describe('schedules that once broke the promise', () => {
       299641530,
     );
   });
+
+  it("an agent's frame under a user's identity, from a SID that is not announced yet", () => {
+    return replay(
+      ['agent', 'fork', 'fork'],
+      [
+        [0, 2, 'broadcast'],
+        [0, 1, 'crash', 0.13],
+        [369, 0, 'broadcast'],
+        [2, 2, 'broadcast'],
+        [0, 4, 'broadcast'],
+        [5165, 0, 'broadcast'],
+        [3, 2, 'closeChannel', 0, []],
+        [3, 0, 'broadcast'],
+        [10, 1, 'crash', 0.03],
+        [0, 2, 'broadcast'],
+        [0, 1, 'arrive'],
+        [1673, 0, 'broadcast'],
+        [28, 0, 'broadcast'],
+        [8, 0, 'broadcast'],
+        [26, 0, 'broadcast'],
+        [18, 0, 'stream', 0, [2]],
+        [0, 0, 'broadcast'],
+      ],
+      [10, 2000],
+      {},
+      428797112,
+    );
+  });
 });

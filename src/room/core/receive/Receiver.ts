@@ -58,10 +58,11 @@ export class Receiver {
 
   receive(packet: Arrival): void {
     const { context, roster } = this;
-    const { sid, frame } = packet;
+    const { sid, frame, isOnBehalf } = packet;
     const identity = this.writerOf(packet);
-    if (!frame || !context.config.repair || !roster.isOwnSid(identity, sid))
-      return this.receiveStock(packet);
+    // An agent that writes under another's identity may have a SID that is not announced yet.
+    const isOwn = isOnBehalf ? roster.ownerOf(sid) === identity : roster.isOwnSid(identity, sid);
+    if (!frame || !context.config.repair || !isOwn) return this.receiveStock(packet);
 
     const { epoch, wasFork } = roster.find(identity) ?? {};
     const peer = roster.hear(identity, sid, frame.epoch);
