@@ -45,11 +45,18 @@ export class Connection implements Client, Transport {
 
   refusedAt = -Infinity;
 
+  /** When it last told everyone where its numbers end. */
+  tippedAt = -Infinity;
+
   /** The identities that the server has told it of, with their SIDs. */
   readonly roster = new Map<string, string>();
 
-  /** The identities that the server has ever named to it, with the room in which it first did. */
-  readonly introduced = new Map<string, number>();
+  /** The identities that the server has ever named to it, and their SIDs. */
+  readonly introduced = new Set<string>();
+
+  readonly introducedSids = new Set<string>();
+
+  firstSid?: string;
 
   /** When it first got a packet from each SID, and a frame from each other connection. */
   readonly firstHeardAt = new Map<string, number>();
@@ -241,7 +248,8 @@ export class Connection implements Client, Transport {
       const isNewRoom = this.roomId !== server.roomId;
       this.roomId = server.roomId;
       if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
-      peers.forEach(({ identity }) => this.introduce(identity));
+      peers.forEach((info) => this.introduce(info));
+      this.firstSid ??= seat.sid;
       this.tell({
         type: 'joined',
         identity: this.identity,
@@ -271,7 +279,7 @@ export class Connection implements Client, Transport {
         ...updates.filter((each) => each.departure !== undefined),
       );
     for (const { info, departure } of updates) {
-      this.introduce(info.identity);
+      this.introduce(info);
       if (info.identity === this.identity) {
         if (info.active && departure === undefined) this.tell({ type: 'listed', sid: info.sid });
       } else if (departure !== undefined) {
@@ -331,6 +339,7 @@ export class Connection implements Client, Transport {
     this.world.traceWire?.(`${this.identity} writes`, packet);
     if (packet.isAbort && packet.sequence) this.aborts += 1;
     if (packet.frame?.kind === FrameKind.Mark && !packet.frame.to) this.marks.add(packet.frame.n);
+    if (packet.frame?.kind === FrameKind.Tip && !packet.frame.to) this.tippedAt = this.now;
     if (packet.id !== undefined) {
       const message = this.world.messages[packet.id];
       Object.assign(packet, message.part);
@@ -390,8 +399,9 @@ export class Connection implements Client, Transport {
     this.tell({ type: 'permitted', canPublish: !mute, isHidden: !!hidden });
   }
 
-  private introduce(identity: string) {
-    if (!this.introduced.has(identity)) this.introduced.set(identity, this.roomId);
+  private introduce({ identity, sid }: PeerInfo) {
+    this.introduced.add(identity);
+    this.introducedSids.add(sid);
   }
 
   private byOwnClock(info: PeerInfo) {

@@ -25,6 +25,8 @@ export const logOf = (member: Member, { kind, identity }: Member) =>
 
 export const isReceipt = (heard: Heard): heard is Heard & Receipt => 'id' in heard;
 
+export const isServerSlow = ({ seat }: Sent) => !!seat && seat.unread.rate < Infinity;
+
 /** One way, from one to the other. */
 export const distance = (a: Member, b: Member) => a.connection.latency + b.connection.latency;
 

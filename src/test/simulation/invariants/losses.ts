@@ -6,7 +6,17 @@ import type { Member, Sent } from '../Member';
 import type { Page } from '../Page';
 import { isCalm, longestCalm } from '../Troubles';
 import { ACK_TIME } from './alarms';
-import { type Facts, distance, headOf, isFor, isReceipt, logOf, name, partsOf } from './facts';
+import {
+  type Facts,
+  distance,
+  headOf,
+  isFor,
+  isReceipt,
+  isServerSlow,
+  logOf,
+  name,
+  partsOf,
+} from './facts';
 
 /** A report that names addressees excuses only those. A stream has one for all its packets. */
 function isReportedFor({ failures, stream }: Sent, { identity }: Member) {
@@ -86,7 +96,11 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   if ((from as Page).isUnloaded && facts.isFullFork(from) && facts.isFullFork(member)) {
     // Its reports die with it, so a receiver of the start of a burst must be told of the rest.
     const last = facts.world.messages[facts.receipts(member, from).at(-1)?.id ?? -1];
-    const isCutShort = last?.publishedAt === publishedAt && last.serial < missing.serial;
+    // What it writes after a tip is a new burst.
+    const isCutShort =
+      last?.publishedAt === publishedAt &&
+      last.serial < missing.serial &&
+      from.connection.tippedAt <= last.writtenAt!;
     const isLate = head.failures.every(({ at }) => at >= (from as Page).endedAt);
     const listed = facts.world.connectionOf.get(member.connection.roster.get(from.identity)!);
     const isMissed = listed !== from.connection;
@@ -96,6 +110,8 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
     );
   }
   if (isTold || isReportedFor(head, member)) return;
+  // A message has one report, which may come while a slow server is presumed to have read it.
+  if (isServerSlow(head) && !facts.isFullFork(from) && head.failures[0]?.isAccepted) return;
   const isKnown = head.known.includes(member);
   // A report cannot name a newcomer that was not announced yet, unless a rejoin's list brings it.
   const { roomId, isOld } = facts.world.server;
@@ -115,8 +131,9 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
     wasAway(head, member) &&
     decidedAt < backAt + SENDER_WAIT;
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
-  // One whose first announcement went with the old server counts as having joined after the restart.
-  if (isNewcomer && from.connection.introduced.get(member.identity)! > head.roomId) return;
+  // One that rejoined before the sender was told of its first SID counts as having joined only then.
+  const { firstSid, rejoins } = member.connection;
+  if (isNewcomer && rejoins.length && !from.connection.introducedSids.has(firstSid!)) return;
   // Only between forks is a broadcast meant for one that left for a rejoin before it was written.
   const isForkPair = facts.isFork(from) && facts.isFork(member);
   const leftMeanwhile = member.connection.rejoins.some(

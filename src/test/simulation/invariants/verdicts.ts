@@ -4,11 +4,9 @@ import { ROSTER_WAIT } from '../../../room/core/limits';
 import type { Member, Sent } from '../Member';
 import type { Flush, Page } from '../Page';
 import { isCalm } from '../Troubles';
-import { type Facts, distance, headOf, isFor, name, partsOf } from './facts';
+import { type Facts, distance, headOf, isFor, isServerSlow, name, partsOf } from './facts';
 
 const STATES = ['queued', 'written', 'accepted', 'failed'];
-
-const isServerSlow = ({ seat }: Sent) => !!seat && seat.unread.rate < Infinity;
 
 export function checkStatuses(facts: Facts, head: Sent) {
   const { statuses, serial, failures, from, known } = head;
