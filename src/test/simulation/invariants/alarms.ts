@@ -179,7 +179,7 @@ function checkGapsAt(
       longestCalm([page, member], at - facts.world.settings.maxAge, at) < distance(page, member);
     // Without its key, a receiver cannot see that the numbers before a tagged packet were for others.
     const leftBeforeKey = (page: Member) =>
-      page.leftAt <= at + distance(page, member) &&
+      Math.min(page.leftAt, member.leftAt) <= at + distance(page, member) &&
       !member.connection.keyedBy.has(page.connection) &&
       page.sent.some((each) => !isFor(each, member));
     const causes = [wentUnheard, wasGivenUp, couldNotAnswer, leftBeforeKey];
