@@ -63,8 +63,8 @@ export class Connection implements Client, Transport {
 
   readonly firstFrameAt = new Map<Connection | undefined, number>();
 
-  /** The connections that have sent it its key to their tags. */
-  readonly keyedBy = new Set<Connection | undefined>();
+  /** When each other connection's key to its tags first reached it. */
+  readonly keyedAt = new Map<Connection | undefined, number>();
 
   /** When each message first reached it, by serial number, and what holding that packet costs. */
   readonly arrivals = new Map<number, { at: number; bytes: number }>();
@@ -301,7 +301,8 @@ export class Connection implements Client, Transport {
       this.arrivals.set(packet.id, { at: this.now, bytes: packet.size + PACKET_OVERHEAD });
     if (!this.firstHeardAt.has(sid)) this.firstHeardAt.set(sid, this.now);
     if (packet.frame && !this.firstFrameAt.has(from)) this.firstFrameAt.set(from, this.now);
-    if (packet.frame?.key && packet.frame.kind !== FrameKind.Ask) this.keyedBy.add(from);
+    if (packet.frame?.key && packet.frame.kind !== FrameKind.Ask && !this.keyedAt.has(from))
+      this.keyedAt.set(from, this.now);
     if (packet.frame?.kind === FrameKind.Mark)
       this.marksHeard.set(from, [...(this.marksHeard.get(from) ?? []), packet.frame.n]);
     // The Rust SDK has no such filter.

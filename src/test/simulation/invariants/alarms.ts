@@ -25,7 +25,11 @@ function checkDoubt(facts: Facts, head: Sent, { at }: Report) {
   // The doubt dates from the rejoin, though the report also waits for the addressees' verdicts.
   const doubtedAt = Math.min(at, ...from.connection.rejoins.filter((each) => each >= readAt));
   // While a slow fork still acks earlier packets, the server may be the slow one, so nothing is presumed.
-  const isBehind = (each: Member) => facts.isFullFork(each) && facts.wholeAt(each, head)[0] > at;
+  const isBehind = (each: Member) =>
+    facts.isFullFork(each) &&
+    isFor(head, each) &&
+    each.leftAt >= at &&
+    (facts.wholeAt(each, head)[0] ?? Infinity) > at;
   assert(
     longestCalm([from, ...members.filter(isBehind)], readAt, doubtedAt) < PRESUMPTION_TIME,
     `${what} long after it was read`,
@@ -177,12 +181,13 @@ function checkGapsAt(
     // Only the sender can say whose the skipped numbers were, and it gets `maxAge` to answer.
     const couldNotAnswer = (page: Member) =>
       longestCalm([page, member], at - facts.world.settings.maxAge, at) < distance(page, member);
-    // Without its key, a receiver cannot see that the numbers before a tagged packet were for others.
-    const leftBeforeKey = (page: Member) =>
-      Math.min(page.leftAt, member.leftAt) <= at + distance(page, member) &&
-      !member.connection.keyedBy.has(page.connection) &&
+    // Until it has its key, a receiver cannot see that the numbers before a tagged packet were for
+    // others. It gives up on them if either end leaves or loses its permission meanwhile.
+    const lackedKey = (page: Member) =>
+      (member.connection.keyedAt.get(page.connection) ?? Infinity) >= at &&
+      !isCalm([page, member], at, at + distance(page, member)) &&
       page.sent.some((each) => !isFor(each, member));
-    const causes = [wentUnheard, wasGivenUp, couldNotAnswer, leftBeforeKey];
+    const causes = [wentUnheard, wasGivenUp, couldNotAnswer, lackedKey];
     assert(
       causes.some((cause) => pages.some(cause)),
       `${what}, which lost nothing`,
