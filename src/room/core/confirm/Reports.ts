@@ -93,7 +93,8 @@ export class Reports {
    * whether it dropped any of our streams.
    */
   recognised(peer: Peer): void {
-    for (const message of this.history.after(peer.since)) {
+    // Below its floor, the streams may have gone to a stock page that it has replaced.
+    for (const message of this.history.after(peer.floors.get(peer.heardSid) ?? peer.since)) {
       const { streamId, role } = message.content!;
       if (!streamId || role === Role.Chunk || message.isWrittenOff) continue;
       const watch = this.open.get(message);
