@@ -116,7 +116,8 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   // A report cannot name a newcomer that was not announced yet, unless a rejoin's list brings it.
   const { roomId, isOld } = facts.world.server;
   const isUnlisted = from.hasLeft || isOld || roomId !== head.roomId;
-  const isNewcomer = !isKnown && publishedAt < member.joinedAt + SENDER_WAIT;
+  const isNeverNamed = !from.connection.introduced.has(member.identity);
+  const isNewcomer = !isKnown && (isNeverNamed || publishedAt < member.joinedAt + SENDER_WAIT);
   // One that was seen to leave for a rejoin is a newcomer again, unless it is known as a fork.
   // A restart may swallow the announcement of its return.
   const { sentLeaveAt, enteredAt, activatedAt } = member.connection;
