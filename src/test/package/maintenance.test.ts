@@ -1,6 +1,8 @@
 // The maintainer's commands on this very tree. ../slow/upgrade.test.ts has their cases on a toy one.
 import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
+import { edited } from '../slow/plant';
+import { AGENT_BUGS, PYTHON_BUGS, SIMULATION_BUGS } from '../slow/plantedBugs';
 import { ours } from './packages';
 
 const node = (...args: string[]) =>
@@ -29,5 +31,19 @@ describe("the maintainer's commands", () => {
 
   it('patches: leaves the patches alone when nothing was edited', () => {
     expect(node('scripts/patches.mjs')).not.to.include('Updated');
+  });
+});
+
+// Planting them takes minutes, so only the slow suite would show that one has gone stale.
+describe('the planted bugs', () => {
+  it('still fit the source', () => {
+    for (const [bugs, pattern] of [
+      [SIMULATION_BUGS, 'src/room/*.ts'],
+      [AGENT_BUGS, 'src/*.ts'],
+      [PYTHON_BUGS, 'python/livekit_reliable/*.py'],
+    ] as const) {
+      for (const [[file, from, to]] of Object.values(bugs))
+        expect(() => edited(ours.path(pattern.replace('*', file)), from, to)).not.to.throw();
+    }
   });
 });

@@ -29,11 +29,14 @@ export class Agent extends Member {
     this.write({ id: this.record([], { isOnBehalf: true }).serial, identity, isOnBehalf: true });
   }
 
-  /** As an agent that runs a fork does, it puts a frame of its own under that other name. */
-  frameFor(identity: string) {
+  /**
+   * As an agent that runs a fork does, it puts a frame of its own under that other name. Only chat
+   * and a text stream's header are marked as being on behalf of another.
+   */
+  frameFor(identity: string, isMarked = true) {
     const frame = { kind: Kind.Data, epoch: 7, n: this.sequence + 1 };
     const { serial: id } = this.record([], { isOnBehalf: true });
-    this.write({ id, identity, frame, isOnBehalf: true });
+    this.write({ id, identity, frame, isOnBehalf: isMarked });
   }
 
   private receive({ identity, sid, id, ping }: Packet) {

@@ -215,20 +215,21 @@ describe('a newcomer in a room with an agent', () => {
     AGENT,
   );
 
-  scenario(
-    "stays itself when the agent puts a frame under the newcomer's name",
-    async (world, alice, agent) => {
-      const [carol] = await world.gather({ carol: 'fork' });
-      const writer = carol.write();
-      await world.run(100);
-      (agent as unknown as Agent).frameFor('carol');
-      await world.run(100);
-      writer.close();
-      await world.run(1000);
-      expect(log(alice, 'carol')).to.eql([0, 1, 2]);
-    },
-    AGENT,
-  );
+  for (const isMarked of [true, false])
+    scenario(
+      `stays itself when the agent puts a frame under the newcomer's name, ${isMarked ? 'with' : 'without'} a mark`,
+      async (world, alice, agent) => {
+        const [carol] = await world.gather({ carol: 'fork' });
+        const writer = carol.write();
+        await world.run(100);
+        (agent as unknown as Agent).frameFor('carol', isMarked);
+        await world.run(100);
+        writer.close();
+        await world.run(1000);
+        expect(log(alice, 'carol')).to.eql([0, 1, 2]);
+      },
+      AGENT,
+    );
 });
 
 describe('nobody is told', () => {

@@ -16,7 +16,7 @@ const BESIDE_RTC_NODE = resolve('src/test/rtc-node/node_modules');
 export type Edit = [file: string, from: string, to: string];
 
 /** The text of a file after an edit. */
-function edited(path: string, from: string, to: string) {
+export function edited(path: string, from: string, to: string) {
   const [before, ...after] = readFileSync(path, 'utf8').split(from);
   assert.equal(after.length, 1, `${path} no longer has exactly one "${from}"`);
   return before + to + after[0];

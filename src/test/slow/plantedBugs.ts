@@ -52,9 +52,14 @@ export const SIMULATION_BUGS: Bugs = {
     'what went without a frame',
   ],
   'a flush that ignores an unresolved message': [
-    ['core/confirm/Flushes', 'if (oldest && oldest.frame.n <= watch.n) break;', ''],
+    ['core/confirm/Flushes', ' && n < (oldest?.frame.n ?? Infinity)', ''],
     'confirmed',
     'in doubt',
+  ],
+  'a flush that rests on a presumption that was taken back': [
+    ['core/confirm/Flushes', 'if (!isDrain && !this.isAccepted(watch))', 'if (false)'],
+    'found',
+    'taken back while it waits',
   ],
   'acceptance presumed during a migration': [
     ['core/confirm/Prover', 'n <= this.accepted || this.isMigrationPossible', 'n <= this.accepted'],
@@ -129,15 +134,29 @@ export const SIMULATION_BUGS: Bugs = {
     'repair',
     'counted gap',
   ],
+  "no gap after a newcomer's first packet": [
+    [
+      'core/receive/ReorderBuffer',
+      'const { kind, n } = frame;\n    this.isAnchored = true;',
+      'const { kind, n } = frame;',
+    ],
+    'found',
+    'and loses the rest',
+  ],
   'a receiver that does not drop what it already has': [
     ['core/receive/ReorderBuffer', 'if (frame.n <= this.have) {', 'if (false) {'],
     'random',
     'lose nothing',
   ],
   'frames for an earlier page that the next one takes': [
-    ['core/receive/Receiver', 'if (frame.to && frame.to !== context.epoch) return;', ''],
+    ['core/receive/Receiver', 'if (!frame.to || frame.to === context.epoch)', ''],
     'told',
     'page before it',
+  ],
+  'no question to a fork that was taken for a stock peer': [
+    ['core/receive/Receiver', 'if (!wasFork) this.reports.recognised(peer);', ''],
+    'found',
+    'after it was taken for a stock peer',
   ],
   'an Ack over a hole taken as acceptance': [
     ['core/receive/Receiver', 'if (!isLastIn(holes) || isLastIn(dropped))', ''],
@@ -357,6 +376,11 @@ export const AGENT_BUGS: Bugs = {
     ['agent/FromPage', '.seen.has(id)', '.seen.has(-1)'],
     'receiving',
     'repeated messageId',
+  ],
+  'chat that is confirmed while it waits for its handler': [
+    ['agent/FromPage', 'this.confirmWhenTaken(message, copy.item!)', 'this.remember(message)'],
+    'copies',
+    'named late',
   ],
   'a Node companion that gives up on a page too soon': [
     ['agent/Companion', '1000 * room.departureTimeout', 'room.departureTimeout'],
