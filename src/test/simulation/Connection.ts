@@ -56,7 +56,8 @@ export class Connection implements Client, Transport {
 
   readonly introducedSids = new Set<string>();
 
-  firstSid?: string;
+  /** Each SID that it has had, and when it got it. */
+  readonly joins: Array<{ sid: string; at: number }> = [];
 
   /** When it first got a packet from each SID, and a frame from each other connection. */
   readonly firstHeardAt = new Map<string, number>();
@@ -249,7 +250,7 @@ export class Connection implements Client, Transport {
       this.roomId = server.roomId;
       if (isNewRoom) this.enteredAt.set(this.roomId, this.now);
       peers.forEach((info) => this.introduce(info));
-      this.firstSid ??= seat.sid;
+      this.joins.push({ sid: seat.sid, at: this.now });
       this.tell({
         type: 'joined',
         identity: this.identity,

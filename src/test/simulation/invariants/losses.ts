@@ -132,9 +132,11 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
     wasAway(head, member) &&
     decidedAt < backAt + SENDER_WAIT;
   if ((isNewcomer || isReturning) && isUnlisted && head.failures.length) return;
-  // One that rejoined before the sender was told of its first SID counts as having joined only then.
-  const { firstSid, rejoins } = member.connection;
-  if (isNewcomer && rejoins.length && !from.connection.introducedSids.has(firstSid!)) return;
+  // One that rejoined before the sender was told of its SID counts as having joined only then.
+  const { joins } = member.connection;
+  const join = joins.findLast(({ at }) => at <= publishedAt) ?? joins[0];
+  const wasUnannounced = join !== joins.at(-1) && !from.connection.introducedSids.has(join.sid);
+  if ((isNewcomer || isReturning) && wasUnannounced) return;
   // Only between forks is a broadcast meant for one that left for a rejoin before it was written.
   const isForkPair = facts.isFork(from) && facts.isFork(member);
   const leftMeanwhile = member.connection.rejoins.some(
