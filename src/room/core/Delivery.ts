@@ -213,8 +213,8 @@ export class Delivery {
         return;
       case 'pathChanged':
         if (prover.isMigrationPossible) this.transmitter.startReplay(true);
-        prover.awaitsReplay ||= prover.isMigrationPossible;
-        this.isPathChanging = prover.isMigrationPossible = false;
+        prover.pathChanged();
+        this.isPathChanging = false;
         return this.tick();
       case 'sidLost':
         return this.loseSid();
@@ -441,6 +441,8 @@ export class Delivery {
     if (lastSequence)
       prover.resumed(Math.min(transmitter.base + lastSequence, this.numbering.last));
     prover.isMigrationPossible = true;
+    // The uplink may have stayed open, with a ping still on its way through the old node.
+    this.pinger.reconnected();
     this.isPathChanging = false;
     transmitter.startReplay();
     this.tick();

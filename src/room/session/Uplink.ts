@@ -44,10 +44,10 @@ export class Uplink {
   private phase: Phase = 'joining';
 
   /**
-   * Aborted at each change of state, since a later answer from the transport may be about another
-   * SID.
+   * Aborted at each change of state and each resume, since a later answer from the transport may be
+   * about another SID or another server node.
    */
-  private stateChange = new AbortController();
+  private requests = new AbortController();
 
   private reopenedAt = -Infinity;
 
@@ -72,6 +72,7 @@ export class Uplink {
 
   handle(cause: Cause): void {
     this.phase = TRANSITIONS[this.phase][cause] ?? this.phase;
+    if (cause === 'resumed') this.abortRequests();
     this.sync();
   }
 
@@ -94,7 +95,7 @@ export class Uplink {
 
   async request(effect: Extract<Effect, { type: 'sample' | 'barrier' | 'rejoin' }>): Promise<void> {
     const { driver, transport } = this;
-    const { signal } = this.stateChange;
+    const { signal } = this.requests;
     if (effect.type === 'barrier') {
       const isAnswered = await transport.barrier(signal);
       if (isAnswered && !signal.aborted) driver.handle({ type: 'barrierAnswered', n: effect.n });
@@ -131,10 +132,14 @@ export class Uplink {
 
   private setState(state: UplinkState): void {
     if (state === this.driver.context.uplink) return;
-    this.stateChange.abort();
-    this.stateChange = new AbortController();
+    this.abortRequests();
     if (state === UplinkState.Open) this.opened();
     this.driver.handle({ type: 'uplink', state });
+  }
+
+  private abortRequests(): void {
+    this.requests.abort();
+    this.requests = new AbortController();
   }
 
   private opened(): void {

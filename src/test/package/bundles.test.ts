@@ -107,8 +107,8 @@ describe('the bundles', function () {
     expect(ours.manifest.peerDependenciesMeta['@livekit/rtc-node']).to.eql({ optional: true });
   });
 
-  it('keep the UMD bundle within 218 kB gzipped', () => {
-    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(218_000);
+  it('keep the UMD bundle within 219 kB gzipped', () => {
+    expect(gzipSync(ours.read(UMD)).length).to.be.at.most(219_000);
   });
 
   for (const names of ['createRoom', 'createRoom, dataStreams', 'RoomEvent']) {

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import { Departure } from '../../room/core/peers/Peer';
-import { log } from './World';
+import type { Sent } from './Member';
+import type { Page } from './Page';
+import { type World, log } from './World';
 import { reported, scenario, states, times, told } from './scenario';
 
 const STOCK = { cast: { bob: 'stock' } } as const;
@@ -200,5 +202,61 @@ describe('a node migration', () => {
       expect([log(bob, 'alice'), reported(alice)]).to.eql([times(100, (i) => i), []]);
     },
     { cast: { bob: 'stock', carol: 'fork' }, roundTrips: [100, 100] },
+  );
+});
+
+describe('a message that an old node discarded is not accepted', () => {
+  /** The uplink stays open, as when only signalling was lost. No replay reaches the server. */
+  function resume({ connection, session }: Page) {
+    connection.seat!.uplink.stall(30_000);
+    session.handle({ type: 'resumed', lastSequence: 0 });
+    session.handle({ type: 'pathChanged' });
+  }
+
+  async function expectReport(world: World, { connection }: Page, message: Sent) {
+    await world.run(2000);
+    void connection.restart(false);
+    await world.run(30_000);
+    expect(told(message)).to.equal('bob');
+  }
+
+  scenario(
+    'on the late answer to a barrier from before the resume',
+    async (world, alice) => {
+      const answers: Array<(isAnswered: boolean) => void> = [];
+      alice.connection.barrier = () => new Promise((resolve) => answers.push(resolve));
+      alice.connection.seat!.node += 1;
+      const message = alice.track();
+      await world.run(100);
+      resume(alice);
+      answers[0](true);
+      await expectReport(world, alice, message);
+    },
+    NO_FRAMES,
+  );
+
+  scenario(
+    'on the late answer to a ping from before the resume',
+    async (world, alice) => {
+      alice.connection.seat!.node += 1;
+      alice.connection.seat!.downlink.stall(500);
+      const message = alice.publish();
+      await world.run(300);
+      resume(alice);
+      await expectReport(world, alice, message);
+    },
+    STOCK,
+  );
+
+  scenario(
+    'on the health of the transport before the resume',
+    async (world, alice) => {
+      alice.connection.seat!.node += 1;
+      const message = alice.publish();
+      await world.run(3000);
+      resume(alice);
+      await expectReport(world, alice, message);
+    },
+    NO_FRAMES,
   );
 });

@@ -485,4 +485,20 @@ describe('schedules that once broke the promise', () => {
       428797112,
     );
   });
+
+  it("a flush on a barrier for its packets' first copies, while their replay is still buffered", () => {
+    return replay(
+      ['fork', 'hidden'],
+      [
+        [0, 1, 'migrate'],
+        [0, 1, 'flood'],
+        [0, 1, 'signalDown', 0.27],
+        [0, 1, 'flush'],
+        [14_860, 1, 'die'],
+      ],
+      [10, 2000],
+      {},
+      1800515739,
+    );
+  });
 });

@@ -66,6 +66,15 @@ export const SIMULATION_BUGS: Bugs = {
     'accepted',
     'however long it takes',
   ],
+  'a barrier from before the replay': [
+    [
+      'core/confirm/Prover',
+      'awaitsReplay = true;\n    this.barrier = undefined;',
+      'awaitsReplay = true;',
+    ],
+    'found',
+    'first copies',
+  ],
   'a barrier that skips the buffer': [
     ['core/confirm/Prover', 'if (channel.drained < barrier.offset)', 'if (false)'],
     'accepted',

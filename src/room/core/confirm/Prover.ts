@@ -169,6 +169,18 @@ export class Prover {
   }
 
   /**
+   * The ICE restart after a resume is done, and the second replay begins. What the transport has
+   * shown so far is about earlier copies of the packets, which the old node may have discarded.
+   */
+  pathChanged(): void {
+    if (!this.isMigrationPossible) return;
+    this.isMigrationPossible = false;
+    this.awaitsReplay = true;
+    this.barrier = undefined;
+    this.presumption.reset();
+  }
+
+  /**
    * Gives up on the acceptance of all that was written so far. Returns the messages that were not
    * accepted.
    */

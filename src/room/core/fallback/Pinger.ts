@@ -16,7 +16,7 @@ const MAX_ADDRESSEES = 100;
 interface Ping {
   /** The last packet written before it. */
   readonly n: number;
-  /** Whether the channel has been open ever since. */
+  /** Whether we have not reconnected since. */
   isCurrent: boolean;
   readonly unanswered: Set<Peer>;
 }
@@ -64,7 +64,7 @@ export class Pinger {
     this.readable.set(peer, isReadable);
   }
 
-  /** The channel was closed, and silence meanwhile says nothing about the peers. */
+  /** Earlier pings prove nothing after a reconnect, and silence says nothing about the peers. */
   reconnected(): void {
     for (const ping of this.pings.values()) {
       ping.isCurrent = false;
