@@ -501,4 +501,21 @@ describe('schedules that once broke the promise', () => {
       1800515739,
     );
   });
+
+  it('a message behind a replay that a slow server has yet to read, and then a migration', () => {
+    return replay(
+      ['fork', 'stock'],
+      [
+        [4011, 0, 'die'],
+        [5018, 1, 'flood'],
+        [19_967, 1, 'slowServer', 0.08],
+        [1280, 1, 'closeChannel'],
+        [5656, 1, 'resend'],
+        [6819, 1, 'migrate'],
+      ],
+      [10, 2000],
+      {},
+      762026043,
+    );
+  });
 });

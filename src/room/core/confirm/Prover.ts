@@ -112,12 +112,19 @@ export class Prover {
     return Math.max(this.proven, read, this.writtenOff, this.history.first - 1);
   }
 
-  written({ frame, size, audience, isFramed }: Message): void {
+  /** Allows a slow server the time to read this packet. A replay needs that time again. */
+  allowReadTime({ frame, size }: Message): void {
+    const { now } = this.context;
+    if (now >= this.readAt) this.readBefore = frame.n - 1;
+    this.readAt = Math.min(now + MAX_READ_WAIT, Math.max(now, this.readAt) + size / SLOW_READ_RATE);
+  }
+
+  written(message: Message): void {
     const { context } = this;
     const { now } = context;
+    const { frame, audience, isFramed } = message;
     const previous = frame.n - 1;
-    if (now >= this.readAt) this.readBefore = previous;
-    this.readAt = Math.min(now + MAX_READ_WAIT, Math.max(now, this.readAt) + size / SLOW_READ_RATE);
+    this.allowReadTime(message);
     if (Math.max(this.proven, this.writtenOff) >= previous) this.unprovenSince = now;
     if (this.settled >= previous) {
       this.presumption.reset();

@@ -104,6 +104,7 @@ export class Transmitter {
           this.retryLater(message, refusal.cause);
           return false;
         }
+        this.prover.allowReadTime(message);
         if (message.content && n > this.uncounted.after && n <= this.uncounted.last) {
           context.counters.replayed += 1;
           this.uncounted.after = n;
