@@ -333,12 +333,16 @@ export class Delivery {
 
   /**
    * The floor of a peer that joined at `joinedAt`. Packets written after that and not yet accepted
-   * may still be forwarded to the peer, so they stay above its floor.
+   * may still be forwarded to the peer, so they stay above its floor. The floor is itself a packet
+   * for the peer, since a peer that lacks it reports a gap.
    */
   private floorAt(peer: Peer, joinedAt = Infinity): number {
     const { history, prover } = this;
     let floor = this.numbering.lastFor(peer);
-    while (floor > prover.settled && history.get(floor)!.writtenAt > joinedAt) floor -= 1;
+    for (let message; (message = history.get(floor)); floor -= 1) {
+      const mayBeForwarded = floor > prover.settled && message.writtenAt > joinedAt;
+      if (!mayBeForwarded && isFor(message.audience, peer)) break;
+    }
     return floor;
   }
 

@@ -518,4 +518,19 @@ describe('schedules that once broke the promise', () => {
       762026043,
     );
   });
+
+  it('a listener that rejoins right after a message to others, and counts that as lost', () => {
+    return replay(
+      ['mute', 'agent', 'fork'],
+      [
+        [100_524, 2, 'track', 0, [0]],
+        [75_973, 2, 'track', 0, [1]],
+        [7202, 2, 'track', 0, [1, 0]],
+        [3, 0, 'rejoinAbruptly', 0.65],
+      ],
+      [10, 2000],
+      { isEncrypted: true },
+      1313942370,
+    );
+  });
 });
