@@ -45,8 +45,8 @@ export class Connection implements Client, Transport {
 
   refusedAt = -Infinity;
 
-  /** When it last told everyone where its numbers end. */
-  tippedAt = -Infinity;
+  /** When each other connection last told it where its numbers end, by a tip or a probe. */
+  readonly tippedAt = new Map<Connection | undefined, number>();
 
   /** The identities that the server has told it of, with their SIDs. */
   readonly roster = new Map<string, string>();
@@ -306,6 +306,8 @@ export class Connection implements Client, Transport {
       this.keyedAt.set(from, this.now);
     if (packet.frame?.kind === FrameKind.Mark)
       this.marksHeard.set(from, [...(this.marksHeard.get(from) ?? []), packet.frame.n]);
+    if (packet.frame?.kind === FrameKind.Tip || packet.frame?.kind === FrameKind.Probe)
+      this.tippedAt.set(from, this.now);
     // The Rust SDK has no such filter.
     if (sid && sequence && !this.traits.agent) {
       if (sequence <= (this.lastSequences.get(sid) ?? 0)) return;
@@ -341,7 +343,6 @@ export class Connection implements Client, Transport {
     this.world.traceWire?.(`${this.identity} writes`, packet);
     if (packet.isAbort && packet.sequence) this.aborts += 1;
     if (packet.frame?.kind === FrameKind.Mark && !packet.frame.to) this.marks.add(packet.frame.n);
-    if (packet.frame?.kind === FrameKind.Tip && !packet.frame.to) this.tippedAt = this.now;
     if (packet.id !== undefined) {
       const message = this.world.messages[packet.id];
       Object.assign(packet, message.part);

@@ -96,11 +96,12 @@ function checkStayer(facts: Facts, head: Sent, member: Member) {
   if ((from as Page).isUnloaded && facts.isFullFork(from) && facts.isFullFork(member)) {
     // Its reports die with it, so a receiver of the start of a burst must be told of the rest.
     const last = facts.world.messages[facts.receipts(member, from).at(-1)?.id ?? -1];
-    // What it writes after a tip is a new burst.
+    // What follows a tip or a probe is a new burst.
+    const tippedAt = member.connection.tippedAt.get(from.connection) ?? -Infinity;
     const isCutShort =
       last?.publishedAt === publishedAt &&
       last.serial < missing.serial &&
-      from.connection.tippedAt <= last.writtenAt!;
+      tippedAt < member.connection.arrivals.get(last.serial)!.at;
     const isLate = head.failures.every(({ at }) => at >= (from as Page).endedAt);
     const listed = facts.world.connectionOf.get(member.connection.roster.get(from.identity)!);
     const isMissed = listed !== from.connection;
