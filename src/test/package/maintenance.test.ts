@@ -1,7 +1,7 @@
 // The maintainer's commands on this very tree. ../slow/upgrade.test.ts has their cases on a toy one.
 import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
-import { edited } from '../slow/plant';
+import { agentSource, edited, pythonSource, roomSource } from '../slow/plant';
 import { AGENT_BUGS, PYTHON_BUGS, SIMULATION_BUGS } from '../slow/plantedBugs';
 import { ours } from './packages';
 
@@ -37,13 +37,13 @@ describe("the maintainer's commands", () => {
 // Planting them takes minutes, so only the slow suite would show that one has gone stale.
 describe('the planted bugs', () => {
   it('still fit the source', () => {
-    for (const [bugs, pattern] of [
-      [SIMULATION_BUGS, 'src/room/*.ts'],
-      [AGENT_BUGS, 'src/*.ts'],
-      [PYTHON_BUGS, 'python/livekit_reliable/*.py'],
+    for (const [bugs, pathOf] of [
+      [SIMULATION_BUGS, roomSource],
+      [AGENT_BUGS, agentSource],
+      [PYTHON_BUGS, pythonSource],
     ] as const) {
       for (const [[file, from, to]] of Object.values(bugs))
-        expect(() => edited(ours.path(pattern.replace('*', file)), from, to)).not.to.throw();
+        expect(() => edited(pathOf(file), from, to)).not.to.throw();
     }
   });
 });

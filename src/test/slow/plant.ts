@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 
 /** A bug may well be an endless loop. */
 const HEAP_LIMIT = '--max-old-space-size=700';
@@ -14,6 +14,11 @@ const BESIDE_RTC_NODE = resolve('src/test/rtc-node/node_modules');
 
 /** A source file, a text that it holds exactly once, and what to put there. */
 export type Edit = [file: string, from: string, to: string];
+
+/** The path of an edit's file, for each kind of run. */
+export const roomSource = (file: string) => resolve('src/room', `${file}.ts`);
+export const agentSource = (file: string) => resolve('src', `${file}.ts`);
+export const pythonSource = (file: string) => resolve('python/livekit_reliable', `${file}.py`);
 
 /** The text of a file after an edit. */
 export function edited(path: string, from: string, to: string) {
@@ -72,24 +77,24 @@ async function runMocha(path: string, source: string, test: string, title: strin
 
 /** The simulation, with a file of src/room edited. `test` is a file of src/test/simulation. */
 export function runSimulation([file, from, to]: Edit, test: string, title = '') {
-  const path = resolve('src/room', `${file}.ts`);
+  const path = roomSource(file);
   return runMocha(path, edited(path, from, to), `simulation/${test}`, title);
 }
 
 /** The tests of agent links, with a file of src edited. `test` is a file of src/test/agent. */
 export function runAgentTests([file, from, to]: Edit, test: string, title = '') {
-  const path = resolve('src', `${file}.ts`);
+  const path = agentSource(file);
   return runMocha(path, edited(path, from, to), `agent/${test}`, title);
 }
 
 /** Pytest, on a copy of the Python companion with a module edited. `test` is a file of python/tests. */
 export async function runPytest([file, from, to]: Edit, test: string, title = '') {
-  const module = `livekit_reliable/${file}.py`;
-  const source = edited(resolve('python', module), from, to);
+  const path = pythonSource(file);
+  const source = edited(path, from, to);
   const copy = mkdtempSync(join(tmpdir(), 'livekit-planted-'));
   try {
     cpSync('python/livekit_reliable', join(copy, 'livekit_reliable'), { recursive: true });
-    writeFileSync(join(copy, module), source);
+    writeFileSync(join(copy, relative('python', path)), source);
     const options = ['--exitfirst', '--tb=native', '-o', `pythonpath=${copy}`, '-k', title];
     return run(
       resolve('python/.venv/bin/python'),
